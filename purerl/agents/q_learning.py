@@ -1,0 +1,136 @@
+"""Tabular Q-learning: Q(s, a) += α (r + γ max Q(s′) − Q(s, a)), acting ε-greedily."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import prod
+from typing import Annotated, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+from pydantic import Field
+
+from purerl.core.agent import START, Agent, AgentConfig, Metrics, Progress
+from purerl.core.errors import InputError
+from purerl.core.keys import Key
+from purerl.core.numbers import Count, Fraction, Real
+from purerl.core.records import Array, record, seal, settings
+from purerl.core.rollout import Rollout
+from purerl.core.spaces import Box, Spaces, is_one_hot, leaves
+from purerl.numerics.returns import td_error
+from purerl.numerics.schedules import Constant, Linear, Schedule, scheduled
+from purerl.policies.actions import WIDEST, Levels, decoder
+from purerl.policies.table_policy import Axis, TablePolicy
+
+MAX_TABLE = 10_000_000
+
+
+@settings
+class Grid:
+    """Evenly spaced points for one number of a Box observation."""
+
+    points: Count
+    """How many. With 1, the number is ignored."""
+    low: Real | None = None
+    """The first point. By default, the space's lower bound."""
+    high: Real | None = None
+    """The last point. By default, the space's upper bound."""
+
+
+@settings
+class QConfig(AgentConfig):
+    name: Literal["q-learning"] = "q-learning"
+    whole_episodes: Literal[False] = False
+    learning_rate: Annotated[Fraction, Field(gt=0)] = 0.5
+    """The step size α at the start."""
+    schedule: Schedule = Constant()
+    """How α changes."""
+    epsilon: Fraction = 1.0
+    """The chance ε of a random action, at the start."""
+    epsilon_schedule: Schedule = Linear(floor=0.05, until=0.5)
+    """How ε changes."""
+    grid: tuple[Grid, ...] = ()
+    """One entry for each number of a Box observation, such as `{points = 6, low = -1, high = 1}`."""
+    grid_points: Count = 10
+    """Without a `grid`, the points for each number, between the space's bounds."""
+    levels: Levels = 0
+    """Split each number of a Box action into this many values."""
+
+
+@record
+class QState:
+    policy: TablePolicy
+
+
+def q_init(config: QConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float64) -> QState:
+    """A table of zeros. It is float64 by default, as many small steps add up in each entry."""
+    counts = decoder(spaces.action, config.levels).counts
+    if not counts:
+        raise InputError("q-learning needs discrete actions, not a Box. Use 'ppo', or set agent.levels=5.")
+    axes = tuple(axis for axis in _axes(config, spaces) if axis.points > 1)
+    shape = prod(axis.points for axis in axes), prod(counts)
+    if prod(shape) > MAX_TABLE:
+        raise InputError(f"The Q-table would pass {MAX_TABLE:,} entries. Use 'ppo', or a coarser agent.grid.")
+    q, epsilon = np.zeros(np.shape(key) + shape, dtype), np.full(np.shape(key), config.epsilon)
+    return QState(policy=TablePolicy(spaces=spaces, levels=config.levels, axes=axes, q=q, epsilon=epsilon))
+
+
+def q_update(
+    config: QConfig, state: QState, rollout: Rollout, *, key: Key = 0, progress: Progress = START
+) -> tuple[QState, Metrics]:
+    """Move each visited entry towards its target. One visited k times in a rollout takes their mean."""
+    policy, stack = state.policy, state.policy.epsilon.shape
+
+    def flat(steps: Array) -> Array:
+        return steps.reshape((*stack, -1, *steps.shape[len(stack) + 2 :]))
+
+    action = np.ravel_multi_index(tuple(np.moveaxis(flat(rollout.action), -1, 0)), policy.decoder.counts)
+    members = np.indices(action.shape, sparse=True)[:-1]
+    entry = np.ravel_multi_index((*members, policy.state_of(flat(rollout.observation)), action), policy.q.shape)
+    next_mask = None if rollout.next_mask is None else flat(rollout.next_mask)
+    delta = td_error(
+        flat(rollout.reward),
+        value=policy.q.take(entry),
+        next_value=policy.value(flat(rollout.next_observation), next_mask),
+        terminated=flat(rollout.terminated),
+        gamma=config.gamma,
+    )
+    alpha = scheduled(config.schedule, config.learning_rate, progress)
+    visits = np.bincount(entry.ravel())[entry]
+    q = policy.q.copy()
+    np.add.at(q.reshape(-1), entry, alpha[..., None] * delta / visits)
+
+    next_episode = replace(progress, episodes=progress.episodes + flat(rollout.done).sum(axis=-1))
+    epsilon = scheduled(config.epsilon_schedule, config.epsilon, next_episode) + np.zeros(stack)
+    metrics = {"td_error": np.abs(delta).mean(axis=-1), "epsilon": policy.epsilon}
+    return QState(policy=replace(policy, q=seal(q), epsilon=epsilon)), metrics
+
+
+def _axes(config: QConfig, spaces: Spaces) -> Iterator[Axis]:
+    numbers = sum(len(leaf.low) for leaf in leaves(spaces.observation) if isinstance(leaf, Box))
+    if config.grid and len(config.grid) != numbers:
+        raise InputError(f"agent.grid has {len(config.grid)} entries for {numbers} Box numbers. Give one each.")
+    grids, feature = iter(config.grid or [Grid(points=config.grid_points)] * numbers), 0
+    for leaf in leaves(spaces.observation):
+        if isinstance(leaf, Box):
+            for bounds in zip(leaf.low, leaf.high, strict=True):
+                yield _grid_axis(next(grids), feature, *bounds)
+                feature += 1
+        else:
+            for count in leaf.counts:
+                yield Axis(first_feature=feature, points=count, one_hot=is_one_hot(leaf))
+                feature += count if is_one_hot(leaf) else 1
+
+
+def _grid_axis(grid: Grid, feature: int, low: float, high: float) -> Axis:
+    low, high = low if grid.low is None else grid.low, high if grid.high is None else grid.high
+    if grid.points == 1 or low == high:
+        return Axis(first_feature=feature, points=1)
+    if not 0 < high - low <= (WIDEST if grid.low is None or grid.high is None else np.inf):
+        raise InputError(
+            f"q-learning cannot lay a grid on observation number {feature}, from {low:g} to {high:g}. "
+            "Give agent.grid a low and a high for it, or use 'ppo'."
+        )
+    return Axis(first_feature=feature, points=grid.points, low=low, spacing=(high - low) / (grid.points - 1))
+
+
+AGENT = Agent(config=QConfig, state=QState, init=q_init, update=q_update)

@@ -1,0 +1,1 @@
+"""Records, keys, spaces and the interfaces that the other layers share."""

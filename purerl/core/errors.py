@@ -1,0 +1,20 @@
+"""The two ways in which purerl fails."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The input is wrong. The message names the cause; the command line exits with 2."""
+
+
+class RunError(RuntimeError):
+    """The input was accepted but the run failed; the command line exits with 1."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid name, or lists the names if none is near."""
+    names = {each.lower(): each for each in sorted(known)}
+    if near := get_close_matches(name.lower(), names, n=1):
+        return f"Did you mean {names[near[0]]!r}?"
+    return f"Choose from: {', '.join(names.values())}."

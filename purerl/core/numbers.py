@@ -1,0 +1,31 @@
+"""The kinds of number that settings take."""
+
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import BeforeValidator, Field
+
+
+def _as_typed(value: Any) -> Any:
+    """Read `1e6` and `1_000_000` as numbers, and `true` as none."""
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    if isinstance(value, str):
+        try:
+            return float(value)
+        except ValueError:
+            raise ValueError("should be a number, such as 20, 0.99, 3e-4 or 1_000_000") from None
+    return value
+
+
+Whole: TypeAlias = Annotated[int, BeforeValidator(_as_typed)]
+Real: TypeAlias = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_as_typed)]
+Count: TypeAlias = Annotated[Whole, Field(ge=1, le=10**12)]
+Positive: TypeAlias = Annotated[Real, Field(gt=0)]
+NonNegative: TypeAlias = Annotated[Real, Field(ge=0)]
+Fraction: TypeAlias = Annotated[Real, Field(ge=0, le=1)]
+Decay: TypeAlias = Annotated[Real, Field(ge=0, lt=1)]
+
+
+def named(value: Any) -> Any:
+    """Let `"adam"` stand for `{name = "adam"}`."""
+    return {"name": value} if isinstance(value, str) else value

@@ -1,0 +1,129 @@
+"""Frozen records: validated on every construction, with read-only arrays, compared by value."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+from functools import cache
+from typing import Annotated, Any, TypeAlias, TypeVar, dataclass_transform
+
+import numpy as np
+import pydantic.dataclasses
+from numpy.typing import NDArray
+from pydantic import ConfigDict, PlainValidator
+
+T = TypeVar("T")
+Array: TypeAlias = NDArray[Any]
+
+
+def seal(fresh: Array) -> Array:
+    """Make a result that nobody else holds read-only, so that a record takes it without a copy."""
+    fresh = np.asarray(fresh)
+    fresh.setflags(write=False)
+    if isinstance(fresh.base, np.ndarray):
+        fresh.base.setflags(write=False)
+    return fresh
+
+
+def freeze(value: Any) -> Array:
+    """`value` itself if nobody can write to its memory, else a read-only copy."""
+    if type(value) is np.ndarray and not value.flags.writeable:
+        base = value.base
+        if base is None or (type(base) is np.ndarray and base.base is None and not base.flags.writeable):
+            return value
+    array = np.array(value, order="C")
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"expected an array of numbers, not {type(value).__name__}")
+    array.setflags(write=False)
+    return array
+
+
+Frozen: TypeAlias = Annotated[Array, PlainValidator(freeze)]
+"""The type of a record's array field."""
+
+
+class FrozenMapping(Mapping[str, Any]):
+    """A read-only mapping. It hands out copies, so nested lists cannot be changed through it either."""
+
+    def __init__(self, items: Mapping[str, Any]) -> None:
+        self._items = deepcopy(dict(items))
+
+    def __getitem__(self, key: str) -> Any:
+        return deepcopy(self._items[key])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._items))
+
+    def __repr__(self) -> str:
+        return repr(self._items)
+
+
+_CONFIG = ConfigDict(extra="forbid", defer_build=True)
+_WITH_ARRAYS: set[type] = set()
+
+
+@cache
+def field_names(kind: type) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(kind))
+
+
+def fields_of(instance: object) -> dict[str, Any]:
+    """A record's fields by name, one level deep."""
+    kind: type = type(instance)
+    return {name: getattr(instance, name) for name in field_names(kind)}
+
+
+def as_table(value: Any) -> Any:
+    """A record as nested dicts and lists. Arrays stay as they are, and fields that are None are left out."""
+    if dataclasses.is_dataclass(value):
+        return {name: as_table(field) for name, field in fields_of(value).items() if field is not None}
+    if isinstance(value, Mapping):
+        return {name: as_table(item) for name, item in value.items()}
+    return [as_table(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def holds_arrays(value: object) -> bool:
+    """Whether `value` is a `@record`, as opposed to `@settings` or a plain value."""
+    return type(value) in _WITH_ARRAYS
+
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return a.dtype == b.dtype and np.array_equal(a, b, equal_nan=True)
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(_same, a, b))
+    if holds_arrays(a):
+        return all(map(_same, fields_of(a).values(), fields_of(b).values()))
+    return bool(a == b)
+
+
+def _rebuild(kind: Callable[..., T], fields: dict[str, Any]) -> T:
+    return kind(**fields)
+
+
+def _reduce(instance: object) -> tuple[Any, ...]:
+    # Unpickling goes through the constructor, because pickle drops an array's read-only flag.
+    return _rebuild, (type(instance), fields_of(instance))
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def settings(kind: type[T]) -> type[T]:
+    """Declare a frozen record of plain values. `dataclasses.replace` makes a validated, changed copy."""
+    return pydantic.dataclasses.dataclass(kind, frozen=True, kw_only=True, config=_CONFIG)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def record(kind: type[T]) -> type[T]:
+    """Declare a frozen record whose `Frozen` fields are read-only arrays."""
+    made = pydantic.dataclasses.dataclass(kind, frozen=True, kw_only=True, eq=False, config=_CONFIG)
+    for name, method in {"__eq__": _same, "__hash__": None, "__reduce__": _reduce}.items():
+        setattr(made, name, method)
+    _WITH_ARRAYS.add(made)
+    return made

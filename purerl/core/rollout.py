@@ -1,0 +1,58 @@
+"""Experience, in the one form that every agent learns from."""
+
+import numpy as np
+
+from purerl.core.records import Array, Frozen, record
+
+
+@record
+class Rollout:
+    """Steps from several environments. Every array starts with the axes `[*stack, time, env]`."""
+
+    observation: Frozen
+    """Flattened but not normalised, `[..., features]`."""
+    action: Frozen
+    """As the policy drew it, `[..., parts]`. Only the environment sees it scaled and clipped."""
+    reward: Frozen
+    next_observation: Frozen
+    """What the step really led to, never the start of the next episode."""
+    terminated: Frozen
+    """The episode ended: nothing follows, so nothing is bootstrapped."""
+    truncated: Frozen
+    """The episode was cut short: its future still counts."""
+    age: Frozen | None = None
+    """Each step's index t in its episode. By default every environment starts at 0."""
+    valid: Frozen | None = None
+    """False on the padding after a whole episode. By default there is none."""
+    mask: Frozen | None = None
+    """The actions allowed at `observation`, `[..., choices]`. By default, all."""
+    next_mask: Frozen | None = None
+
+    def __post_init__(self) -> None:
+        steps = self.reward.shape
+        if len(steps) < 2:
+            raise ValueError(f"reward needs the axes [*stack, time, env], not {steps}")
+        for name in ("terminated", "truncated", "age", "valid"):
+            if (array := getattr(self, name)) is not None and array.shape != steps:
+                raise ValueError(f"{name} has shape {array.shape}, but reward has {steps}")
+        for name in ("observation", "action", "next_observation", "mask", "next_mask"):
+            if (array := getattr(self, name)) is not None and array.shape[:-1] != steps:
+                raise ValueError(f"{name} has shape {array.shape}, but needs one axis after {steps}")
+
+    @property
+    def done(self) -> Array:
+        return np.logical_or(self.terminated, self.truncated)
+
+    @property
+    def real(self) -> Array:
+        """Which steps happened."""
+        return np.ones(self.reward.shape, bool) if self.valid is None else self.valid
+
+    @property
+    def t(self) -> Array:
+        """Each step's index in its episode."""
+        if self.age is not None:
+            return self.age
+        time = np.arange(self.reward.shape[-2])[:, None]
+        starts = np.where(np.roll(self.done, 1, axis=-2), time, 0)
+        return np.asarray(time - np.maximum.accumulate(starts, axis=-2))

@@ -1,0 +1,41 @@
+"""What the training loop needs to know of environments."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+from purerl.core.errors import RunError
+from purerl.core.records import Array
+
+
+class Outcome(NamedTuple):
+    """One step's results, with a row for each slot that was stepped."""
+
+    observation: Array
+    reward: Array
+    terminated: Array
+    truncated: Array
+    mask: Array | None = None
+
+
+class Simulator(Protocol):
+    """Numbered slots with one environment in each. None ever resets itself. `slots` are ascending."""
+
+    def reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
+        """Start an episode in each of `slots`. Returns flat observations, and action masks if any."""
+
+    def step(self, slots: Array, actions: Array) -> Outcome: ...
+
+    def info(self, slot: int) -> Mapping[str, Any]:
+        """What the environment said beside its last step."""
+
+
+class SlotError(RunError):
+    """An environment misbehaved. Whoever steps it knows the seed and the step, and adds them."""
+
+    def __init__(self, slot: int, problem: str, *, resetting: bool = False) -> None:
+        super().__init__(problem)
+        self.slot, self.resetting = slot, resetting
+
+    def placed(self, environment: str, age: int, context: str) -> RunError:
+        moment = "on reset (step 0 of an episode)" if self.resetting else f"at step {age + 1} of an episode"
+        return RunError(f"{environment} failed {moment}, {context}: {self}")

@@ -1,0 +1,1 @@
+"""All that is impure: simulators, files, processes and plots."""

@@ -1,0 +1,105 @@
+"""Sharing out a run's seeds over this machine's cores."""
+
+from collections import deque
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any, TypeAlias
+
+from purerl.core.errors import InputError, RunError
+from purerl.edge.compute.job import Checkpoint, Job, Report, work
+from purerl.edge.compute.process import Child, Failure, Inbox, as_failure, cores, receive, stop
+from purerl.edge.envs.source import Source
+from purerl.experiments.experiment import Experiment
+
+News: TypeAlias = Generator[tuple[int, Report | Failure], None, None]
+"""Reports and failures as they come, each with the index of its job."""
+
+MAX_WORKERS = 256
+STACKED_NUMBERS = 200_000
+"""A stack removes Python's overhead, not arithmetic, and stops paying once a batch outgrows the cache."""
+STACKED_SIMULATORS = 64
+WORTH_SHARING = 1024
+"""A smaller rollout takes longer to send between processes than to collect."""
+
+
+def worker_count(workers: int | None) -> int:
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers = {workers}: should be from 1 to {MAX_WORKERS}.")
+    return workers or cores()
+
+
+def plan(experiment: Experiment, source: Source, checkpoints: Mapping[int, Checkpoint], places: int) -> list[Job]:
+    """Jobs for the unfinished seeds, in stacks of a size that pays, and enough to fill `places`."""
+    budget, config = experiment.budget, experiment.agent
+    fresh = [seed for seed in experiment.all_seeds if seed not in checkpoints]
+    begun = [seed for seed, each in sorted(checkpoints.items()) if budget.used(each.state) < budget.total]
+    rows = getattr(config, "batch_size", config.rollout_size)
+    most = STACKED_NUMBERS // (rows * config.width(source.spaces))
+    most = max(1, most if source.is_pure else min(most, STACKED_SIMULATORS // config.envs))
+    jobs = []
+    for seeds in (begun, fresh):
+        rounds = -(-len(seeds) // (most * places))
+        count = min(len(seeds), rounds * places)
+        for share in (seeds[len(seeds) * i // count : len(seeds) * (i + 1) // count] for i in range(count)):
+            jobs.append(Job(experiment, source, share, [checkpoints[s] for s in share if s in checkpoints]))
+    return jobs
+
+
+def run_here(jobs: Sequence[Job], workers: int | None) -> News:
+    """Seeds go to separate processes first. Cores left over share each job's collection."""
+    count = worker_count(workers)
+    spare = max(1, count // max(1, len(jobs)))
+    jobs = [job._replace(workers=spare if workers or _worth_sharing(job) else 1) for job in jobs]
+    if count > 1 and len(jobs) > 1:
+        yield from _in_children(jobs, min(count, len(jobs)))
+        return
+    for index, job in enumerate(jobs):
+        with closing(_attempt(index, job)) as news:
+            yield from news
+
+
+def _worth_sharing(job: Job) -> bool:
+    return not job.source.is_pure and job.experiment.agent.rollout_size >= WORTH_SHARING
+
+
+def _attempt(index: int, job: Job) -> News:
+    try:
+        with closing(work(job)) as reports:
+            for report in reports:
+                yield index, report
+    except (RunError, InputError, MemoryError) as error:
+        yield index, as_failure(error)
+
+
+def _serve(requests: Iterator[Any]) -> Iterator[Any]:
+    for index, job in requests:
+        yield from _attempt(index, job)
+        yield None
+
+
+def _in_children(jobs: Sequence[Job], count: int) -> News:
+    waiting, inbox = deque(enumerate(jobs)), Inbox()
+    children: list[Child] = []
+    busy: dict[Child, int] = {}
+    idle: list[Child] = []
+    try:
+        while waiting or busy:
+            for _ in range(min(len(waiting), count - len(busy)) - len(idle)):
+                children.append(Child(_serve, inbox))
+                idle.append(children[-1])
+            while waiting and idle:
+                child = idle.pop()
+                busy[child] = waiting[0][0]
+                child.send(waiting.popleft())
+            child, message = receive(inbox)
+            if child not in busy:
+                continue
+            if isinstance(message, Failure):  # the child itself is gone; another takes its place
+                yield busy.pop(child), message
+            elif message is None:
+                del busy[child]
+                idle.append(child)
+            else:
+                yield message
+    finally:
+        stop(children)

@@ -1,0 +1,144 @@
+"""A child process that runs a generator function, and never outlives its parent.
+
+`multiprocessing` would import the user's script again, and cannot send a function from a notebook.
+"""
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from typing import IO, Any, NamedTuple, TypeAlias
+
+import cloudpickle
+
+from purerl.core.errors import InputError, RunError
+
+GRACE = 2.0
+"""Seconds that a child gets to close its environments."""
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
+
+
+class Failure(NamedTuple):
+    error: Exception
+
+
+Inbox: TypeAlias = queue.SimpleQueue[tuple["Child", bytes]]
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Child:
+    """Runs `serve(requests)`. Whatever that yields arrives in `inbox`, as does its failure or death."""
+
+    def __init__(self, serve: Callable[[Iterator[Any]], Iterator[Any]], inbox: Inbox) -> None:
+        # In a session of its own, a child misses the terminal's Ctrl-C. The parent decides when it stops.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import main; main()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            start_new_session=True,
+        )
+        self._inbox = inbox
+        threading.Thread(target=self._listen, daemon=True).start()
+        threading.Thread(target=self._watch, daemon=True).start()
+        self.send(serve)
+
+    def send(self, message: object) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError):  # its death is already on its way to the inbox
+            _write(self._process.stdin, message)
+
+    def _listen(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as stream:
+            for message in _frames(stream):
+                self._inbox.put((self, message))
+
+    def _watch(self) -> None:
+        code = self._process.wait()
+        time.sleep(0.2)  # let its last words arrive first
+        cause = f"signal {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"
+        self._inbox.put((self, pickle.dumps(Failure(RunError(f"A worker process died, with {cause}.")))))
+
+    def dismiss(self) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
+
+    def join(self, deadline: float) -> None:
+        try:
+            self._process.wait(max(deadline - time.monotonic(), 0))
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+
+def receive(inbox: Inbox) -> tuple[Child, Any]:
+    child, message = inbox.get()
+    return child, pickle.loads(message)
+
+
+def stop(children: list[Child]) -> None:
+    for child in children:
+        child.dismiss()
+    deadline = time.monotonic() + GRACE + 1
+    for child in children:
+        child.join(deadline)
+
+
+def as_failure(error: Exception) -> Failure:
+    """An error in a form that can cross to another process."""
+    if isinstance(error, InputError | RunError):
+        return Failure((InputError if isinstance(error, InputError) else RunError)(str(error)))
+    return Failure(RunError("".join(traceback.format_exception(error)).rstrip()))
+
+
+def _write(stream: IO[bytes], message: object) -> None:
+    data = cloudpickle.dumps(message)
+    stream.write(len(data).to_bytes(8) + data)
+    stream.flush()
+
+
+def _frames(stream: IO[bytes]) -> Iterator[bytes]:
+    while len(header := stream.read(8)) == 8 and len(data := stream.read(int.from_bytes(header))) == int.from_bytes(header):
+        yield data
+
+
+def main() -> None:
+    """The child's side. The pipes move to private descriptors, where no environment's printing can reach."""
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    messages: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+
+    def listen() -> None:
+        for message in _frames(incoming):
+            messages.put(message)
+        signal.raise_signal(signal.SIGINT)  # the parent is gone or done: unwind, then leave in any case
+        messages.put(None)
+        time.sleep(GRACE)
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=listen, daemon=True).start()
+    requests = map(pickle.loads, iter(messages.get, None))
+    with suppress(KeyboardInterrupt, BrokenPipeError, StopIteration):
+        try:
+            with closing(next(requests)(requests)) as replies:
+                for reply in replies:
+                    _write(outgoing, reply)
+        except Exception as error:
+            _write(outgoing, as_failure(error))
+    os._exit(0)

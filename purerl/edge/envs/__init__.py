@@ -1,0 +1,1 @@
+"""Live environments: Gymnasium, old Gym and PyBullet."""

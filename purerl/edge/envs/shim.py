@@ -1,0 +1,115 @@
+"""Single Gymnasium environments as a `Simulator`. Everything that they return is copied and checked."""
+
+import traceback
+from collections.abc import Mapping, Sequence
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from purerl.core.records import Array
+from purerl.core.simulator import Outcome, SlotError
+from purerl.core.spaces import Choices, Spaces
+from purerl.edge.envs.ids import Env
+from purerl.edge.envs.spaces import flat_mask, flattener, not_finite
+
+
+class Shim:
+    def __init__(self, envs: Sequence[Env], spaces: Spaces, *, masks: bool = True) -> None:
+        self.envs, self._spaces = envs, spaces
+        self._flatten = flattener(spaces.observation)
+        self._masks = masks and isinstance(spaces.action, Choices)
+        self._mask_methods = [_mask_method(env) for env in envs]
+        self._infos: list[Mapping[str, Any]] = [{}] * len(envs)
+
+    def reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
+        observations, masks = [], []
+        for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
+            try:
+                observation, info = self.envs[slot].reset(seed=seed)
+                masks.append(self._masks and self._mask(slot, info, resetting=True))
+            except SlotError:
+                raise
+            except (Exception, SystemExit) as error:
+                raise SlotError(slot, _raised(error), resetting=True) from error
+            try:
+                observations.append(self._flatten(observation))
+            except ValueError as error:
+                raise SlotError(slot, str(error), resetting=True) from None
+        return self._finite(slots, observations, resetting=True), self._stacked(masks)
+
+    def step(self, slots: Array, actions: Array) -> Outcome:
+        observations, rewards, endings, masks = [], [], [], []
+        for slot, action in zip(slots.tolist(), as_env_actions(self._spaces, actions), strict=True):
+            try:
+                observation, reward, terminated, truncated, self._infos[slot] = self.envs[slot].step(action)
+                endings.append(ending := (bool(terminated), bool(truncated)))
+                masks.append(self._masks and self._mask(slot, self._infos[slot], ended=any(ending)))
+            except SlotError:
+                raise
+            except (Exception, SystemExit) as error:
+                raise SlotError(slot, _raised(error)) from error
+            try:
+                observations.append(self._flatten(observation))
+                rewards.append(_number(reward))
+            except ValueError as error:
+                raise SlotError(slot, str(error)) from None
+        terminated, truncated = np.array(endings).T
+        batch = self._finite(slots, observations)
+        return Outcome(batch, np.array(rewards), terminated, truncated, self._stacked(masks))
+
+    def info(self, slot: int) -> Mapping[str, Any]:
+        return self._infos[slot]
+
+    def _finite(self, slots: Array, observations: list[Array], *, resetting: bool = False) -> Array:
+        batch = np.array(observations)
+        if np.count_nonzero(finite := np.isfinite(batch)) < batch.size:
+            row = finite.all(axis=1).argmin()
+            raise SlotError(slots[row], not_finite(self._spaces.observation, batch[row]), resetting=resetting)
+        return batch
+
+    def _mask(self, slot: int, info: Any, *, ended: bool = False, resetting: bool = False) -> Array | bool:
+        mask = info.get("action_mask") if info else None
+        if mask is None and (method := self._mask_methods[slot]):
+            mask = method()
+        try:
+            return mask is not None and flat_mask(self._spaces.action, mask, ended=ended)
+        except ValueError as error:
+            raise SlotError(slot, str(error), resetting=resetting) from None
+
+    def _stacked(self, masks: list[Array | bool]) -> Array | None:
+        if all(mask is False for mask in masks):
+            return None
+        return np.array([np.ones(self._spaces.mask_size, bool) if mask is False else mask for mask in masks])
+
+
+def as_env_actions(spaces: Spaces, actions: Array) -> Sequence[Any]:
+    """A batch as separate actions: ints for a Discrete space, and arrays for any other."""
+    if actions.ndim > 1:
+        return list(actions)
+    if spaces.action.kind == "Discrete" and actions.dtype == np.int64:
+        return list(actions.tolist())
+    return [np.asarray(action) for action in actions]
+
+
+def _mask_method(env: Env) -> Any:
+    try:
+        method = env.get_wrapper_attr("action_masks")
+    except AttributeError:
+        return None
+    return method if callable(method) else None
+
+
+def _number(reward: Any) -> float:
+    if not isinstance(reward, float | int):
+        array = np.asarray(reward)
+        if array.size != 1 or array.dtype.kind not in "fiub":
+            raise ValueError(f"the reward should be one number, not {reward!r:.80} of shape {array.shape}")
+        reward = array.item()
+    if not isfinite(reward):
+        raise ValueError(f"the reward is {'infinite' if reward == reward else 'NaN'}")
+    return float(reward)
+
+
+def _raised(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}\n\n{''.join(traceback.format_exception(error)).rstrip()}"

@@ -1,0 +1,56 @@
+"""Opening as many environments as a job needs, batched where the task is built in."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import NamedTuple
+
+from purerl.core.simulator import Simulator
+from purerl.core.spaces import Spaces
+from purerl.edge.envs.ant import Ants
+from purerl.edge.envs.ids import EnvFactory, canonical, make_env
+from purerl.edge.envs.registered import ANT, TIME_LIMITS
+from purerl.edge.envs.shim import Shim
+from purerl.edge.envs.spaces import describe
+from purerl.envs.cartpole import CartPoles
+from purerl.experiments.experiment import EnvConfig
+
+
+class Source(NamedTuple):
+    """Where environments come from, and what they look like."""
+
+    config: EnvConfig
+    factory: EnvFactory | None
+    spaces: Spaces
+
+    @property
+    def _batched(self) -> bool:
+        plain = self.factory is None and not self.config.wrappers and "render_mode" not in self.config.kwargs
+        return plain and canonical(self.config.id) in TIME_LIMITS
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether a step costs so little that other processes could not help."""
+        return self._batched and canonical(self.config.id) != ANT
+
+    @property
+    def info(self) -> tuple[str, ...]:
+        """The `info` values to log. The Ant always adds its distance."""
+        ant = self.factory is None and canonical(self.config.id) == ANT
+        return tuple(dict.fromkeys(self.config.info + (("distance",) if ant else ())))
+
+    @contextmanager
+    def open(self, count: int) -> Iterator[Simulator]:
+        with ExitStack() as stack:
+            if not self._batched:
+                envs = [stack.enter_context(closing(make_env(self.config, self.factory))) for _ in range(count)]
+                yield Shim(envs, self.spaces, masks=self.config.masks)
+                return
+            kwargs = dict(self.config.kwargs)
+            limit = int(kwargs.pop("max_episode_steps", None) or TIME_LIMITS[canonical(self.config.id)])
+            yield CartPoles(count, limit) if self.is_pure else stack.enter_context(closing(Ants(count, limit, **kwargs)))
+
+
+def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
+    """Make one environment to learn its spaces, so that whatever is wrong with it shows before any work."""
+    with closing(make_env(config, factory)) as env:
+        return Source(config, factory, describe(env.observation_space, env.action_space))

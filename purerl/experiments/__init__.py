@@ -1,0 +1,1 @@
+"""The experiment record, the classic studies and their statistics."""

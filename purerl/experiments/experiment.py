@@ -1,0 +1,119 @@
+"""The experiment: every setting of a run, in one validated record."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PlainValidator, TypeAdapter
+
+from purerl.agents import agent_named
+from purerl.core.agent import AgentConfig
+from purerl.core.numbers import Count, NonNegative, Whole, named
+from purerl.core.records import FrozenMapping, settings
+from purerl.training.loop import Budget
+
+EPISODE_COLUMNS = ("seed", "episode", "step", "return", "length")
+MAX_SEEDS = 1000
+
+Seed: TypeAlias = Annotated[Whole, Field(ge=0, lt=2**32)]
+Kwargs: TypeAlias = Annotated[Mapping[str, JsonValue], AfterValidator(FrozenMapping)]
+
+
+def _column_name(name: str) -> str:
+    # A leading letter keeps a spreadsheet from reading the log's header as a formula.
+    if not (name[:1].isalpha() or name[:1] == "_") or not name.isprintable() or name in EPISODE_COLUMNS:
+        raise ValueError(f"should start with a letter, and be none of {', '.join(EPISODE_COLUMNS)}")
+    return name
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+@settings
+class Wrapper:
+    name: str
+    """`module:Class`, such as `gymnasium.wrappers:TimeAwareObservation`."""
+    kwargs: Kwargs = FrozenMapping({})
+    """Its arguments."""
+
+
+@settings
+class EnvConfig:
+    id: str = ""
+    """Which environment."""
+    kwargs: Kwargs = FrozenMapping({})
+    """Its arguments. `max_episode_steps` sets a time limit on any environment."""
+    wrappers: Annotated[tuple[Annotated[Wrapper, BeforeValidator(named)], ...], BeforeValidator(_listed)] = ()
+    """Wrappers, innermost first: each a `module:Class`, or a table with `name` and `kwargs`."""
+    info: Annotated[tuple[Annotated[str, AfterValidator(_column_name)], ...], BeforeValidator(_listed)] = ()
+    """Numbers to log from the `info` of each episode's last step."""
+    masks: bool = True
+    """Obey the environment's action masks."""
+
+
+@settings
+class EvalConfig:
+    every: Annotated[Whole, Field(ge=0)] = 20_000
+    """Steps between evaluations; 0 for none. There is always one at the end."""
+    every_episodes: Annotated[Whole, Field(ge=0)] = 0
+    """Training episodes between evaluations; 0 for none."""
+    episodes: Annotated[Count, Field(le=1_000_000)] = 10
+    """Episodes in an evaluation."""
+    max_steps: Count = 10_000
+    """An evaluation episode is cut after this many steps."""
+    sample: bool = False
+    """Draw actions, instead of taking the greedy ones."""
+
+
+@settings
+class LogConfig:
+    every: Count = 1
+    """Updates between rows of `metrics.csv`."""
+    checkpoint_seconds: NonNegative = 30
+    """The longest wait between checkpoints. Early in a run they come sooner."""
+    tensorboard: bool = False
+    """Also write TensorBoard's event files."""
+
+
+@cache
+def adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _agent_config(value: Any) -> Any:
+    if isinstance(value, AgentConfig):
+        return value
+    if not isinstance(value := named(value), Mapping):
+        raise ValueError("should be a table of settings")
+    return adapter(agent_named(str(value.get("name", "ppo"))).config).validate_python(value)
+
+
+@settings
+class Experiment:
+    seed: Seed = 0
+    """The first seed."""
+    seeds: Annotated[Count, Field(le=MAX_SEEDS)] = 1
+    """How many seeds, counting up from `seed`."""
+    steps: Count | None = None
+    """The budget of each seed, in steps. Give this or `episodes`."""
+    episodes: Count | None = None
+    """The budget of each seed, in episodes."""
+    env: Annotated[EnvConfig, BeforeValidator(lambda env: {"id": env} if isinstance(env, str) else env)] = (
+        EnvConfig()
+    )
+    agent: Annotated[AgentConfig, PlainValidator(_agent_config)]
+    eval: EvalConfig = EvalConfig()
+    log: LogConfig = LogConfig()
+
+    def __post_init__(self) -> None:
+        if (self.steps is None) == (self.episodes is None):
+            raise ValueError("give one budget: either steps or episodes")
+
+    @property
+    def budget(self) -> Budget:
+        return Budget("steps", self.steps) if self.steps else Budget("episodes", self.episodes or 0)
+
+    @property
+    def all_seeds(self) -> range:
+        return range(self.seed, self.seed + self.seeds)

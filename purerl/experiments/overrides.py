@@ -1,0 +1,144 @@
+"""Changing an experiment through dotted paths, with errors that name the setting and the fix."""
+
+import dataclasses
+import tomllib
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from purerl.agents import agent_named
+from purerl.core.errors import InputError, suggestion
+from purerl.core.records import as_table, field_names
+from purerl.experiments.experiment import Experiment, adapter
+
+_OTHER_BUDGET = {"steps": "episodes", "episodes": "steps"}
+
+
+def parse_value(text: str) -> Any:
+    """What a person typed, as a TOML value if it is one, and otherwise as text."""
+    text = text.strip()
+    if text in ("True", "False"):
+        return text == "True"
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        pass
+    if text.startswith("[") and text.endswith("]") and "{" not in text:  # a shell has eaten the quotes
+        return [parse_value(item) for item in split_values(text[1:-1])]
+    try:
+        return float(text) if any(map(str.isdigit, text)) else text  # .5 and 1. are not TOML
+    except ValueError:
+        return text
+
+
+def split_values(text: str) -> list[str]:
+    """Split at the commas that are outside brackets and quotes."""
+    items, depth, quote = [""], 0, ""
+    for character in text:
+        if quote or character in "\"'":
+            quote = "" if character == quote else quote or character
+        else:
+            depth += (character in "[{") - (character in "]}")
+        if character == "," and not depth and not quote:
+            items.append("")
+        else:
+            items[-1] += character
+    return items
+
+
+def split_assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"{text!r} is not KEY=VALUE. For example: agent.gamma=0.98")
+    return key.strip(), value
+
+
+def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
+    """A copy with the settings at these dotted paths replaced.
+
+    Setting `steps` drops `episodes`, and the reverse. A new `name`, as in `agent.optimizer.name`, starts
+    its table from the defaults. A new `env.id` drops the old environment's arguments and logged values.
+    """
+    if "steps" in changes and "episodes" in changes:
+        raise InputError("Give one budget: either steps or episodes.")
+    table = as_table(experiment)
+    # A table is replaced before the settings inside it, in whatever order they were given.
+    for path in sorted(changes, key=lambda path: path.removesuffix(".name").removesuffix(".id").count(".")):
+        *parents, last = path.split(".")
+        inner, value = table, changes[path]
+        for depth, name in enumerate(parents, start=1):
+            if isinstance(inner.setdefault(name, {}), str) and name.endswith(("optimizer", "schedule", "agent")):
+                inner[name] = {"name": inner[name]}
+            if not isinstance(inner := inner[name], dict):
+                raise InputError(f"{path}: {'.'.join(parents[:depth])} is a single setting, with no parts.")
+        renamed = path == "env.id" or (last == "name" and path.startswith("agent."))
+        if renamed and inner.get(last) not in (value, None, ""):
+            inner.clear()
+        table.pop(_OTHER_BUDGET.get(path), None)
+        inner[last] = as_table(value)
+    return from_table(table)
+
+
+def from_table(table: Mapping[str, Any]) -> Experiment:
+    """Validate nested settings, as a TOML file holds them."""
+    try:
+        experiment: Experiment = adapter(Experiment).validate_python({"agent": {}, **table})
+    except ValidationError as error:
+        raise InputError("\n".join(_explain(problem, table) for problem in error.errors())) from None
+    return experiment
+
+
+def setting_paths(kind: type, prefix: str = "") -> Iterator[str]:
+    """The dotted path of every setting that a record of this type can hold."""
+    hints = typing.get_type_hints(kind)
+    for name in field_names(kind):
+        yield prefix + name
+        for inner in _records_in(hints[name]):
+            yield from setting_paths(inner, f"{prefix}{name}.")
+
+
+def _records_in(hint: Any) -> Iterator[type]:
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        yield hint
+    for argument in typing.get_args(hint):
+        yield from _records_in(argument)
+
+
+def _explain(problem: ErrorDetails, table: Mapping[str, Any]) -> str:
+    place = [str(part) for part in problem["loc"]]
+    if len(place) > 3 and place[1].endswith(("optimizer", "schedule")):
+        kind = place.pop(2)  # pydantic adds the union's tag
+        if problem["type"] == "unexpected_keyword_argument":
+            return f"There is no setting {'.'.join(place)} for {kind}. `purerl presets NAME` shows the settings."
+    path, given = ".".join(place), problem["input"]
+    if problem["type"] == "unexpected_keyword_argument":
+        while isinstance(given, dict) and given:  # name the whole of what was typed
+            name, given = next(iter(given.items()))
+            path += f".{name}"
+        return f"There is no setting {path}. {_nearest(path, table)}"
+    if problem["type"] == "union_tag_invalid":
+        tags = [tag.strip(" '") for tag in problem["ctx"]["expected_tags"].split(",")]
+        return f"{path}: there is no {problem['ctx']['tag']!r}. {suggestion(problem['ctx']['tag'], tags)}"
+    message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
+    if problem["type"] == "tuple_type":
+        message = "should be a list in brackets, such as [64,64]"
+    if isinstance(given, Mapping):
+        return f"{path or 'The settings'}: {message}" + "." * (not message.endswith("?"))
+    return f"{path} = {given!r}: {message}" + "." * (not message.endswith("?"))
+
+
+def _nearest(path: str, table: Mapping[str, Any]) -> str:
+    agent = table.get("agent", {})
+    try:
+        config = agent_named(agent.get("name", "ppo") if isinstance(agent, Mapping) else agent).config
+    except InputError:
+        config = agent_named("ppo").config
+    known = sorted({*setting_paths(Experiment), *setting_paths(config, "agent.")})
+    if moved := [each for each in known if each.rpartition(".")[2] == path.rpartition(".")[2]]:
+        return f"Did you mean {min(moved, key=len)!r}?"
+    parent, _, last = path.rpartition(".")
+    siblings = [each.rpartition(".")[2] for each in known if each.rpartition(".")[0] == parent]
+    return suggestion(last, siblings) if siblings else suggestion(path, known)

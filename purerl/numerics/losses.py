@@ -1,0 +1,33 @@
+"""Losses for single samples. Each returns its value and its derivative, so one helper checks them all."""
+
+import numpy as np
+
+from purerl.core.records import Array
+
+
+def score_loss(log_prob: Array, *, advantage: Array) -> tuple[Array, Array]:
+    """−Â ln π, and its derivative by ln π: the policy gradient."""
+    return -advantage * log_prob, -advantage
+
+
+def surrogate_loss(log_ratio: Array, *, advantage: Array) -> tuple[Array, Array]:
+    """−rÂ with r = π / π_old, and its derivative by ln π. That is −rÂ again, since dr = r d ln π."""
+    loss = -np.exp(log_ratio) * advantage
+    return loss, loss
+
+
+def clipped_loss(log_ratio: Array, *, advantage: Array, clip: Array | float) -> tuple[Array, Array]:
+    """−min(rÂ, clip(r, 1 − ε, 1 + ε)Â), and its derivative by ln π.
+
+    A gain is capped at (1 + ε)Â when Â > 0 and at (1 − ε)Â when Â < 0, which is Â + ε|Â| either way.
+    Past the cap the loss is flat; a ratio that moved the wrong way is never clipped.
+    """
+    loss, d_loss = surrogate_loss(log_ratio, advantage=advantage)
+    cap = -(advantage + clip * np.abs(advantage))
+    return np.maximum(loss, cap), np.where(loss < cap, 0, d_loss)
+
+
+def squared_error(value: Array, *, target: Array) -> tuple[Array, Array]:
+    """(v − G)², and its derivative by v."""
+    error = value - target
+    return error * error, 2 * error

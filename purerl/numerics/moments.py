@@ -1,0 +1,72 @@
+"""Means and variances that ignore padding and can be merged."""
+
+import numpy as np
+
+from purerl.core.records import Array, Frozen, record
+
+CLIP = 10.0
+"""A normalised observation is kept within this many deviations."""
+
+
+def mean_where(x: Array, valid: Array) -> Array:
+    """The mean along the last axis, over the `valid` entries.
+
+    The sum is strictly sequential. `np.sum` adds in pairs, so padding would change its last bits.
+    """
+    total = np.where(valid, x, 0).cumsum(axis=-1, dtype=np.float64)[..., -1]
+    return np.asarray(total / np.maximum(valid.sum(axis=-1), 1), x.dtype if x.dtype.kind == "f" else np.float64)
+
+
+def variance_where(x: Array, valid: Array) -> Array:
+    return mean_where(np.square(x - mean_where(x, valid)[..., None]), valid)
+
+
+def standardise(x: Array, valid: Array) -> Array:
+    """Mean 0 and deviation 1 along the last axis. Values with no spread become 0."""
+    centred = x - mean_where(x, valid)[..., None]
+    return np.asarray(centred / (np.sqrt(mean_where(centred * centred, valid))[..., None] + 1e-8))
+
+
+def explained_variance(value: Array, *, target: Array, valid: Array) -> Array:
+    """1 − Var(G − v) / Var(G): 1 for a perfect critic, and 0 where the targets do not vary."""
+    spread, left = variance_where(target, valid), variance_where(target - value, valid)
+    return np.asarray(1 - np.divide(left, spread, out=np.ones_like(left), where=spread > 1e-12))
+
+
+@record
+class Moments:
+    """The count `[*stack, 1]`, mean and variance `[*stack, features]` of all that was seen, in float64."""
+
+    count: Frozen
+    mean: Frozen
+    variance: Frozen
+
+    @property
+    def std(self) -> Array:
+        """Never zero, so a constant feature normalises to 0."""
+        return np.asarray(np.sqrt(self.variance) + 1e-8)
+
+
+def no_moments(stack: tuple[int, ...], features: int) -> Moments:
+    """Nothing seen yet: normalising changes nothing."""
+    shape = (*stack, features)
+    return Moments(count=np.zeros((*stack, 1)), mean=np.zeros(shape), variance=np.ones(shape))
+
+
+def moments_of(x: Array, valid: Array) -> Moments:
+    """The moments of the rows of `x` `[*stack, rows, features]` that are `valid`. The first must be."""
+    first = x[..., 0, :].astype(np.float64)
+    shifted, valid = (x - first[..., None, :]).mT, valid[..., None, :]  # a constant stays exactly constant
+    return Moments(
+        count=valid.sum(axis=-1, dtype=np.float64),
+        mean=first + mean_where(shifted, valid),
+        variance=variance_where(shifted, valid),
+    )
+
+
+def merge(a: Moments, b: Moments) -> Moments:
+    """The moments of two sets together."""
+    count, gap = a.count + b.count, b.mean - a.mean
+    share = b.count / count
+    variance = (1 - share) * a.variance + share * b.variance + share * (1 - share) * gap * gap
+    return Moments(count=count, mean=a.mean + share * gap, variance=variance)

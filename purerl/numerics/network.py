@@ -1,0 +1,142 @@
+"""Dense networks. The parameters are one flat array `[*stack, P]`, and layers are views of it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from itertools import pairwise
+from typing import Annotated, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+from pydantic import Field, PositiveInt
+
+from purerl.core.keys import Key, draw
+from purerl.core.records import Array, Frozen, freeze, record, seal, settings
+from purerl.numerics.activations import ACTIVATIONS, Activation
+
+Initialisation: TypeAlias = Literal["orthogonal", "fan-in"]
+
+
+class Layer(NamedTuple):
+    weights: Array  # [*stack, inputs, outputs]
+    bias: Array  # [*stack, 1, outputs]
+    activate: Callable[[Array], Array]
+    chain: Callable[[Array, Array], Array]
+
+
+@settings
+class Layers:
+    """A network's shape: `sizes` runs from the input to the output."""
+
+    sizes: Annotated[tuple[PositiveInt, ...], Field(min_length=2)]
+    hidden: Activation = "tanh"
+    output: Activation = "linear"
+
+    @cached_property
+    def count(self) -> int:
+        """The number of parameters."""
+        return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
+
+    def split(self, parameters: Array) -> list[Layer]:
+        """Read a flat array as layers: each is its weights, row by row, then its bias."""
+        layers, start, stack = [], 0, parameters.shape[:-1]
+        for inputs, outputs in pairwise(self.sizes):
+            end = start + (inputs + 1) * outputs
+            block = parameters[..., start:end].reshape((*stack, inputs + 1, outputs))
+            activation = ACTIVATIONS[self.output if end == self.count else self.hidden]
+            layers.append(Layer(block[..., :-1, :], block[..., -1:, :], *activation))
+            start = end
+        return layers
+
+
+@record
+class Network:
+    layers: Layers
+    parameters: Frozen
+
+    def __post_init__(self) -> None:
+        if self.parameters.shape[-1:] != (self.layers.count,):
+            raise ValueError(f"these layers need {self.layers.count} parameters, not {self.parameters.shape}")
+
+    @cached_property
+    def views(self) -> list[Layer]:
+        return self.layers.split(self.parameters)
+
+
+@record
+class Tape:
+    """What `backward` needs from `forward`: the input, then each layer's output."""
+
+    values: tuple[Frozen, ...]
+
+
+def forward(net: Network, x: Array) -> tuple[Array, Tape]:
+    """Run a batch `[*stack, batch, inputs]` through the layers y = f(xW + b)."""
+    if x.ndim != net.parameters.ndim + 1 or x.shape[-1] != net.layers.sizes[0]:
+        axes = ", ".join(map(str, [*net.parameters.shape[:-1], "batch", net.layers.sizes[0]]))
+        raise ValueError(f"this network takes inputs of shape [{axes}], not {x.shape}")
+    values = [freeze(x)]
+    for weights, bias, activate, _ in net.views:
+        z = values[-1] @ weights
+        z += bias
+        values.append(seal(activate(z)))
+    return values[-1], Tape(values=tuple(values))
+
+
+def backward(net: Network, tape: Tape, d_output: Array) -> Array:
+    """The gradient `[*stack, P]` of a loss, from its derivative `d_output` at the network's output.
+
+    For each layer, last to first: δ = f′ · dy, then dW = xᵀδ, db = Σδ and dx = δWᵀ.
+    """
+    if d_output.shape != tape.values[-1].shape:
+        raise ValueError(f"d_output has shape {d_output.shape}, but the output has {tape.values[-1].shape}")
+    stack, ones = d_output.shape[:-2], np.ones(d_output.shape[-2], d_output.dtype)
+    d_y, pieces = d_output, []
+    for depth, (weights, _, _, chain) in reversed(list(enumerate(net.views))):
+        x, y = tape.values[depth : depth + 2]
+        delta = chain(y, d_y)
+        pieces += [ones @ delta, (x.mT @ delta).reshape((*stack, -1))]
+        if depth > 0:
+            # With one output the product is an outer one, where `@` is several times slower than `*`.
+            d_y = delta @ weights.mT if delta.shape[-1] > 1 else delta * weights.mT
+    return np.concatenate(pieces[::-1], axis=-1)
+
+
+def tangent(net: Network, tape: Tape, direction: Array) -> Array:
+    """How fast the output moves when the parameters move along `direction`: the product Jv."""
+    d_x = np.zeros_like(tape.values[0])
+    for layer, d, (x, y) in zip(net.views, net.layers.split(direction), pairwise(tape.values), strict=True):
+        d_x = layer.chain(y, d_x @ layer.weights + x @ d.weights + d.bias)
+    return d_x
+
+
+def init_network(
+    layers: Layers,
+    key: Key,
+    *,
+    scheme: Initialisation = "orthogonal",
+    output_gain: float = 1.0,
+    dtype: DTypeLike = np.float32,
+) -> Network:
+    """A random network; an array of keys gives a stack of them.
+
+    "fan-in" draws weights and biases from N(0, 1) / √inputs. "orthogonal" has zero biases and orthogonal
+    weights, scaled by √2 in the hidden layers and by `output_gain` in the last.
+    """
+
+    def sample(generator: np.random.Generator) -> Array:
+        pieces = []
+        for depth, (inputs, outputs) in enumerate(pairwise(layers.sizes), start=2):
+            if scheme == "fan-in":
+                pieces.append(generator.standard_normal((inputs + 1) * outputs) / np.sqrt(inputs))
+            else:
+                gain = output_gain if depth == len(layers.sizes) else np.sqrt(2)
+                pieces += [gain * _orthogonal(generator, inputs, outputs).ravel(), np.zeros(outputs)]
+        return np.concatenate(pieces).astype(dtype)
+
+    return Network(layers=layers, parameters=draw(key, sample))
+
+
+def _orthogonal(generator: np.random.Generator, rows: int, columns: int) -> Array:
+    q, r = np.linalg.qr(generator.standard_normal((max(rows, columns), min(rows, columns))))
+    q *= np.sign(np.diag(r))  # without this, QR's sign convention biases the draw
+    return q if rows >= columns else q.T

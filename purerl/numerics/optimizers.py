@@ -1,0 +1,136 @@
+"""Optimizers. Each step goes down a gradient and returns (new state, new parameters).
+
+`rate` is a number, or an array that broadcasts against the parameters `[*stack, P]`.
+"""
+
+from typing import Annotated, Literal, TypeAlias
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from purerl.core.numbers import Decay, Positive, named
+from purerl.core.records import Array, Frozen, record, seal, settings
+
+Rate: TypeAlias = float | Array
+
+
+@settings
+class Sgd:
+    name: Literal["sgd"] = "sgd"
+
+
+@settings
+class Momentum:
+    name: Literal["momentum"] = "momentum"
+    beta: Decay = 0.9
+    """How much of the last step carries over."""
+
+
+@settings
+class RmsProp:
+    name: Literal["rmsprop"] = "rmsprop"
+    beta: Decay = 0.9
+    """The decay of the mean squared gradient."""
+    epsilon: Positive = 1e-8
+    """Added to the root, so that nothing is divided by zero."""
+
+
+@settings
+class Adam:
+    name: Literal["adam"] = "adam"
+    beta1: Decay = 0.9
+    """The decay of the mean gradient."""
+    beta2: Decay = 0.999
+    """The decay of the mean squared gradient."""
+    epsilon: Positive = 1e-8
+    """Added to the root, so that nothing is divided by zero."""
+
+
+Optimizer: TypeAlias = Annotated[
+    Sgd | Momentum | RmsProp | Adam, Field(discriminator="name"), BeforeValidator(named)
+]
+
+
+@record
+class OptimizerState:
+    """Steps taken `[*stack, 1]`, and the running first and second moments `[*stack, P]`."""
+
+    count: Frozen
+    m: Frozen
+    v: Frozen
+
+
+def init_optimizer(parameters: Array) -> OptimizerState:
+    """The first state, for any of the optimizers."""
+    zeros = np.zeros_like(parameters)
+    return OptimizerState(count=np.zeros((*parameters.shape[:-1], 1), np.int64), m=zeros, v=zeros)
+
+
+def sgd_step(
+    config: Sgd, state: OptimizerState, *, parameters: Array, gradient: Array, rate: Rate
+) -> tuple[OptimizerState, Array]:
+    """θ ← θ − αg"""
+    return _advance(state, state.m, state.v), seal(parameters - _like(gradient, rate) * gradient)
+
+
+def momentum_step(
+    config: Momentum, state: OptimizerState, *, parameters: Array, gradient: Array, rate: Rate
+) -> tuple[OptimizerState, Array]:
+    """m ← βm + αg;  θ ← θ − m"""
+    m = config.beta * state.m + _like(gradient, rate) * gradient
+    return _advance(state, m, state.v), seal(parameters - m)
+
+
+def rmsprop_step(
+    config: RmsProp, state: OptimizerState, *, parameters: Array, gradient: Array, rate: Rate
+) -> tuple[OptimizerState, Array]:
+    """v ← βv + (1 − β)g²;  θ ← θ − αg / (√v + ε)"""
+    v = _blend(config.beta, state.v, gradient * gradient)
+    step = _like(gradient, rate) * gradient / (np.sqrt(v) + config.epsilon)
+    return _advance(state, state.m, v), seal(parameters - step)
+
+
+def adam_step(
+    config: Adam, state: OptimizerState, *, parameters: Array, gradient: Array, rate: Rate
+) -> tuple[OptimizerState, Array]:
+    """Running means m of g and v of g², corrected for starting at zero;  θ ← θ − αm̂ / (√v̂ + ε)"""
+    m = _blend(config.beta1, state.m, gradient)
+    v = _blend(config.beta2, state.v, gradient * gradient)
+    new = _advance(state, m, v)
+    m_hat_rate = m * _like(m, rate / (1 - config.beta1**new.count))
+    v_hat = v * _like(v, 1 / (1 - config.beta2**new.count))
+    return new, seal(parameters - m_hat_rate / (np.sqrt(v_hat) + config.epsilon))
+
+
+def optimizer_step(
+    config: Optimizer, state: OptimizerState, *, parameters: Array, gradient: Array, rate: Rate
+) -> tuple[OptimizerState, Array]:
+    """The step that `config` stands for."""
+    match config:
+        case Adam():
+            return adam_step(config, state, parameters=parameters, gradient=gradient, rate=rate)
+        case RmsProp():
+            return rmsprop_step(config, state, parameters=parameters, gradient=gradient, rate=rate)
+        case Momentum():
+            return momentum_step(config, state, parameters=parameters, gradient=gradient, rate=rate)
+        case Sgd():
+            return sgd_step(config, state, parameters=parameters, gradient=gradient, rate=rate)
+
+
+def clip_by_norm(gradient: Array, limit: float) -> Array:
+    """Shorten each member's gradient to at most `limit`, keeping its direction."""
+    norm = np.sqrt(np.vecdot(gradient, gradient))[..., None]
+    return np.asarray(gradient * (float(limit) / np.maximum(norm, float(limit))))
+
+
+def _blend(beta: float, mean: Array, sample: Array) -> Array:
+    return beta * mean + (1 - beta) * sample
+
+
+def _advance(state: OptimizerState, m: Array, v: Array) -> OptimizerState:
+    return OptimizerState(count=seal(state.count + 1), m=seal(m), v=seal(v))
+
+
+def _like(array: Array, factor: Rate) -> Array:
+    """A float64 factor would silently widen a float32 array."""
+    return np.asarray(factor, array.dtype)

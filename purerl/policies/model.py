@@ -1,0 +1,85 @@
+"""An actor and its critic, on one flat parameter array: the actor's, then ln σ, then the critic's."""
+
+from functools import cached_property
+
+import numpy as np
+
+from purerl.core.records import Array, Frozen, record, settings
+from purerl.numerics.distributions import Categorical, Distribution, Gaussian, MultiCategorical, masked
+from purerl.numerics.network import Layers, Network, Tape, backward, forward, tangent
+
+
+@settings
+class Layout:
+    actor: Layers
+    critic: Layers | None = None
+    counts: tuple[int, ...]
+    """How many values each part of the actor's action chooses among. Empty for a Gaussian."""
+
+    @cached_property
+    def critic_start(self) -> int:
+        return self.actor.count + (0 if self.counts else self.actor.sizes[-1])
+
+
+@record
+class Model:
+    layout: Layout
+    parameters: Frozen
+
+    @cached_property
+    def actor(self) -> Network:
+        return Network(layers=self.layout.actor, parameters=self.parameters[..., : self.layout.actor.count])
+
+    @cached_property
+    def critic(self) -> Network:
+        assert self.layout.critic is not None, "this model has no critic"
+        return Network(layers=self.layout.critic, parameters=self.parameters[..., self.layout.critic_start :])
+
+    @cached_property
+    def log_std(self) -> Array:
+        """`[*stack, 1, parts]`: the same for every observation."""
+        return self.parameters[..., None, self.layout.actor.count : self.layout.critic_start]
+
+    @cached_property
+    def blockwise(self) -> "Model":
+        """The model with one more stack axis, to multiply each block of rows on its own.
+
+        A product's last bits depend on how many rows it has. Fixed blocks keep a row's result the same
+        whichever seeds, workers or padding stand beside it.
+        """
+        return Model(layout=self.layout, parameters=self.parameters[..., None, :])
+
+
+def actor_forward(model: Model, x: Array, mask: Array | None = None) -> tuple[Distribution, Tape]:
+    """π(· | x). A masked action has probability 0, so its gradient is 0 with no further care."""
+    outputs, tape = forward(model.actor, x)
+    counts = model.layout.counts
+    if not counts:
+        return Gaussian(mean=outputs, log_std=model.log_std), tape
+    if len(counts) == 1:
+        return Categorical(outputs=masked(outputs, mask)), tape
+    return MultiCategorical(outputs=masked(outputs, mask), counts=counts), tape
+
+
+def actor_backward(model: Model, tape: Tape, d_outputs: Array) -> Array:
+    """The gradient of the actor and ln σ, from the derivative at the distribution's outputs."""
+    if model.layout.counts:
+        return backward(model.actor, tape, d_outputs)
+    size = model.layout.actor.sizes[-1]
+    d_mean, d_log_std = np.ascontiguousarray(d_outputs[..., :size]), d_outputs[..., size:]
+    return np.concatenate([backward(model.actor, tape, d_mean), d_log_std.sum(axis=-2)], axis=-1)
+
+
+def actor_tangent(model: Model, tape: Tape, direction: Array) -> Array:
+    """How fast the distribution's outputs move when the actor and ln σ move along `direction`."""
+    split = model.layout.actor.count
+    moved = tangent(model.actor, tape, direction[..., :split])
+    if model.layout.counts:
+        return moved
+    return np.concatenate([moved, np.broadcast_to(direction[..., None, split:], moved.shape)], axis=-1)
+
+
+def critic_forward(model: Model, x: Array) -> tuple[Array, Tape]:
+    """v(x), `[*stack, batch]`."""
+    value, tape = forward(model.critic, x)
+    return value[..., 0], tape

@@ -1,0 +1,90 @@
+"""An ε-greedy policy over a table of action values."""
+
+from functools import cached_property
+from math import prod
+from typing import Literal
+
+import numpy as np
+
+from purerl.core.records import Array, Frozen, record, settings
+from purerl.core.spaces import Spaces, offsets
+from purerl.policies.actions import Decoder, decoder
+
+
+@settings
+class Axis:
+    """One axis of a table: a one-hot choice, or evenly spaced points for a single number."""
+
+    first_feature: int
+    points: int
+    one_hot: bool = False
+    low: float = 0.0
+    spacing: float = 1.0
+
+
+@record
+class TablePolicy:
+    kind: Literal["table"] = "table"
+    spaces: Spaces
+    levels: int
+    axes: tuple[Axis, ...]
+    q: Frozen
+    """`[*stack, states, actions]`. An action with several parts is numbered like a state."""
+    epsilon: Frozen
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        return decoder(self.spaces.action, self.levels)
+
+    def state_of(self, observation: Array) -> Array:
+        """The table's row for each observation: the nearest point on every axis, clamped."""
+        state = np.zeros(observation.shape[:-1], np.int64)
+        for axis in self.axes:
+            if axis.one_hot:
+                point = observation[..., axis.first_feature : axis.first_feature + axis.points].argmax(-1)
+            else:
+                place = (observation[..., axis.first_feature] - axis.low) / axis.spacing
+                point = np.minimum(np.maximum(np.rint(place), 0), axis.points - 1).astype(np.int64)
+            state = state * axis.points + point
+        return state
+
+    def q_values(self, observation: Array, mask: Array | None = None) -> Array:
+        """Q `[*stack, env, actions]`, with −∞ for masked actions."""
+        members = np.indices(observation.shape[:-1], sparse=True)[:-1]
+        q = self.q[(*members, self.state_of(observation))]
+        return np.asarray(q if mask is None else np.where(mask[..., self.mask_places].all(-1), q, -np.inf))
+
+    @cached_property
+    def parts(self) -> Array:
+        """The parts of each numbered action, `[actions, parts]`."""
+        counts = self.decoder.counts
+        return np.indices(counts).reshape(len(counts), prod(counts)).T
+
+    @cached_property
+    def mask_places(self) -> Array:
+        """Where each of those parts stands in an action mask."""
+        return np.asarray(self.parts + offsets(self.decoder.counts))
+
+    def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """One number to decide whether to explore, and one for each action to draw lots with."""
+        return generator.random((*shape, 1 + self.q.shape[-1]))
+
+    def choose(self, observation: Array, *, noise: Array | None = None, mask: Array | None = None) -> Array:
+        q = self.q_values(observation, mask)
+        if noise is not None:
+            q = np.where((noise[..., :1] < self.epsilon[..., None, None]) & (q > -np.inf), 1e30, q)
+            q = np.where(q == q.max(axis=-1, keepdims=True), noise[..., 1:], -1)  # lots break ties too
+        return np.asarray(self.parts[q.argmax(axis=-1)])
+
+    def for_env(self, action: Array) -> Array:
+        return self.decoder(action)
+
+    def probabilities(self, observation: Array, mask: Array | None = None) -> Array:
+        """How likely `choose` is to pick each numbered action when it explores with the stored ε."""
+        q, epsilon = self.q_values(observation, mask), self.epsilon[..., None, None]
+        allowed, best = q > -np.inf, q == q.max(axis=-1, keepdims=True)
+        exploring = allowed / allowed.sum(axis=-1, keepdims=True)
+        return np.asarray(epsilon * exploring + (1 - epsilon) * best / best.sum(axis=-1, keepdims=True))
+
+    def value(self, observation: Array, mask: Array | None = None) -> Array:
+        return np.asarray(self.q_values(observation, mask).max(axis=-1))

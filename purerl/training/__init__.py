@@ -1,0 +1,1 @@
+"""One loop for every agent. It is handed its environments."""

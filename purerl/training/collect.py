@@ -1,0 +1,173 @@
+"""Acting in environments for one rollout."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from purerl.core.agent import AgentConfig, Behaviour
+from purerl.core.keys import EPISODE_SEEDS, Key, episode_seeds, generators
+from purerl.core.records import Array, fields_of, seal
+from purerl.core.rollout import Rollout
+from purerl.core.simulator import Simulator, SlotError
+from purerl.training.episodes import ALL, Episodes, Which
+from purerl.training.position import Position, join_positions
+
+NOISE_BLOCK = 256
+
+
+class Ended(NamedTuple):
+    """An episode that ended during a rollout. These sort in the order in which they are numbered."""
+
+    member: int
+    time: int
+    env: int
+    total: float
+    length: int
+    info: tuple[float | None, ...]
+
+
+class Collected(NamedTuple):
+    position: Position
+    rollout: Rollout
+    ended: list[Ended]
+
+
+class Collects(Protocol):
+    """A `Collector`, or several that share out the environments."""
+
+    def start(self, policy: Behaviour, position: Position | None, trail: Array | None) -> tuple[Position, int]: ...
+
+    def collect(self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key) -> Collected: ...
+
+
+def noise_stream(policy: Behaviour, key: Key, *, steps: int, envs: int) -> Iterator[Array]:
+    """Each step's noise `[seeds, envs, K]`, drawn in blocks from each seed's own generator."""
+    random = generators(key)
+    for done in range(0, steps, NOISE_BLOCK):
+        shape = min(NOISE_BLOCK, steps - done), envs
+        yield from np.array([policy.noise(generator, shape) for generator in random]).swapaxes(0, 1)
+
+
+class Collector:
+    """Steps the environments numbered `envs`, of each of `seeds`. `simulator` has a slot for each pair.
+
+    Nothing in a result depends on which other seeds or environments share the collector.
+    """
+
+    def __init__(
+        self, simulator: Simulator, config: AgentConfig, seeds: Sequence[int], envs: range, info: Sequence[str] = ()
+    ) -> None:
+        self._simulator, self._config, self._envs, self._info = simulator, config, envs, info
+        self._seeds = np.array(seeds)
+        self._slots = np.arange(len(seeds) * len(envs)).reshape(len(seeds), len(envs))
+
+    def start(self, policy: Behaviour, position: Position | None, trail: Array | None) -> tuple[Position, int]:
+        """Begin the first episodes, or replay those of `position` from their seeds and the `trail`.
+
+        Episodes that do not arrive where they were begin afresh. Their number is returned too.
+        """
+        seeds = episode_seeds(self._seeds, np.array(self._envs)) if position is None else position.seed
+        now = Episodes.unstarted(self._simulator, seeds, policy.spaces)
+        try:
+            now.reset(ALL)
+            if position is None or trail is None:
+                return now.position(), 0
+            lost = now.replay(policy, position, trail)
+            if lost.size:
+                now.reset(lost)
+        except SlotError as error:
+            raise error.placed(self._name(error.slot), now.age[error.slot], "before training") from error
+        return now.position(), lost.size
+
+    def collect(self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key) -> Collected:
+        """One rollout for `seeds`, which are some of the collector's. `steps` only places an error."""
+        config, shape = self._config, position.age.shape
+        slots = self._slots if len(seeds) == len(self._seeds) else self._slots[np.isin(self._seeds, seeds)]
+        now = Episodes(self._simulator, slots.ravel(), position)
+        log = _Log(config.rollout_steps, now.age.size)
+        ended: list[Ended] = []
+        playing = np.ones(now.age.size, bool)
+        live: Which = ALL
+        try:
+            for t, noise in enumerate(noise_stream(policy, key, steps=config.rollout_steps, envs=config.envs)):
+                action = now.choose(policy, noise[:, self._envs.start : self._envs.stop])[live]
+                log.write(t, live, observation=now.observation[live], action=action, age=now.age[live])
+                if now.masked:
+                    log.write(t, live, mask=now.mask[live])
+                reward, terminated, truncated = now.step(live, policy.for_env(action))
+                log.write(
+                    t, live, next_observation=now.observation[live], reward=reward, terminated=terminated,
+                    truncated=truncated,
+                )  # fmt: skip
+                if now.masked:
+                    log.write(t, live, next_mask=now.mask[live])
+                if config.whole_episodes:
+                    log.write(t, live, valid=playing[live])
+                if np.count_nonzero(done := terminated | truncated):
+                    over = playing.nonzero()[0][done]
+                    ended += [self._ended(now, index, t) for index in over.tolist()]
+                    now.seed[over] = (now.seed[over] + config.envs) % EPISODE_SEEDS
+                    now.reset(over)
+                    if config.whole_episodes:
+                        playing[over] = False
+                        if not (live := playing.nonzero()[0]).size:
+                            break
+        except SlotError as error:
+            index = int(np.searchsorted(now.slots, error.slot))
+            context = f"after {steps[index // shape[1]] + t * config.envs:,} steps of training"
+            raise error.placed(self._name(error.slot), now.age[index], context) from error
+        return Collected(now.position(), log.rollout(t + 1, shape), ended)
+
+    def _ended(self, now: Episodes, index: int, t: int) -> Ended:
+        member, env = divmod(index, len(self._envs))
+        info = now.info(index, self._info)
+        return Ended(member, t, self._envs[env], float(now.total[index]), int(now.age[index]), info)
+
+    def _name(self, slot: int) -> str:
+        member, env = divmod(slot, len(self._envs))
+        return f"Environment {self._envs[env]} of seed {self._seeds[member]}"
+
+
+class _Log:
+    """A rollout being written. What is never written stays as padding: zeros, or all-true masks."""
+
+    def __init__(self, steps: int, count: int) -> None:
+        self._shape = steps, count
+        self._arrays: dict[str, Array] = {}
+
+    def write(self, t: int, which: Which, **rows: Array) -> None:
+        for name, row in rows.items():
+            if name not in self._arrays:
+                self._arrays[name] = _blank(name, self._shape + row.shape[1:], row.dtype)
+            self._arrays[name][t, which] = row
+
+    def rollout(self, steps: int, shape: tuple[int, ...]) -> Rollout:
+        return Rollout(
+            **{
+                name: seal(array[:steps].reshape((steps, *shape, *array.shape[2:])).swapaxes(0, 1).copy())
+                for name, array in self._arrays.items()
+            }
+        )
+
+
+def join(parts: Sequence[Collected]) -> Collected:
+    """The results of collectors with neighbouring environments, as a single collector would give them."""
+    steps = max(part.rollout.reward.shape[1] for part in parts)
+    rollouts, arrays = [fields_of(part.rollout) for part in parts], {}
+    for name in rollouts[0]:
+        if (like := next((each[name] for each in rollouts if each[name] is not None), None)) is None:
+            continue
+        widths = [each["reward"].shape[2] for each in rollouts]
+        joined = _blank(name, (len(like), steps, sum(widths), *like.shape[3:]), like.dtype)
+        for each, (start, end) in zip(rollouts, pairwise(accumulate(widths, initial=0)), strict=True):
+            if each[name] is not None:
+                joined[:, : each[name].shape[1], start:end] = each[name]
+        arrays[name] = seal(joined)
+    ended = [episode for part in parts for episode in part.ended]
+    return Collected(join_positions([part.position for part in parts]), Rollout(**arrays), ended)
+
+
+def _blank(name: str, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
+    return np.ones(shape, dtype) if name.endswith("mask") else np.zeros(shape, dtype)

@@ -1,0 +1,102 @@
+"""The running tally of a simulator's episodes, which collection and evaluation share."""
+
+from collections.abc import Sequence
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from purerl.core.agent import Behaviour
+from purerl.core.records import Array, field_names, fields_of
+from purerl.core.simulator import Simulator, SlotError
+from purerl.core.spaces import Choices, Spaces, offsets
+from purerl.training.position import Position
+
+Which: TypeAlias = slice | Array
+ALL = slice(None)
+
+
+class Episodes:
+    """A working copy of a `Position`, flat, with a row for each of `slots`."""
+
+    seed: Array
+    age: Array
+    total: Array
+    observation: Array
+    mask: Array
+
+    def __init__(self, simulator: Simulator, slots: Array, position: Position) -> None:
+        self._simulator, self.slots, self._shape = simulator, slots, position.age.shape
+        for name, array in fields_of(position).items():
+            setattr(self, name, array.reshape((slots.size, *array.shape[len(self._shape) :])).copy())
+        self.masked = not self.mask.all()
+
+    @classmethod
+    def unstarted(cls, simulator: Simulator, seeds: Array, spaces: Spaces) -> Self:
+        """Episodes with these `seeds` in the first slots, waiting for `reset`."""
+        position = Position(
+            seed=seeds,
+            age=np.zeros(seeds.shape, np.int64),
+            total=np.zeros(seeds.shape),
+            observation=np.zeros((*seeds.shape, spaces.features)),
+            mask=np.ones((*seeds.shape, spaces.mask_size), bool),
+        )
+        return cls(simulator, np.arange(seeds.size), position)
+
+    def position(self) -> Position:
+        arrays = {name: getattr(self, name) for name in field_names(Position)}
+        return Position(**{name: array.reshape(self._shape + array.shape[1:]) for name, array in arrays.items()})
+
+    def choose(self, policy: Behaviour, noise: Array | None) -> Array:
+        """The policy's choice for every row."""
+        mask = self.mask.reshape((*self._shape, -1)) if self.masked else None
+        action = policy.choose(self.observation.reshape((*self._shape, -1)), noise=noise, mask=mask)
+        return action.reshape(self.slots.size, -1)
+
+    def reset(self, which: Which) -> None:
+        self.age[which], self.total[which] = 0, 0
+        self._see(which, *self._simulator.reset(self.slots[which], self.seed[which]))
+
+    def step(self, which: Which, actions: Array) -> tuple[Array, Array, Array]:
+        """Returns the reward, terminated and truncated."""
+        observation, reward, terminated, truncated, mask = self._simulator.step(self.slots[which], actions)
+        self.age[which] += 1
+        self.total[which] += reward
+        self._see(which, observation, mask)
+        return reward, terminated, truncated
+
+    def _see(self, which: Which, observation: Array, mask: Array | None) -> None:
+        self.observation[which] = observation
+        if mask is not None or self.masked:
+            self.mask[which], self.masked = True if mask is None else mask, True
+
+    def replay(self, policy: Behaviour, goal: Position, trail: Array) -> Array:
+        """From a reset, take the last actions of `trail` again. Returns the rows that miss `goal`."""
+        wanted = Episodes(self._simulator, self.slots, goal)
+        lost = np.zeros(self.slots.size, bool)
+        for left in range(wanted.age.max(), 0, -1):
+            if not (which := ((wanted.age >= left) & ~lost).nonzero()[0]).size:
+                continue
+            chosen = trail[:, -left].reshape(self.slots.size, -1)
+            if self.masked:  # the same action may no longer be allowed
+                lost[which] |= ~_allowed(policy.spaces, chosen[which], self.mask[which])
+                if not (which := which[~lost[which]]).size:
+                    continue
+            _, terminated, truncated = self.step(which, policy.for_env(chosen[which]))
+            lost[which] |= terminated | truncated
+        lost |= (self.observation != wanted.observation).any(axis=1) | (self.mask != wanted.mask).any(axis=1)
+        return (lost | (self.total != wanted.total)).nonzero()[0]
+
+    def info(self, row: int, names: Sequence[str]) -> tuple[float | None, ...]:
+        """The named numbers from a row's last `info`; None for those that it lacks."""
+        info = self._simulator.info(slot := int(self.slots[row])) if names else {}
+        try:
+            return tuple(None if info.get(name) is None else float(np.asarray(info[name]).item()) for name in names)
+        except (TypeError, ValueError) as error:
+            self.age[row] -= 1  # errors are placed after the last good step
+            raise SlotError(slot, f"env.info logs single numbers only: {error}") from error
+
+
+def _allowed(spaces: Spaces, chosen: Array, mask: Array) -> Array:
+    assert isinstance(spaces.action, Choices)
+    places = chosen + offsets(spaces.action.counts)
+    return np.asarray(np.take_along_axis(mask, places, axis=1).all(axis=1))

@@ -1,0 +1,116 @@
+"""The loop that trains every agent: collect, update, count."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from purerl.core.agent import Agent, AgentConfig, Metrics, Progress
+from purerl.core.errors import RunError
+from purerl.core.keys import derive
+from purerl.core.records import Array, Frozen, record
+from purerl.core.rollout import Rollout
+from purerl.core.stacks import named_arrays, take
+from purerl.training.collect import Collects, Ended
+from purerl.training.position import Position
+
+
+class Budget(NamedTuple):
+    """How long each seed trains. `unit` is "steps" or "episodes"."""
+
+    unit: str
+    total: int
+
+    def used(self, state: "TrainState") -> Array:
+        return state.steps if self.unit == "steps" else state.episodes
+
+
+@record
+class TrainState:
+    """All that training needs to go on. Keys come from the counters, so there is no generator to save."""
+
+    seed: Frozen
+    updates: Frozen
+    steps: Frozen
+    episodes: Frozen
+    agent: Any
+    position: Position
+
+
+class Episode(NamedTuple):
+    """A finished episode. `step` counts the seed's steps in all its environments, up to this ending."""
+
+    seed: int
+    number: int
+    step: int
+    total: float
+    length: int
+    info: tuple[float | None, ...]
+
+
+class Iteration(NamedTuple):
+    """One update of a stack of seeds."""
+
+    state: TrainState
+    rollout: Rollout
+    metrics: Metrics
+    episodes: list[Episode]
+    finished: Array
+
+
+def first_state(seeds: Sequence[int], agent_state: object, position: Position) -> TrainState:
+    zeros = np.zeros(len(seeds), np.int64)
+    return TrainState(
+        seed=np.array(seeds), updates=zeros, steps=zeros, episodes=zeros, agent=agent_state, position=position
+    )
+
+
+def iterate(
+    agent: Agent, config: AgentConfig, budget: Budget, state: TrainState, collector: Collects
+) -> Iterator[Iteration]:
+    """Train a stack of seeds. Each leaves the stack once it has used its budget."""
+    while True:
+        position, rollout, ended = collector.collect(
+            state.agent.policy, state.position, state.seed, state.steps, derive(state.seed, "act", state.updates)
+        )
+        progress = Progress(fraction=budget.used(state) / budget.total, episodes=state.episodes)
+        with np.errstate(all="ignore"):  # an overflow is reported once, below
+            learned, metrics = agent.update(
+                config, state.agent, rollout, key=derive(state.seed, "update", state.updates), progress=progress
+            )
+        real = rollout.real.reshape(len(state.seed), -1)
+        episodes, counts = _number(state, real.cumsum(axis=1) if ended else real, config.envs, ended)
+        state = TrainState(
+            seed=state.seed,
+            updates=state.updates + 1,
+            steps=state.steps + real.sum(axis=1),
+            episodes=counts,
+            agent=learned,
+            position=position,
+        )
+        _check_finite(state, {**metrics, **dict(named_arrays(learned))})
+        finished = budget.used(state) >= budget.total
+        yield Iteration(state, rollout, metrics, episodes, finished)
+        if finished.all():
+            return
+        if finished.any():
+            state = take(state, ~finished)
+
+
+def _number(state: TrainState, taken: Array, envs: int, ended: list[Ended]) -> tuple[list[Episode], Array]:
+    episodes, counts = [], state.episodes.tolist()
+    for member, time, env, total, length, info in sorted(ended):
+        counts[member] += 1
+        step = int(state.steps[member] + taken[member, time * envs + env])
+        episodes.append(Episode(int(state.seed[member]), counts[member], step, total, length, info))
+    return episodes, np.array(counts)
+
+
+def _check_finite(state: TrainState, arrays: Mapping[str, Array]) -> None:
+    for name, array in arrays.items():
+        if np.count_nonzero(finite := np.isfinite(array)) < array.size:
+            member = np.argwhere(~finite)[0, 0]
+            raise RunError(
+                f"Training diverged in update {state.updates[member]} of seed {state.seed[member]}, at step "
+                f"{state.steps[member]:,}: {name} is NaN or infinite. Try a lower agent.learning_rate."
+            )

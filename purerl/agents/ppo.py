@@ -84,7 +84,9 @@ def ppo_update(
     """Learn from one rollout of `state.policy`. `key` shuffles it, and `progress` drives the schedules."""
     old, state = state.policy, absorb(config, state, rollout)
     monte_carlo = config.estimator == "monte-carlo"
-    estimated = estimate(state.policy, rollout, gamma=config.gamma, lam=None if monte_carlo else config.gae_lambda)
+    estimated = estimate(
+        state.policy, rollout, gamma=config.gamma, lam=None if monte_carlo else config.gae_lambda
+    )
     samples = with_old_policy(estimated, old, rollout, outputs=config.objective == "kl-penalty")
     samples = _scaled(config, samples)
 

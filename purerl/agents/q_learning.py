@@ -85,7 +85,9 @@ def q_update(
 
     action = np.ravel_multi_index(tuple(np.moveaxis(flat(rollout.action), -1, 0)), policy.decoder.counts)
     members = np.indices(action.shape, sparse=True)[:-1]
-    entry = np.ravel_multi_index((*members, policy.state_of(flat(rollout.observation)), action), policy.q.shape)
+    entry = np.ravel_multi_index(
+        (*members, policy.state_of(flat(rollout.observation)), action), policy.q.shape
+    )
     next_mask = None if rollout.next_mask is None else flat(rollout.next_mask)
     delta = td_error(
         flat(rollout.reward),
@@ -108,7 +110,9 @@ def q_update(
 def _axes(config: QConfig, spaces: Spaces) -> Iterator[Axis]:
     numbers = sum(len(leaf.low) for leaf in leaves(spaces.observation) if isinstance(leaf, Box))
     if config.grid and len(config.grid) != numbers:
-        raise InputError(f"agent.grid has {len(config.grid)} entries for {numbers} Box numbers. Give one each.")
+        raise InputError(
+            f"agent.grid has {len(config.grid)} entries for {numbers} Box numbers. Give one each."
+        )
     grids, feature = iter(config.grid or [Grid(points=config.grid_points)] * numbers), 0
     for leaf in leaves(spaces.observation):
         if isinstance(leaf, Box):

@@ -47,7 +47,9 @@ def trpo_loss(config: TRPOConfig, model: Model, batch: Samples) -> Loss:
     """The surrogate −E[rÂ], and the actor's gradient."""
     assert batch.old_log_prob is not None
     pi, tape = actor_forward(model, batch.x, batch.mask)
-    loss, d_log_prob = surrogate_loss(pi.log_prob(batch.action) - batch.old_log_prob, advantage=batch.advantage)
+    loss, d_log_prob = surrogate_loss(
+        pi.log_prob(batch.action) - batch.old_log_prob, advantage=batch.advantage
+    )
     d_outputs = d_log_prob[..., None] * pi.d_log_prob(batch.action)
     return actor_loss(config, model, batch, pi, tape, (loss, d_outputs))
 
@@ -94,7 +96,9 @@ def trpo_update(
     parameters = np.empty_like(model.parameters)
     for member in np.ndindex(parameters.shape[:-1]):  # each line search takes its own path
         own = take(samples, member)
-        parameters[member] = trust_region_step(config, take(model, member), take(own, own.weight > 0)).parameters
+        parameters[member] = trust_region_step(
+            config, take(model, member), take(own, own.weight > 0)
+        ).parameters
     state = replace(state, policy=replace(old, model=replace(model, parameters=parameters)))
 
     still = np.zeros_like(parameters[..., : model.layout.critic_start])

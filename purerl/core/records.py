@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from functools import cache
-from typing import Annotated, Any, TypeAlias, TypeVar, dataclass_transform
+from typing import Annotated, Any, TypeAlias, TypeVar, cast, dataclass_transform
 
 import numpy as np
 import pydantic.dataclasses
@@ -116,7 +116,7 @@ def _reduce(instance: object) -> tuple[Any, ...]:
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def settings(kind: type[T]) -> type[T]:
     """Declare a frozen record of plain values. `dataclasses.replace` makes a validated, changed copy."""
-    return pydantic.dataclasses.dataclass(kind, frozen=True, kw_only=True, config=_CONFIG)
+    return cast(type[T], pydantic.dataclasses.dataclass(kind, frozen=True, kw_only=True, config=_CONFIG))
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -126,4 +126,4 @@ def record(kind: type[T]) -> type[T]:
     for name, method in {"__eq__": _same, "__hash__": None, "__reduce__": _reduce}.items():
         setattr(made, name, method)
     _WITH_ARRAYS.add(made)
-    return made
+    return cast(type[T], made)

@@ -50,7 +50,11 @@ def align(per_member: Array, rank: int) -> Array:
 
 def select(chosen: Array, *, new: T, old: T) -> T:
     """A per-seed branch: `new` for the members where `chosen` holds, `old` for the rest."""
-    return map_arrays(lambda a, b: np.where(align(chosen, a.ndim), a, b), new, old)
+
+    def pick(a: Array, b: Array) -> Array:
+        return np.where(align(chosen, a.ndim), a, b)
+
+    return map_arrays(pick, new, old)
 
 
 def digest(value: object) -> str:

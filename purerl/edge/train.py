@@ -16,7 +16,7 @@ from purerl.edge.compute.local import worker_count
 from purerl.edge.envs.ids import EnvFactory
 from purerl.edge.settings_files import experiment_from
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.overrides import configure
+from purerl.experiments.overrides import configure, given
 from purerl.policies import Policy
 
 
@@ -59,8 +59,7 @@ def train(
     `experiment` is a record, a preset's name or a TOML file, and the other arguments replace its settings.
     `env` is an id, or a class or function that makes an environment. Wrong input fails here, at the call.
     """
-    given = {"seed": seed, "seeds": seeds, "steps": steps, "episodes": episodes}
-    changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes)
     if isinstance(env, str):
         changes["env.id"] = env
     elif env is not None and not callable(env):

@@ -1,10 +1,10 @@
 """The experiment: every setting of a run, in one validated record."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PlainValidator, TypeAdapter
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter
 
 from purerl.agents import agent_named
 from purerl.core.agent import AgentConfig
@@ -16,7 +16,7 @@ EPISODE_COLUMNS = ("seed", "episode", "step", "return", "length")
 MAX_SEEDS = 1000
 
 Seed: TypeAlias = Annotated[Whole, Field(ge=0, lt=2**32)]
-Kwargs: TypeAlias = Annotated[Mapping[str, JsonValue], AfterValidator(FrozenMapping)]
+Kwargs: TypeAlias = Annotated[Mapping[str, Any], AfterValidator(FrozenMapping)]
 
 
 def _column_name(name: str) -> str:
@@ -76,9 +76,7 @@ class LogConfig:
     """Also write TensorBoard's event files."""
 
 
-@cache
-def adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def _agent_config(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import dataclasses
 import tomllib
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -56,6 +56,19 @@ def split_assignment(text: str) -> tuple[str, str]:
     return key.strip(), value
 
 
+def parse_grid(assignments: Sequence[str]) -> dict[str, list[Any]]:
+    """`KEY=A,B` as the values to try for each key."""
+    grid: dict[str, list[Any]] = {}
+    for key, text in map(split_assignment, assignments):
+        grid.setdefault(key, []).extend(parse_value(item) for item in split_values(text) if item.strip())
+    return grid
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that are not None, as changes for `configure`."""
+    return {path: value for path, value in options.items() if value is not None}
+
+
 def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
     """A copy with the settings at these dotted paths replaced.
 
@@ -70,7 +83,9 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
         *parents, last = path.split(".")
         inner, value = table, changes[path]
         for depth, name in enumerate(parents, start=1):
-            if isinstance(inner.setdefault(name, {}), str) and name.endswith(("optimizer", "schedule", "agent")):
+            if isinstance(inner.setdefault(name, {}), str) and name.endswith(
+                ("optimizer", "schedule", "agent")
+            ):
                 inner[name] = {"name": inner[name]}
             if not isinstance(inner := inner[name], dict):
                 raise InputError(f"{path}: {'.'.join(parents[:depth])} is a single setting, with no parts.")
@@ -112,11 +127,13 @@ def _explain(problem: ErrorDetails, table: Mapping[str, Any]) -> str:
     if len(place) > 3 and place[1].endswith(("optimizer", "schedule")):
         kind = place.pop(2)  # pydantic adds the union's tag
         if problem["type"] == "unexpected_keyword_argument":
-            return f"There is no setting {'.'.join(place)} for {kind}. `purerl presets NAME` shows the settings."
-    path, given = ".".join(place), problem["input"]
+            return (
+                f"There is no setting {'.'.join(place)} for {kind}. `purerl presets NAME` shows the settings."
+            )
+    path, typed = ".".join(place), problem["input"]
     if problem["type"] == "unexpected_keyword_argument":
-        while isinstance(given, dict) and given:  # name the whole of what was typed
-            name, given = next(iter(given.items()))
+        while isinstance(typed, dict) and typed:  # name the whole of what was typed
+            name, typed = next(iter(typed.items()))
             path += f".{name}"
         return f"There is no setting {path}. {_nearest(path, table)}"
     if problem["type"] == "union_tag_invalid":
@@ -125,9 +142,9 @@ def _explain(problem: ErrorDetails, table: Mapping[str, Any]) -> str:
     message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
     if problem["type"] == "tuple_type":
         message = "should be a list in brackets, such as [64,64]"
-    if isinstance(given, Mapping):
+    if isinstance(typed, Mapping):
         return f"{path or 'The settings'}: {message}" + "." * (not message.endswith("?"))
-    return f"{path} = {given!r}: {message}" + "." * (not message.endswith("?"))
+    return f"{path} = {typed!r}: {message}" + "." * (not message.endswith("?"))
 
 
 def _nearest(path: str, table: Mapping[str, Any]) -> str:

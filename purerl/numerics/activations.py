@@ -21,8 +21,7 @@ def sigmoid(z: Array) -> Array:
 def log_softmax(z: Array) -> Array:
     """z − ln Σeᶻ. Subtracting the largest logit first changes nothing, and keeps eᶻ finite."""
     z = z - z.max(axis=-1, keepdims=True)
-    z -= np.log(np.exp(z).sum(axis=-1, keepdims=True))
-    return z
+    return np.asarray(z - np.log(np.exp(z).sum(axis=-1, keepdims=True)))
 
 
 def softmax_chain(y: Array, d_y: Array) -> Array:

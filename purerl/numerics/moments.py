@@ -14,7 +14,9 @@ def mean_where(x: Array, valid: Array) -> Array:
     The sum is strictly sequential. `np.sum` adds in pairs, so padding would change its last bits.
     """
     total = np.where(valid, x, 0).cumsum(axis=-1, dtype=np.float64)[..., -1]
-    return np.asarray(total / np.maximum(valid.sum(axis=-1), 1), x.dtype if x.dtype.kind == "f" else np.float64)
+    return np.asarray(
+        total / np.maximum(valid.sum(axis=-1), 1), x.dtype if x.dtype.kind == "f" else np.float64
+    )
 
 
 def variance_where(x: Array, valid: Array) -> Array:

@@ -100,11 +100,17 @@ def init_learner(
     stack, (layout, heads) = np.shape(key), _layout(config, spaces, critic)
     keys = derive(np.asarray(key)[..., None], "head", np.arange(heads)) if heads else key
     # A small last layer starts the policy close to uniform, whatever the observations.
-    actor = init_network(layout.actor, derive(keys, "actor"), scheme=config.init, output_gain=0.01, dtype=dtype)
-    log_std = np.full((*np.shape(keys), layout.critic_start - layout.actor.count), config.initial_log_std, dtype)
+    actor = init_network(
+        layout.actor, derive(keys, "actor"), scheme=config.init, output_gain=0.01, dtype=dtype
+    )
+    log_std = np.full(
+        (*np.shape(keys), layout.critic_start - layout.actor.count), config.initial_log_std, dtype
+    )
     pieces = [actor.parameters, log_std]
     if layout.critic is not None:
-        pieces.append(init_network(layout.critic, derive(keys, "critic"), scheme=config.init, dtype=dtype).parameters)
+        pieces.append(
+            init_network(layout.critic, derive(keys, "critic"), scheme=config.init, dtype=dtype).parameters
+        )
     model = Model(layout=layout, parameters=np.concatenate(pieces, axis=-1))
     policy = NetworkPolicy(
         spaces=spaces,
@@ -146,7 +152,7 @@ def absorb(config: NetworkConfig, state: L, rollout: Rollout) -> L:
         observations = merge(observations, moments_of(rollout.observation.reshape((*real.shape, -1)), real))
     if returns is not None:
         seen, carry = np.empty(rollout.reward.shape), config.gamma * ~rollout.done
-        for t in range(seen.shape[-2]):
+        for t in range(rollout.reward.shape[-2]):
             seen[..., t, :] = running + rollout.reward[..., t, :]
             running = carry[..., t, :] * seen[..., t, :]
         returns = merge(returns, moments_of(seen.reshape((*real.shape, 1)), real))

@@ -37,9 +37,13 @@ class Collected(NamedTuple):
 class Collects(Protocol):
     """A `Collector`, or several that share out the environments."""
 
-    def start(self, policy: Behaviour, position: Position | None, trail: Array | None) -> tuple[Position, int]: ...
+    def start(
+        self, policy: Behaviour, position: Position | None, trail: Array | None
+    ) -> tuple[Position, int]: ...
 
-    def collect(self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key) -> Collected: ...
+    def collect(
+        self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key
+    ) -> Collected: ...
 
 
 def noise_stream(policy: Behaviour, key: Key, *, steps: int, envs: int) -> Iterator[Array]:
@@ -57,13 +61,20 @@ class Collector:
     """
 
     def __init__(
-        self, simulator: Simulator, config: AgentConfig, seeds: Sequence[int], envs: range, info: Sequence[str] = ()
+        self,
+        simulator: Simulator,
+        config: AgentConfig,
+        seeds: Sequence[int],
+        envs: range,
+        info: Sequence[str] = (),
     ) -> None:
         self._simulator, self._config, self._envs, self._info = simulator, config, envs, info
         self._seeds = np.array(seeds)
         self._slots = np.arange(len(seeds) * len(envs)).reshape(len(seeds), len(envs))
 
-    def start(self, policy: Behaviour, position: Position | None, trail: Array | None) -> tuple[Position, int]:
+    def start(
+        self, policy: Behaviour, position: Position | None, trail: Array | None
+    ) -> tuple[Position, int]:
         """Begin the first episodes, or replay those of `position` from their seeds and the `trail`.
 
         Episodes that do not arrive where they were begin afresh. Their number is returned too.
@@ -81,7 +92,9 @@ class Collector:
             raise error.placed(self._name(error.slot), now.age[error.slot], "before training") from error
         return now.position(), lost.size
 
-    def collect(self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key) -> Collected:
+    def collect(
+        self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key
+    ) -> Collected:
         """One rollout for `seeds`, which are some of the collector's. `steps` only places an error."""
         config, shape = self._config, position.age.shape
         slots = self._slots if len(seeds) == len(self._seeds) else self._slots[np.isin(self._seeds, seeds)]
@@ -91,7 +104,9 @@ class Collector:
         playing = np.ones(now.age.size, bool)
         live: Which = ALL
         try:
-            for t, noise in enumerate(noise_stream(policy, key, steps=config.rollout_steps, envs=config.envs)):
+            for t, noise in enumerate(
+                noise_stream(policy, key, steps=config.rollout_steps, envs=config.envs)
+            ):
                 action = now.choose(policy, noise[:, self._envs.start : self._envs.stop])[live]
                 log.write(t, live, observation=now.observation[live], action=action, age=now.age[live])
                 if now.masked:

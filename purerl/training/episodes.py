@@ -44,7 +44,9 @@ class Episodes:
 
     def position(self) -> Position:
         arrays = {name: getattr(self, name) for name in field_names(Position)}
-        return Position(**{name: array.reshape(self._shape + array.shape[1:]) for name, array in arrays.items()})
+        return Position(
+            **{name: array.reshape(self._shape + array.shape[1:]) for name, array in arrays.items()}
+        )
 
     def choose(self, policy: Behaviour, noise: Array | None) -> Array:
         """The policy's choice for every row."""
@@ -84,13 +86,15 @@ class Episodes:
             _, terminated, truncated = self.step(which, policy.for_env(chosen[which]))
             lost[which] |= terminated | truncated
         lost |= (self.observation != wanted.observation).any(axis=1) | (self.mask != wanted.mask).any(axis=1)
-        return (lost | (self.total != wanted.total)).nonzero()[0]
+        return np.flatnonzero(lost | (self.total != wanted.total))
 
     def info(self, row: int, names: Sequence[str]) -> tuple[float | None, ...]:
         """The named numbers from a row's last `info`; None for those that it lacks."""
         info = self._simulator.info(slot := int(self.slots[row])) if names else {}
         try:
-            return tuple(None if info.get(name) is None else float(np.asarray(info[name]).item()) for name in names)
+            return tuple(
+                None if info.get(name) is None else float(np.asarray(info[name]).item()) for name in names
+            )
         except (TypeError, ValueError) as error:
             self.age[row] -= 1  # errors are placed after the last good step
             raise SlotError(slot, f"env.info logs single numbers only: {error}") from error

@@ -31,7 +31,10 @@ class Score:
 
     def summary(self, info: Sequence[str]) -> dict[str, float | None]:
         """The columns of `evaluations.csv`."""
-        row: dict[str, float | None] = {"eval_return": self.mean_return, "eval_return_std": float(np.std(self.returns))}
+        row: dict[str, float | None] = {
+            "eval_return": self.mean_return,
+            "eval_return_std": float(np.std(self.returns)),
+        }
         row |= {"eval_length": float(np.mean(self.lengths)), "eval_cut": self.cut}
         told = {name: (mean, std) for name, mean, std in self.info}
         for name in info:
@@ -48,7 +51,9 @@ def play(
     """
     now = Episodes.unstarted(simulator, episode_seeds(seeds, -1 - numbers), policy.spaces)
     key = derive(seeds, "evaluate", int(numbers[0]))
-    noises = noise_stream(policy, key, steps=max_steps, envs=len(numbers)) if sample else repeat(None, max_steps)
+    noises = (
+        noise_stream(policy, key, steps=max_steps, envs=len(numbers)) if sample else repeat(None, max_steps)
+    )
     playing = np.ones(now.slots.size, bool)
     live: Which = ALL
     try:
@@ -91,7 +96,11 @@ def score(
             returns=tuple(total),
             lengths=tuple(age),
             cut=int(cut.sum()),
-            info=tuple((name, np.nanmean(x), np.nanstd(x)) for name, x in zip(info, told, strict=True) if np.isfinite(x).any()),
+            info=tuple(
+                (name, np.nanmean(x), np.nanstd(x))
+                for name, x in zip(info, told, strict=True)
+                if np.isfinite(x).any()
+            ),
         )
         for total, age, cut, *told in np.concatenate(columns, axis=1).mT
     ]

@@ -71,12 +71,20 @@ def iterate(
     """Train a stack of seeds. Each leaves the stack once it has used its budget."""
     while True:
         position, rollout, ended = collector.collect(
-            state.agent.policy, state.position, state.seed, state.steps, derive(state.seed, "act", state.updates)
+            state.agent.policy,
+            state.position,
+            state.seed,
+            state.steps,
+            derive(state.seed, "act", state.updates),
         )
         progress = Progress(fraction=budget.used(state) / budget.total, episodes=state.episodes)
         with np.errstate(all="ignore"):  # an overflow is reported once, below
             learned, metrics = agent.update(
-                config, state.agent, rollout, key=derive(state.seed, "update", state.updates), progress=progress
+                config,
+                state.agent,
+                rollout,
+                key=derive(state.seed, "update", state.updates),
+                progress=progress,
             )
         real = rollout.real.reshape(len(state.seed), -1)
         episodes, counts = _number(state, real.cumsum(axis=1) if ended else real, config.envs, ended)

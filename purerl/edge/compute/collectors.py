@@ -17,7 +17,9 @@ from purerl.training.position import Position, join_positions
 
 
 @contextmanager
-def open_collector(source: Source, config: AgentConfig, seeds: Sequence[int], workers: int) -> Iterator[Collects]:
+def open_collector(
+    source: Source, config: AgentConfig, seeds: Sequence[int], workers: int
+) -> Iterator[Collects]:
     """With one worker, collection happens in this process."""
     workers = min(workers, config.envs)
     if workers == 1:
@@ -48,15 +50,26 @@ class _Pool:
         self._children, self._inbox = children, inbox
         self._shares = [slice(share.start, share.stop) for share in shares]
 
-    def start(self, policy: Behaviour, position: Position | None, trail: Array | None) -> tuple[Position, int]:
+    def start(
+        self, policy: Behaviour, position: Position | None, trail: Array | None
+    ) -> tuple[Position, int]:
         replies = self._ask(
-            ("start", policy, position and _part(position, share), None if trail is None else trail[:, :, share])
+            (
+                "start",
+                policy,
+                position and _part(position, share),
+                None if trail is None else trail[:, :, share],
+            )
             for share in self._shares
         )
         return join_positions([part for part, _ in replies]), sum(lost for _, lost in replies)
 
-    def collect(self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key) -> Collected:
-        return join(self._ask(("collect", policy, _part(position, s), seeds, steps, key) for s in self._shares))
+    def collect(
+        self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key
+    ) -> Collected:
+        return join(
+            self._ask(("collect", policy, _part(position, s), seeds, steps, key) for s in self._shares)
+        )
 
     def _ask(self, requests: Iterator[tuple[Any, ...]]) -> list[Any]:
         for child, request in zip(self._children, requests, strict=True):

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -20,6 +20,7 @@ from purerl.edge.compute.collectors import open_collector
 from purerl.edge.envs.ids import EnvFactory
 from purerl.edge.envs.source import Source, source_of
 from purerl.experiments.experiment import EvalConfig, Experiment
+from purerl.policies import Policy
 from purerl.training.evaluate import Score, score
 from purerl.training.loop import Episode, Iteration, TrainState, first_state, iterate
 from purerl.training.position import extend_trail, stack_trails
@@ -60,24 +61,27 @@ class Row(NamedTuple):
     values: Mapping[str, float | None]
 
 
-class Best(NamedTuple):
-    """A seed's policy with the highest evaluation so far."""
-
-    policy: Any
-    steps: int
-    mean_return: float
-
-
 class Report(NamedTuple):
     """All that happened since a job's last report."""
 
     checkpoints: dict[int, Checkpoint]
-    best: dict[int, Best]
+    best: dict[int, Policy]
+    """The policies that beat their seed's earlier evaluations."""
     episodes: list[Episode]
     metrics: list[Row]
     evaluations: list[Row]
     restarted: int = 0
     """Episodes that did not replay, and began afresh."""
+
+    def followed_by(self, later: "Report") -> "Report":
+        return Report(
+            self.checkpoints | later.checkpoints,
+            self.best | later.best,
+            self.episodes + later.episodes,
+            self.metrics + later.metrics,
+            self.evaluations + later.evaluations,
+            self.restarted + later.restarted,
+        )
 
 
 def check(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
@@ -184,14 +188,18 @@ class _Journal:
             _, best = self._scores.get(seed, (None, None))
             if best is None or result.mean_return >= best:  # of equals, the one that trained longer
                 best = result.mean_return
-                self._next.best[seed] = Best(take(state.agent.policy, member), int(state.steps[member]), best)
+                self._next.best[seed] = take(state.agent.policy, member)
             self._scores[seed] = result, best
             self._next.evaluations.append(_row(state, member, result.summary(source.info)))
 
     def report(self) -> Report:
         for member, seed in enumerate(self._state.seed.tolist()):
             state, before = take(self._state, member), self._latest.get(seed)
-            trail = extend_trail(None if before is None else before.trail, [each[member] for each in self._actions], state.position)
+            trail = extend_trail(
+                None if before is None else before.trail,
+                [each[member] for each in self._actions],
+                state.position,
+            )
             result, best = self._scores.get(seed, (None, None))
             checkpoint = Checkpoint(state=state, trail=trail, score=result, best_return=best)
             self._latest[seed] = self._next.checkpoints[seed] = checkpoint

@@ -28,7 +28,9 @@ def worker_count(workers: int | None) -> int:
     return workers or cores()
 
 
-def plan(experiment: Experiment, source: Source, checkpoints: Mapping[int, Checkpoint], places: int) -> list[Job]:
+def plan(
+    experiment: Experiment, source: Source, checkpoints: Mapping[int, Checkpoint], places: int
+) -> list[Job]:
     """Jobs for the unfinished seeds, in stacks of a size that pays, and enough to fill `places`."""
     budget, config = experiment.budget, experiment.agent
     fresh = [seed for seed in experiment.all_seeds if seed not in checkpoints]

@@ -22,7 +22,9 @@ from purerl.core.errors import InputError, RunError
 
 GRACE = 2.0
 """Seconds that a child gets to close its environments."""
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
 
 
 class Failure(NamedTuple):
@@ -111,7 +113,9 @@ def _write(stream: IO[bytes], message: object) -> None:
 
 
 def _frames(stream: IO[bytes]) -> Iterator[bytes]:
-    while len(header := stream.read(8)) == 8 and len(data := stream.read(int.from_bytes(header))) == int.from_bytes(header):
+    while len(header := stream.read(8)) == 8 and len(
+        data := stream.read(int.from_bytes(header))
+    ) == int.from_bytes(header):
         yield data
 
 

@@ -77,7 +77,11 @@ class Ants:
         bearing, sin, cos = np.arctan2(aside, ahead) - yaw, np.sin(yaw), np.cos(yaw)
         seen = np.empty((len(raw), 28), np.float32)
         seen[:, 0], seen[:, 1], seen[:, 2] = z - START_HEIGHT, np.sin(bearing), np.cos(bearing)
-        seen[:, 3], seen[:, 4], seen[:, 5] = 0.3 * (cos * vx + sin * vy), 0.3 * (cos * vy - sin * vx), 0.3 * vz
+        seen[:, 3], seen[:, 4], seen[:, 5] = (
+            0.3 * (cos * vx + sin * vy),
+            0.3 * (cos * vy - sin * vx),
+            0.3 * vz,
+        )
         seen[:, 6:8] = raw[:, 3:5]
         seen[:, 8:24:2] = 2 * (raw[:, 11:27:2] - self._low) / self._range - 1
         seen[:, 9:24:2] = 0.1 * raw[:, 12:27:2]

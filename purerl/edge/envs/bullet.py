@@ -43,7 +43,9 @@ def connect_privately(env: Any) -> None:
 
     def private(client: Any, connection_mode: int | None = None, *_: Any, **__: Any) -> None:
         client._shapes, client._pid = {}, os.getpid()
-        client._client = pybullet.connect(pybullet.GUI if connection_mode == pybullet.GUI else pybullet.DIRECT)
+        client._client = pybullet.connect(
+            pybullet.GUI if connection_mode == pybullet.GUI else pybullet.DIRECT
+        )
 
     with banners_to_stderr():
         shared, BulletClient.__init__ = BulletClient.__init__, private  # type: ignore[method-assign, assignment]

@@ -43,11 +43,15 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
     """One live environment with its wrappers. `factory` takes the place of `config.id`."""
     kwargs = dict(config.kwargs)
     limit = kwargs.pop("max_episode_steps", None)
-    if limit is not None and (isinstance(limit, bool) or not isinstance(limit, int | float) or not 1 <= limit < 1e15):
-        raise InputError(f"env.kwargs.max_episode_steps = {limit!r}: should be a number of steps, at least 1.")
+    if limit is not None and (
+        isinstance(limit, bool) or not isinstance(limit, int | float) or not 1 <= limit < 1e15
+    ):
+        raise InputError(
+            f"env.kwargs.max_episode_steps = {limit!r}: should be a number of steps, at least 1."
+        )
     try:
         found = factory or _find(canonical(config.id))
-        env = _build(found, kwargs, limit and int(limit), "rgb_array" if render else None)
+        env = _build(found, kwargs, int(limit) if limit else None, "rgb_array" if render else None)
         if uses_bullet(env.unwrapped):
             connect_privately(env)
         for wrapper in config.wrappers:
@@ -82,7 +86,11 @@ def _find(name: str) -> Any:
         return max(specs, key=lambda spec: bool(module_name) and module_name in repr(spec.entry_point))
     own = [key for key, value in vars(module).items() if inspect.isclass(value)] if module else []
     versions = [each for each in gymnasium.registry if each.lower().startswith(f"{short.lower()}-v")]
-    hint = f"Did you mean {max(versions)!r}?" if versions else suggestion(short, [*gymnasium.registry, *old, *own])
+    hint = (
+        f"Did you mean {max(versions)!r}?"
+        if versions
+        else suggestion(short, [*gymnasium.registry, *old, *own])
+    )
     if not hint.startswith("Did"):
         hint = "Give a Gymnasium id such as Acrobot-v1, or my_module:MyEnv for your own."
     raise InputError(f"There is no environment {name!r}. {hint}")
@@ -115,7 +123,11 @@ def _import(name: str) -> ModuleType:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         if f"{name}.".startswith(f"{error.name}."):
-            hint = "Leave out the .py." if name.endswith(".py") else f"Install it, or put {name}.py in this folder."
+            hint = (
+                "Leave out the .py."
+                if name.endswith(".py")
+                else f"Install it, or put {name}.py in this folder."
+            )
             raise InputError(f"There is no module {name!r}. {hint}") from None
         raise InputError(f"The module {name!r} imports {error.name!r}, which is not installed.") from None
     finally:
@@ -143,7 +155,9 @@ def _build(found: Any, kwargs: dict[str, Any], limit: int | None, render_mode: s
 def _wrap(env: Env, wrapper: Wrapper) -> Env:
     module, _, name = wrapper.name.rpartition(":")
     if not module:
-        raise InputError(f"env.wrappers: {wrapper.name!r} should be module:Class, as in gymnasium.wrappers:ClipAction.")
+        raise InputError(
+            f"env.wrappers: {wrapper.name!r} should be module:Class, as in gymnasium.wrappers:ClipAction."
+        )
     if not callable(kind := getattr(_import(module), name, None)):
         raise InputError(f"env.wrappers: {module} has no {name!r}. {suggestion(name, dir(_import(module)))}")
     _check_arguments(kind, dict(wrapper.kwargs), f"env.wrappers ({name})", env)
@@ -158,4 +172,6 @@ def _check_arguments(function: Any, kwargs: dict[str, Any], setting: str, *first
     except TypeError as error:
         unknown = [name for name in kwargs if not accepts(function, name)]
         hint = suggestion(unknown[0], [*signature.parameters, "max_episode_steps"]) if unknown else ""
-        raise InputError(f"{setting}: {getattr(function, '__name__', 'it')} {error}. {hint}".strip()) from None
+        raise InputError(
+            f"{setting}: {getattr(function, '__name__', 'it')} {error}. {hint}".strip()
+        ) from None

@@ -36,7 +36,11 @@ class AnyGym(gymnasium.Env[Any, Any]):
         return getattr(self.env, "unwrapped", self.env)
 
     def get_wrapper_attr(self, name: str) -> Any:
-        return self.env.get_wrapper_attr(name) if hasattr(self.env, "get_wrapper_attr") else getattr(self.env, name)
+        return (
+            self.env.get_wrapper_attr(name)
+            if hasattr(self.env, "get_wrapper_attr")
+            else getattr(self.env, name)
+        )
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         if self._seed_apart and seed is not None:

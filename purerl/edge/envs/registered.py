@@ -57,7 +57,9 @@ class AntEnv(gymnasium.Env[Array, Array]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        return self._ants.place(_ONLY_SLOT, ant.random_pose(self.np_random)[None])[0], dict(self._ants.info(0))
+        return self._ants.place(_ONLY_SLOT, ant.random_pose(self.np_random)[None])[0], dict(
+            self._ants.info(0)
+        )
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         observation, reward, fallen, _, _ = self._ants.step(_ONLY_SLOT, np.reshape(action, (1, 8)))

@@ -1,16 +1,18 @@
 """Opening as many environments as a job needs, batched where the task is built in."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
+from purerl.core.errors import InputError
 from purerl.core.simulator import Simulator
 from purerl.core.spaces import Spaces
 from purerl.edge.envs.ant import Ants
-from purerl.edge.envs.ids import EnvFactory, canonical, make_env
+from purerl.edge.envs.ids import EnvFactory, canonical, imported_modules, make_env
 from purerl.edge.envs.registered import ANT, TIME_LIMITS
 from purerl.edge.envs.shim import Shim
-from purerl.edge.envs.spaces import describe
+from purerl.edge.envs.spaces import describe, gymnasium_space
 from purerl.envs.cartpole import CartPoles
 from purerl.experiments.experiment import EnvConfig
 
@@ -38,19 +40,35 @@ class Source(NamedTuple):
         ant = self.factory is None and canonical(self.config.id) == ANT
         return tuple(dict.fromkeys(self.config.info + (("distance",) if ant else ())))
 
+    def require_spaces(self, trained: Spaces) -> None:
+        """Refuse a policy that was trained on other spaces. An observation's bounds do not matter to it."""
+        ours, theirs = (gymnasium_space(each.observation, lossless=True) for each in (self.spaces, trained))
+        if ours != theirs or self.spaces.action != trained.action:
+            raise InputError(
+                f"The environment {self.config.id} does not have the spaces that the policy learned."
+            )
+
     @contextmanager
     def open(self, count: int) -> Iterator[Simulator]:
         with ExitStack() as stack:
             if not self._batched:
-                envs = [stack.enter_context(closing(make_env(self.config, self.factory))) for _ in range(count)]
+                envs = [
+                    stack.enter_context(closing(make_env(self.config, self.factory))) for _ in range(count)
+                ]
                 yield Shim(envs, self.spaces, masks=self.config.masks)
                 return
             kwargs = dict(self.config.kwargs)
             limit = int(kwargs.pop("max_episode_steps", None) or TIME_LIMITS[canonical(self.config.id)])
-            yield CartPoles(count, limit) if self.is_pure else stack.enter_context(closing(Ants(count, limit, **kwargs)))
+            yield (
+                CartPoles(count, limit)
+                if self.is_pure
+                else stack.enter_context(closing(Ants(count, limit, **kwargs)))
+            )
 
 
 def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
     """Make one environment to learn its spaces, so that whatever is wrong with it shows before any work."""
+    for module in imported_modules(config):
+        logging.getLogger("purerl").info(f"Importing the module {module} to build the environment.")
     with closing(make_env(config, factory)) as env:
         return Source(config, factory, describe(env.observation_space, env.action_space))

@@ -27,7 +27,9 @@ def describe(observation: Any, action: Any) -> Spaces:
     _refuse_images(seen)
     spaces = Spaces(observation=seen, action=done)
     if not 0 < spaces.features <= MAX_FEATURES:
-        raise InputError(f"An observation has {spaces.features:,} features; purerl takes 1 to {MAX_FEATURES:,}.")
+        raise InputError(
+            f"An observation has {spaces.features:,} features; purerl takes 1 to {MAX_FEATURES:,}."
+        )
     return spaces
 
 
@@ -47,7 +49,9 @@ def record_of(space: Any, what: str) -> Space:
             return Choices(kind="MultiDiscrete", shape=space.shape, counts=counts, starts=starts, dtype=dtype)
         case "MultiBinary":
             size = int(np.prod(space.shape))
-            return Choices(kind="MultiBinary", shape=space.shape, counts=(2,) * size, starts=(0,) * size, dtype="int8")
+            return Choices(
+                kind="MultiBinary", shape=space.shape, counts=(2,) * size, starts=(0,) * size, dtype="int8"
+            )
         case "Dict":
             parts = tuple(record_of(part, f"{what}[{key!r}]") for key, part in space.spaces.items())
             return Group(kind="Dict", keys=tuple(space.spaces), parts=parts)
@@ -74,7 +78,8 @@ def gymnasium_space(space: Space, *, lossless: bool = False) -> gs.Space[Any]:
     """The way back. With `lossless`, a Box has no bounds, and no dtype that would round a number."""
     if isinstance(space, Group):
         parts = [gymnasium_space(part, lossless=lossless) for part in space.parts]
-        return gs.Tuple(parts) if space.kind == "Tuple" else gs.Dict(list(zip(space.keys, parts, strict=True)))  # type: ignore[arg-type]
+        keyed: Any = list(zip(space.keys, parts, strict=True))  # a list, since Dict would sort a dict
+        return gs.Tuple(parts) if space.kind == "Tuple" else gs.Dict(keyed)
     dtype: Any = np.dtype(space.dtype).type
     if isinstance(space, Box):
         if lossless:
@@ -93,16 +98,19 @@ def gymnasium_space(space: Space, *, lossless: bool = False) -> gs.Space[Any]:
 
 @lru_cache(maxsize=64)
 def flattener(space: Space) -> Callable[[Any], Array]:
-    """A function from an observation to a fresh flat array. It raises ValueError for one that does not fit."""
+    """A function from an observation to a fresh flat array. One that does not fit is a ValueError."""
     target = gymnasium_space(space, lossless=True)
-    flatten, check = partial(gs.flatten.dispatch(type(target)), target), _checker(space, "observation")  # type: ignore[attr-defined]
+    flatten: Any = partial(gs.flatten.dispatch(type(target)), target)
+    check = _checker(space, "observation")
     return lambda observation: flatten(check(observation))
 
 
 def _checker(space: Space, name: str) -> Callable[[Any], Any]:
     """Gymnasium's flattening trusts its input: a wrong shape or a negative index would pass in silence."""
     if isinstance(space, Group):
-        checks = [_checker(part, f"{name}[{key!r}]") for key, part in zip(space.keys, space.parts, strict=True)]
+        checks = [
+            _checker(part, f"{name}[{key!r}]") for key, part in zip(space.keys, space.parts, strict=True)
+        ]
         return partial(_check_group, space, name, checks)
     if isinstance(space, Box):
         return partial(_check_shape, space.shape, name)
@@ -130,7 +138,9 @@ def _check_choices(low: Array, end: Array, name: str, value: Any) -> Array:
 def _check_group(space: Group, name: str, checks: list[Callable[[Any], Any]], value: Any) -> Any:
     if space.kind == "Dict":
         if not isinstance(value, Mapping) or any(key not in value for key in space.keys):
-            raise ValueError(f"the {name} should be a dict with the keys {list(space.keys)}, not {value!r:.80}")
+            raise ValueError(
+                f"the {name} should be a dict with the keys {list(space.keys)}, not {value!r:.80}"
+            )
         return {key: check(value[key]) for key, check in zip(space.keys, checks, strict=True)}
     if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(checks):
         raise ValueError(f"the {name} should be a tuple of {len(checks)}, not {value!r:.80}")
@@ -151,12 +161,14 @@ def not_finite(space: Space, flat: Array) -> str:
 
 
 def flat_mask(space: Box | Choices, mask: Any, *, ended: bool = False) -> Array:
-    """An action mask, flat or with one array for each part, as flags. Raises ValueError if it does not fit."""
+    """An action mask, flat or with an array for each part, as flags. A misfit is a ValueError."""
     if isinstance(space, Box):
         raise ValueError("there is an action mask, but the actions are a Box")
     flags = _flags(mask)
     if flags.size != sum(space.counts):
-        raise ValueError(f"the action mask has {flags.size} entries, but the actions have {sum(space.counts)} values")
+        raise ValueError(
+            f"the action mask has {flags.size} entries, but the actions have {sum(space.counts)} values"
+        )
     if not np.logical_or.reduceat(flags, offsets(space.counts)).all():
         if not ended:
             raise ValueError("the action mask allows no action")

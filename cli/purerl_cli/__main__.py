@@ -1,0 +1,3 @@
+from purerl_cli.app import main
+
+main()

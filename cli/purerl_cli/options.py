@@ -1,0 +1,60 @@
+"""Options that several commands share. Numbers stay text here, so that the library reads `1e6` too."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from purerl import Experiment
+
+
+def whole(text: str) -> int:
+    from typer import BadParameter
+
+    try:
+        if (number := float(text)).is_integer():
+            return int(number)
+    except ValueError:
+        pass
+    raise BadParameter(f"{text!r} is not a whole number, such as 50000, 50_000 or 5e4.")
+
+
+def number(help: str, *names: str) -> Any:
+    return Option(*names, parser=whole, metavar="N", help=help, show_default=False)
+
+
+What = Annotated[str, Argument(help="A preset's name (see `purerl presets`) or a .toml file.")]
+RunDir = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]
+PolicyDir = Annotated[Path, Argument(metavar="DIR", help="A run folder, or ant-ppo for the shipped Ant.")]
+RunDirs = Annotated[list[Path], Argument(metavar="DIR...", help="Run folders.")]
+Env = Annotated[str | None, Option(metavar="ID", help="A Gymnasium id, or my_module:MyEnv for your own.")]
+Seed = Annotated[int | None, number("The first seed. Default: 0.")]
+Seeds = Annotated[int | None, number("How many seeds, counting up from --seed.")]
+Steps = Annotated[int | None, number("The budget of each seed, in steps.")]
+Episodes = Annotated[int | None, number("The budget of each seed, in episodes.")]
+Set = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A setting, such as agent.gamma=0.98. Repeatable."),
+]
+Workers = Annotated[
+    int | None, number("Processes. They never change the result. Default: what the machine allows.")
+]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write. Default: a new folder under runs/.")]
+TensorBoard = Annotated[bool, Option("--tensorboard", help="Also write TensorBoard's event files.")]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Send the seeds to this Dask scheduler.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
+Sample = Annotated[bool, Option("--sample", help="Draw actions instead of taking the greedy ones.")]
+Best = Annotated[bool, Option("--best", help="Use the best checkpoint instead of the last.")]
+RunSeed = Annotated[int | None, number("Which of the run's seeds to take the policy from.")]
+
+
+def experiment(
+    what: str, assignments: list[str] | None, tensorboard: bool, env: str | None, **options: int | None
+) -> "Experiment":
+    from purerl.edge.settings_files import experiment_from
+    from purerl.experiments.overrides import configure, given, parse_value, split_assignment
+
+    changes = {key: parse_value(text) for key, text in map(split_assignment, assignments or [])}
+    changes |= given(**{"env.id": env, "log.tensorboard": tensorboard or None}, **options)
+    return configure(experiment_from(what), changes)

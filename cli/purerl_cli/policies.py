@@ -1,0 +1,106 @@
+"""Commands that use a trained policy: eval, watch and export."""
+
+from pathlib import Path
+from statistics import pstdev
+from typing import Annotated
+
+from typer import Option
+
+from purerl_cli import options as o
+from purerl_cli.terminal import say, session, table
+from purerl_cli.training import say_if_cut
+
+EpisodeSeed = Annotated[
+    int | None, o.number("Seeds the episodes. Default: those of the run's own evaluations.")
+]
+
+
+def evaluate(
+    run_dir: o.PolicyDir,
+    episodes: Annotated[
+        int | None, o.number("Episodes for each policy. Default: the run's eval.episodes.")
+    ] = None,
+    seed: EpisodeSeed = None,
+    sample: o.Sample = False,
+    best: o.Best = False,
+    max_steps: Annotated[
+        int | None, o.number("Cut an episode here. Default: the run's eval.max_steps.")
+    ] = None,
+    env: Annotated[
+        str | None, Option(metavar="ID", help="Score in another environment with the same spaces.")
+    ] = None,
+    run_seed: o.RunSeed = None,
+    as_json: o.Json = False,
+) -> None:
+    """Score the policy of each of a run's seeds."""
+    with session(as_json) as terminal:
+        import purerl
+
+        scores = purerl.evaluate_run(
+            run_dir, episodes=episodes, seed=seed, sample=sample, best=best, max_steps=max_steps, env=env,
+            run_seed=run_seed,
+        )  # fmt: skip
+        say_if_cut(list(scores.values()), "--max-steps")
+        told = {each: {name: mean for name, mean, _ in score.info} for each, score in scores.items()}
+        names = list(dict.fromkeys(name for means in told.values() for name in means))
+        runs: list[dict[str, object]] = []
+        rows = []
+        for each, score in scores.items():
+            runs.append({f"mean_{name}": mean for name, mean in told[each].items()})
+            runs[-1] |= {
+                "seed": each,
+                "mean_return": score.mean_return,
+                "returns": score.returns,
+                "cut": score.cut,
+            }
+            spread = (score.mean_return, pstdev(score.returns), min(score.returns), max(score.returns))
+            means = (f"{told[each][name]:.2f}" if name in told[each] else "" for name in names)
+            rows.append([str(each), str(len(score.returns)), *(f"{x:.1f}" for x in spread), *means])
+        terminal.result(
+            {"runs": runs}, table(["seed", "episodes", "mean return", "s.d.", "min", "max", *names], rows)
+        )
+
+
+def watch(
+    run_dir: o.PolicyDir,
+    video: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a .gif or .mp4 file. It needs no display.")
+    ] = None,
+    max_steps: Annotated[int, o.number("Stop after this many steps. Default: 1000.")] = 1000,
+    seed: EpisodeSeed = None,
+    sample: o.Sample = False,
+    best: o.Best = False,
+    run_seed: o.RunSeed = None,
+    as_json: o.Json = False,
+) -> None:
+    """Show one episode in a window, or write it as a film."""
+    with session(as_json) as terminal:
+        import purerl
+
+        say("Playing one episode...")
+        shown = purerl.watch(
+            run_dir, video, max_steps=max_steps, seed=seed, sample=sample, best=best, run_seed=run_seed
+        )
+        text = (
+            f"{shown.steps:,} steps, return {shown.total_return:.1f}{', stopped before its end' * shown.cut}."
+        )
+        data = {"video": video, "steps": shown.steps, "return": shown.total_return, "cut": shown.cut}
+        terminal.result(data, f"{text} Wrote {video}" if video else text)
+
+
+def export(
+    run_dir: o.PolicyDir,
+    onnx: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.")],
+    best: o.Best = False,
+    run_seed: Annotated[
+        int | None, o.number("Which of the run's seeds. Default: the lowest.", "--run-seed", "--seed")
+    ] = None,
+    masks: Annotated[bool, Option("--masks", help="Give the model a second input for action masks.")] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Write a policy that runs without purerl: raw observations in, greedy actions out."""
+    with session(as_json) as terminal:
+        import purerl
+
+        path = purerl.export_onnx(purerl.load_policy(run_dir, run_seed, best=best), onnx, masks=masks)
+        terminal.result({"onnx": path}, f"Wrote {path} ({path.stat().st_size:,} bytes).")

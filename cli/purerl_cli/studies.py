@@ -1,0 +1,132 @@
+"""Commands that turn runs into results: plot, compare, sweep and reproduce."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from purerl_cli import options as o
+from purerl_cli.terminal import session, table
+
+if TYPE_CHECKING:
+    from purerl.experiments.comparison import Comparison
+
+SWEEP_SEEDS = 5
+
+
+def plot(
+    run_dirs: o.RunDirs,
+    out: Annotated[Path, Option(metavar="FILE", help="A .png, .svg or .pdf file.")] = Path("plot.png"),
+    metric: Annotated[
+        str, Option(metavar="NAME", help="Any column of the logs: length, entropy, eval_return...")
+    ] = "return",
+    against: Annotated[Literal["steps", "episodes"], Option("--x", help="The horizontal axis.")] = "steps",
+    as_json: o.Json = False,
+) -> None:
+    """Draw a logged metric of one or several runs, with the spread across seeds."""
+    with session(as_json) as terminal:
+        import purerl
+
+        terminal.result({"out": purerl.plot(run_dirs, out, metric=metric, against=against)}, f"Wrote {out}")
+
+
+def compare(
+    run_dirs: o.RunDirs,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="The plot. Default: a new compare.png here.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Say which run is better, and how sure that is."""
+    with session(as_json) as terminal:
+        import purerl
+        from purerl.core.records import as_table
+        from purerl.edge.files import unused
+
+        comparison = purerl.compare(run_dirs, out := out or unused(Path("compare.png")))
+        rows = [[f"{p.a} beats {p.b}", f"{p.probability:.2f}", f"{p.p_value:.2g}"] for p in comparison.pairs]
+        pairs = [table(["", "probability", "p"], rows), ""] if rows else []
+        text = [_ranking(comparison), "", *pairs, f"Wrote {out}", *comparison.notes, comparison.verdict]
+        terminal.result(as_table(comparison) | {"plot": out}, "\n".join(text))
+
+
+def sweep(
+    what: o.What,
+    grid: Annotated[
+        list[str], Option(metavar="KEY=A,B", help="A setting and the values to try. Repeatable.")
+    ],
+    env: o.Env = None,
+    seed: o.Seed = None,
+    seeds: Annotated[int | None, o.number(f"Seeds for each combination. Default: {SWEEP_SEEDS}.")] = None,
+    steps: o.Steps = None,
+    episodes: o.Episodes = None,
+    assignments: o.Set = None,
+    workers: o.Workers = None,
+    out: o.Out = None,
+    tensorboard: o.TensorBoard = False,
+    cluster: o.Cluster = None,
+    as_json: o.Json = False,
+) -> None:
+    """Train every combination over several seeds, and rank them. The same --out carries on."""
+    with session(as_json, rerun_resumes=True) as terminal:
+        import purerl
+        from purerl.experiments.overrides import parse_grid
+
+        base = o.experiment(
+            what, assignments, tensorboard, env, seed=seed, seeds=seeds, steps=steps, episodes=episodes
+        )
+        if seeds is None and base.seeds == 1:
+            base = purerl.configure(base, {"seeds": SWEEP_SEEDS})
+        result = purerl.sweep(
+            base, parse_grid(grid), out=out, workers=workers, cluster=cluster, watch=terminal.progress
+        )
+        text = [f"Saved in {result.out}"]
+        if ranked := result.comparison:
+            text = [
+                _ranking(ranked),
+                "",
+                *text,
+                *ranked.notes,
+                ranked.verdict,
+                f"The leader: {result.command}",
+            ]
+        terminal.result(result.as_json(), "\n".join(text))
+        if result.failed:
+            terminal.fail(1, "\n".join(f"Error: {name} failed: {error}" for name, error in result.failed))
+
+
+def reproduce(
+    name: Annotated[
+        str | None,
+        Argument(help="q-learning, optimizers, reinforce-vs-ppo or ant. Default: the first three."),
+    ] = None,
+    seeds: Annotated[int | None, o.number("Seeds for each run. Default: the report's.")] = None,
+    episodes: Annotated[int | None, o.number("Episodes for each seed. Default: the report's.")] = None,
+    out: o.Out = None,
+    workers: o.Workers = None,
+    as_json: o.Json = False,
+) -> None:
+    """Run the report's experiments again, redraw its figures and judge its claims."""
+    with session(as_json, rerun_resumes=True) as terminal:
+        import purerl
+        from purerl.core.records import as_table
+
+        result = purerl.reproduce(
+            name, seeds=seeds, episodes=episodes, out=out, workers=workers, watch=terminal.progress
+        )
+        lines = [f"{v.verdict:18} {v.claim}{f' ({v.measure})' * (v.value is None)}" for v in result.verdicts]
+        lines.append(f"Wrote {result.out / 'report.md'} and {len(result.figures)} figures.")
+        terminal.result(as_table(result), "\n".join(lines))
+
+
+def _ranking(comparison: "Comparison") -> str:
+    rows = [
+        [
+            g.name,
+            str(len(g.returns)),
+            f"{g.iqm:.4g}",
+            f"{g.low:.4g} to {g.high:.4g}" if len(g.returns) > 1 else "none",
+        ]
+        for g in comparison.ranking
+    ]
+    return table(["run", "seeds", "IQM", "95% interval"], rows)

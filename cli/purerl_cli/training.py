@@ -1,0 +1,99 @@
+"""Commands that train one run: run, resume and presets."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from purerl_cli import options as o
+from purerl_cli.terminal import Terminal, command, say, session, table
+
+if TYPE_CHECKING:
+    from purerl import RunResult, Score
+
+
+def run(
+    what: o.What,
+    env: o.Env = None,
+    seed: o.Seed = None,
+    seeds: o.Seeds = None,
+    steps: o.Steps = None,
+    episodes: o.Episodes = None,
+    assignments: o.Set = None,
+    workers: o.Workers = None,
+    out: o.Out = None,
+    tensorboard: o.TensorBoard = False,
+    cluster: o.Cluster = None,
+    as_json: o.Json = False,
+) -> None:
+    """Train a preset or a settings file, such as: purerl run cartpole-ppo"""
+    with session(as_json) as terminal:
+        import purerl
+
+        chosen = o.experiment(
+            what, assignments, tensorboard, env, seed=seed, seeds=seeds, steps=steps, episodes=episodes
+        )
+        _report(
+            terminal, purerl.run(chosen, out=out, workers=workers, cluster=cluster, watch=terminal.progress)
+        )
+
+
+def resume(
+    run_dir: o.RunDir,
+    steps: Annotated[int | None, o.number("Raise each seed's total to this many steps.")] = None,
+    episodes: Annotated[int | None, o.number("Raise each seed's total to this many episodes.")] = None,
+    workers: o.Workers = None,
+    cluster: o.Cluster = None,
+    as_json: o.Json = False,
+) -> None:
+    """Finish an interrupted run, or make a run longer."""
+    with session(as_json) as terminal:
+        import purerl
+
+        result = purerl.resume(
+            run_dir, steps=steps, episodes=episodes, workers=workers, cluster=cluster, watch=terminal.progress
+        )
+        if terminal.out is None:
+            say("This run was already finished, and is unchanged. --steps or --episodes makes it longer.")
+        _report(terminal, result, resumed=True)
+
+
+def presets(
+    name: Annotated[str | None, Argument(help="A preset to print as TOML that `run` accepts.")] = None,
+    as_json: o.Json = False,
+) -> None:
+    """List the presets, or print all the settings of one."""
+    with session(as_json) as terminal:
+        import purerl
+        from purerl.core.records import as_table
+        from purerl.edge.settings_files import to_toml
+
+        if name is not None:
+            experiment = purerl.preset(name)
+            terminal.result(
+                as_table(experiment), f"# {purerl.presets()[name]}\n{to_toml(experiment)}".rstrip()
+            )
+            return
+        known = purerl.presets()
+        listed = [{"name": each, "description": text} for each, text in known.items()]
+        terminal.result({"presets": listed}, "\n".join(f"{each:29}{text}" for each, text in known.items()))
+
+
+def say_if_cut(scores: "list[Score]", setting: str) -> None:
+    if cut := sum(score.cut for score in scores):
+        longest = max(max(score.lengths) for score in scores)
+        say(f"{cut} evaluation episodes did not end, and were cut at {longest:,} steps ({setting}).")
+
+
+def _report(terminal: Terminal, result: "RunResult", *, resumed: bool = False) -> None:
+    terminal.end_line()
+    say_if_cut([run.score for run in result.runs], "eval.max_steps")
+    kind, first = "sampled" if result.experiment.eval.sample else "greedy", result.runs[0].score
+    header = ["seed", "steps", "episodes", f"{kind} return", *(name for name, _, _ in first.info), "digest"]
+    rows = []
+    for run in result.runs:
+        told = {name: f"{mean:.2f}" for name, mean, _ in run.score.info}
+        counts = [str(run.seed), f"{run.steps:,}", f"{run.episodes:,}", f"{run.score.mean_return:.1f}"]
+        rows.append([*counts, *(told.get(name, "") for name in header[4:-1]), run.digest])
+    text = [table(header, rows), "", f"Saved in {result.out} ({result.seconds:.1f} s)."]
+    text.append(f"Next: {command('eval', result.out, '--episodes', 100)}")
+    terminal.result(result.as_json(resumed=resumed), "\n".join(text))

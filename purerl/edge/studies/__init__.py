@@ -1,0 +1,1 @@
+"""From runs to results: compare, sweep and reproduce."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from purerl.core.errors import InputError, RunError
 from purerl.edge.compute.job import Job, Report, work
 from purerl.edge.compute.local import News
-from purerl.edge.compute.process import Failure, as_failure
+from purerl.edge.compute.process import Failure, as_failure, packed
 from purerl.edge.extras import require
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def run_on_cluster(client: "Client", jobs: Sequence[Job]) -> News:
     running: dict[Any, tuple[int, Job, float]] = {}
 
     def submit(index: int, job: Job, seconds: float) -> None:
-        running[client.submit(task, pickle.dumps(job), seconds, pure=False, priority=-index)] = (
+        running[client.submit(task, packed(job), seconds, pure=False, priority=-index)] = (
             index,
             job,
             seconds,

@@ -43,6 +43,7 @@ class Child:
     """Runs `serve(requests)`. Whatever that yields arrives in `inbox`, as does its failure or death."""
 
     def __init__(self, serve: Callable[[Iterator[Any]], Iterator[Any]], inbox: Inbox) -> None:
+        first = packed(serve)
         # In a session of its own, a child misses the terminal's Ctrl-C. The parent decides when it stops.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import main; main()"],
@@ -54,12 +55,15 @@ class Child:
         self._inbox = inbox
         threading.Thread(target=self._listen, daemon=True).start()
         threading.Thread(target=self._watch, daemon=True).start()
-        self.send(serve)
+        self._send(first)
 
     def send(self, message: object) -> None:
+        self._send(packed(message))
+
+    def _send(self, data: bytes) -> None:
         assert self._process.stdin
         with suppress(BrokenPipeError):  # its death is already on its way to the inbox
-            _write(self._process.stdin, message)
+            _write(self._process.stdin, data)
 
     def _listen(self) -> None:
         assert self._process.stdout
@@ -106,8 +110,15 @@ def as_failure(error: Exception) -> Failure:
     return Failure(RunError("".join(traceback.format_exception(error)).rstrip()))
 
 
-def _write(stream: IO[bytes], message: object) -> None:
-    data = cloudpickle.dumps(message)
+def packed(message: object) -> bytes:
+    """For `pickle.loads`. Classes and functions from a script or a notebook travel by value."""
+    try:
+        return cloudpickle.dumps(message)
+    except (TypeError, pickle.PicklingError) as error:
+        raise InputError(f"The environment cannot be sent to a worker: {error}. Use workers=1.") from None
+
+
+def _write(stream: IO[bytes], data: bytes) -> None:
     stream.write(len(data).to_bytes(8) + data)
     stream.flush()
 
@@ -136,13 +147,13 @@ def main() -> None:
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Thread(target=listen, daemon=True).start()
     requests = map(pickle.loads, iter(messages.get, None))
     with suppress(KeyboardInterrupt, BrokenPipeError, StopIteration):
+        threading.Thread(target=listen, daemon=True).start()
         try:
             with closing(next(requests)(requests)) as replies:
                 for reply in replies:
-                    _write(outgoing, reply)
+                    _write(outgoing, packed(reply))
         except Exception as error:
-            _write(outgoing, as_failure(error))
+            _write(outgoing, packed(as_failure(error)))
     os._exit(0)

@@ -1,9 +1,14 @@
 """Opening as many environments as a job needs, batched where the task is built in."""
 
 import logging
+import pkgutil
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from purerl.core.errors import InputError
 from purerl.core.simulator import Simulator
@@ -23,6 +28,8 @@ class Source(NamedTuple):
     config: EnvConfig
     factory: EnvFactory | None
     spaces: Spaces
+    registered: tuple[EnvSpec, ...] = ()
+    """Entries that this program added to Gymnasium's registry, which a worker's would lack."""
 
     @property
     def _batched(self) -> bool:
@@ -50,6 +57,8 @@ class Source(NamedTuple):
 
     @contextmanager
     def open(self, count: int) -> Iterator[Simulator]:
+        for spec in self.registered:
+            gymnasium.registry.setdefault(spec.id, spec)
         with ExitStack() as stack:
             if not self._batched:
                 envs = [
@@ -71,4 +80,16 @@ def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
     for module in imported_modules(config):
         logging.getLogger("purerl").info(f"Importing the module {module} to build the environment.")
     with closing(make_env(config, factory)) as env:
-        return Source(config, factory, describe(env.observation_space, env.action_space))
+        return Source(
+            config, factory, describe(env.observation_space, env.action_space), _registered(config, factory)
+        )
+
+
+def _registered(config: EnvConfig, factory: EnvFactory | None) -> tuple[EnvSpec, ...]:
+    specs = []
+    for spec in gymnasium.registry.values():
+        where = spec.entry_point if isinstance(spec.entry_point, str) else ""
+        if (factory or spec.id == config.id) and not where.startswith(("gymnasium.", "purerl.")):
+            in_script = where.startswith("__main__:")  # a worker has no such module to look in
+            specs.append(replace(spec, entry_point=pkgutil.resolve_name(where)) if in_script else spec)
+    return tuple(specs)

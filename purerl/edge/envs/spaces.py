@@ -91,7 +91,7 @@ def gymnasium_space(space: Space, *, lossless: bool = False) -> gs.Space[Any]:
     if space.kind == "Discrete":
         return gs.Discrete(space.counts[0], start=space.starts[0])
     if space.kind == "MultiBinary":
-        return gs.MultiBinary(space.shape)
+        return gs.MultiBinary(space.shape[0] if len(space.shape) == 1 else space.shape)
     counts, starts = np.reshape(space.counts, space.shape), np.reshape(space.starts, space.shape)
     return gs.MultiDiscrete(counts, np.int64 if lossless else dtype, start=starts)
 

@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+
+from purerl.edge.compute.job import one_thread
+
+ROOT = Path(__file__).parent.parent
+
+# The same examples every time. HYPOTHESIS_PROFILE=deep searches further, at random.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=30,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile("deep", settings.get_profile("seeded"), derandomize=False, max_examples=500)
+settings.register_profile(
+    "no-shrinking", settings.get_profile("seeded"), phases=[Phase.explicit, Phase.generate]
+)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    """Subprocesses can import the test environments, as `tests.support.envs:Name`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    with one_thread():
+        yield

@@ -1,0 +1,117 @@
+"""ONNX, TensorBoard, films and windows."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import purerl
+from purerl.edge.envs.spaces import gymnasium_space
+from purerl.edge.runs.folder import Folder
+from tests.support import envs
+from tests.support.cli import cli
+from tests.support.make import action_spaces, experiment, final, observation_spaces
+
+pytestmark = pytest.mark.slow
+
+
+def raw_numbers(space, observation):
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        keys = space.keys() if isinstance(space, spaces.Dict) else range(len(space))
+        return np.concatenate([raw_numbers(space[key], observation[key]).ravel() for key in keys])
+    return np.asarray(observation, np.float32)
+
+
+def run_onnx(path, **inputs):
+    import onnx
+    import onnxruntime
+
+    onnx.checker.check_model(path, full_check=True)
+    return onnxruntime.InferenceSession(path).run(None, inputs)[0]
+
+
+def assert_agrees(policy, space, random, masks):
+    space.seed(0)
+    observations = [space.sample() for _ in range(40)]
+    inputs = {"observation": np.array([raw_numbers(space, each) for each in observations])}
+    if masks := masks and policy.spaces.mask_size > 0:
+        inputs["mask"] = random.random((40, policy.spaces.mask_size)) < 0.5
+        inputs["mask"][:, np.cumsum(policy.spaces.action.counts) - 1] = True
+    exported = run_onnx(str(purerl.export_onnx(policy, "policy.onnx", masks=masks)), **inputs)
+    expected = np.array(
+        [purerl.act(policy, x, mask=inputs["mask"][i] if masks else None) for i, x in enumerate(observations)]
+    )
+    assert (exported.shape, exported.dtype) == (expected.shape, expected.dtype)
+    assert np.allclose(exported, expected, rtol=1e-5, atol=1e-4)
+
+
+@settings(max_examples=80)
+@given(
+    observation_spaces,
+    action_spaces,
+    st.sampled_from(["tanh", "relu", "sigmoid"]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_onnx_agrees_with_act_on_any_spaces(observation_space, action_space, activation, heads, masks):
+    heads = heads and not isinstance(action_space, spaces.MultiDiscrete)
+    changes = {"agent__activation": activation, "agent__separate_heads": heads, "agent__init": "fan-in"}
+    chosen = experiment(
+        "ppo", steps=1, agent__rollout_steps=4, agent__batch_size=8, agent__hidden=[5], **changes
+    )
+    policy = final(chosen, lambda: envs.Shaped(observation_space, action_space)).policy
+    assert_agrees(policy, observation_space, np.random.default_rng(0), masks)
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "changes"),
+    [
+        ("cartpole-q", "purerl/CartPole-v0", {}),
+        ("cartpole-reinforce", "purerl/CartPole-v0", {}),
+        ("q-learning", "Taxi-v4", {}),
+        ("q-learning", "Blackjack-v1", {}),
+        ("q-learning", "ManyChoices", {}),
+        ("q-learning", "Pendulum-v1", {"agent__levels": 3}),
+        ("ant-ppo-classic", None, {}),
+        ("ant-ppo", None, {"agent__levels": 5, "agent__envs": 2}),
+    ],
+)
+def test_onnx_agrees_with_act_for_every_kind_of_policy(name, env, changes):
+    policy = final(experiment(name, env, steps=1000, **changes)).policy
+    space = gymnasium_space(policy.spaces.observation)
+    assert_agrees(
+        policy, spaces.Box(-0.5, 0.5, (4,)) if "cartpole" in name else space, np.random.default_rng(0), True
+    )
+
+
+def test_the_export_command_writes_the_shipped_ant():
+    cli("export", "ant-ppo", "--onnx", "ant.onnx")
+    x = np.random.default_rng(0).normal(0, 0.3, (100, 28)).astype(np.float32)
+    policy = purerl.load_policy("ant-ppo")
+    assert np.allclose(run_onnx("ant.onnx", observation=x), [purerl.act(policy, row) for row in x], atol=1e-4)
+
+
+def test_tensorboards_own_reader_finds_each_logged_value_once_even_after_resuming():
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    cli("run", "cartpole-ppo", "--steps", 4000, "--seeds", 2, "--tensorboard", "--out", "run")
+    purerl.resume("run", steps=8000, workers=1)
+    events = EventAccumulator("run/tensorboard/seed-1").Reload()
+    for log, name in zip(Folder("run").logs, ("return", "eval_return", "entropy"), strict=True):
+        logged = [(step, value) for seed, step, value in log.read("seed", "step", name) if seed == 1]
+        assert np.allclose(
+            [(each.step, each.value) for each in events.Scalars(f"{log.path.stem}/{name}")], logged
+        )
+
+
+def test_any_environment_that_renders_goes_to_an_mp4_or_a_window(monkeypatch):
+    import imageio_ffmpeg
+
+    purerl.run(experiment("ppo", "Pendulum-v1", steps=1), out="run", workers=1)
+    filmed = purerl.watch("run", "a film.mp4", max_steps=9)
+    assert imageio_ffmpeg.count_frames_and_secs(str(Path("a film.mp4")))[0] == 10
+    monkeypatch.setenv("DISPLAY", "none")  # SDL's dummy driver stands in for a screen
+    assert purerl.watch("run", max_steps=9) == filmed

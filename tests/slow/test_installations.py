@@ -1,0 +1,134 @@
+"""purerl in environments of their own: fresh, beside old Gyms, and beside Stable-Baselines3."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import ROOT
+
+pytestmark = pytest.mark.slow
+
+OLD_TASK = """
+import gym, numpy as np
+
+class Forever(gym.Env):
+    observation_space = gym.spaces.Dict({"x": gym.spaces.Box(0, 1, (1,)), "n": gym.spaces.MultiDiscrete([2, 3])})
+    action_space = gym.spaces.Discrete(2)
+    def seed(self, seed=None):
+        self.seeded = True
+    def reset(self):
+        assert self.seeded
+        return {"x": np.ones(1, np.float32), "n": np.array([1, 2])}
+    def step(self, action):
+        return self.reset(), 1.0, False, {}
+
+gym.register("Forever-v0", entry_point=Forever, max_episode_steps=5)
+"""
+OLD_CHECK = """
+import gym, purerl
+def last(*args, **changes):
+    *_, snapshot = purerl.train(purerl.configure(purerl.preset("ppo"), changes), *args, workers=2)
+    return snapshot
+policy = last("old_task:Forever-v0", steps=30_000, **{"agent.gamma": 0.9}).policy
+print(gym.__version__, round(purerl.value(policy, {"x": [1.0], "n": [1, 2]}), 1))
+print(last("gym:CartPole-v1", steps=2000).digest == last("gym:CartPole-v1", steps=2000).digest)
+"""
+
+
+def call(*command):
+    env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=env)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def installed(*requirements):
+    """The bin folder of a new environment."""
+    call("uv", "venv", "--python", sys.executable, "env")
+    call("uv", "pip", "install", "--python", "env", *requirements)
+    return Path("env/bin").resolve()
+
+
+@pytest.fixture
+def wheel():
+    shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "runs"))
+    call("uv", "build", "--wheel", "source", "--out-dir", "dist")
+    shutil.rmtree("source")
+    return next(Path("dist").resolve().glob("*.whl"))
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_a_fresh_installation_trains_cartpole_and_says_how_to_get_the_ant(origin, request):
+    source = request.getfixturevalue("wheel") if origin == "wheel" else f"git+{ROOT.as_uri()}"
+    purerl = installed(source) / "purerl"
+    assert json.loads(call(purerl, "run", "cartpole-ppo", "--json"))["runs"][0]["eval_return"] >= 475
+    ant = subprocess.run([purerl, "watch", "ant-ppo", "--video", "ant.gif"], capture_output=True, text=True)
+    assert ant.returncode == 2
+    assert "[bullet]" in ant.stderr
+    assert (source.name if origin == "wheel" else source) in ant.stderr
+    assert {path.name for path in Path("env").glob("lib/*/site-packages/*")}.isdisjoint(
+        {"cli", "tests", "pybullet_data"}
+    )
+
+
+def test_mypy_finds_a_wrong_call_in_a_users_code(wheel):
+    python = installed(wheel) / "python"
+    Path("user.py").write_text(
+        "import purerl\npurerl.preset('ppo').agent.gamma + 1\npurerl.PPOConfig(gama=1)\npurerl.preset(3)\n"
+    )
+    found = subprocess.run(
+        [sys.executable, "-m", "mypy", "--python-executable", python, "user.py"],
+        capture_output=True,
+        text=True,
+    )
+    assert [line.split(":")[1] for line in found.stdout.splitlines() if ": error:" in line] == ["3", "4"]
+
+
+def check_old_gym(python, version):
+    Path("old_task.py").write_text(OLD_TASK)
+    assert call(python, "-c", OLD_CHECK).split() == [version, "10.0", "True"]
+
+
+def test_gym_0_26_beside_numpy_2():
+    check_old_gym(sys.executable, "0.26.2")
+
+
+def test_gym_0_23_and_pybullets_own_old_api(wheel):
+    tools = installed(wheel, "gym==0.23.1", "setuptools<80", "pybullet")
+    check_old_gym(tools / "python", "0.23.1")
+    options = ["run", "ppo", "--steps", 1, "--set", "eval.episodes=1", "--json"]
+    old, ours = (
+        json.loads(call(tools / "purerl", *options, "--env", name))["runs"][0]
+        for name in ("gym:AntBulletEnv-v0", "AntPyBulletEnv-v0")
+    )
+    assert (old["steps"], old["episodes"]) == (ours["steps"], ours["episodes"])
+
+
+def test_stable_baselines3_evaluates_a_policy_through_the_adapter(wheel):
+    call(sys.executable, "-m", "venv", "--without-pip", "env")
+    call(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        "env/bin/python",
+        "install",
+        "--no-compile",
+        wheel,
+        "-r",
+        ROOT / "benchmarks/peers/sb3.txt",
+    )
+    script = """
+import purerl
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+*_, last = purerl.train("cartpole-ppo")
+for deterministic in (True, False):
+    print(evaluate_policy(purerl.Predictor(last.policy), make_vec_env("CartPole-v1", 3, seed=0), 6, deterministic)[0])
+"""
+    assert all(float(score) >= 475 for score in call("env/bin/python", "-c", script).split()[-2:])

@@ -1,0 +1,86 @@
+"""What a rollout holds, and the built-in CartPole."""
+
+import gymnasium
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import purerl
+from purerl.edge.compute.job import Job, check, started
+from tests.support.make import experiment, final, randoms
+
+
+@given(st.integers(0, 2**31), randoms)
+def test_cartpole_matches_gymnasium_step_for_step(seed, random):
+    env, state, failed = gymnasium.make("CartPole-v1"), purerl.cartpole_reset(seed), False
+    assert np.array_equal(env.reset(seed=seed)[0], state.astype(np.float32))
+    while not failed:
+        action = random.integers(2)
+        state, failed = purerl.cartpole_step(state, action)
+        observation, reward, terminated, _, _ = env.step(action)
+        assert np.array_equal(observation, state.astype(np.float32))
+        assert (reward, terminated) == (1, failed)
+
+
+@pytest.mark.parametrize("limit", [{}, {"env__kwargs__max_episode_steps": 15}])
+def test_training_on_our_cartpole_and_on_gymnasiums_gives_the_same_bits(limit):
+    ours, theirs = (experiment("cartpole-ppo", env, steps=20_000, **limit) for env in (None, "CartPole-v1"))
+    assert final(ours) == final(theirs)
+
+
+def test_a_rollout_holds_the_true_last_observation_and_the_raw_action():
+    chosen = experiment("ppo", "Pendulum-v1", env__kwargs__max_episode_steps=5, agent__initial_log_std=1)
+    with started(Job(chosen, check(chosen), [0])) as (first, iterations, _):
+        iteration = next(iterations)
+    rollout, env = iteration.rollout, gymnasium.make("Pendulum-v1")
+    env.reset(seed=int(first.position.seed[0, 2]))
+    for t in range(5):
+        assert np.array_equal(
+            env.step(np.clip(2 * rollout.action[0, t, 2], -2, 2))[0], rollout.next_observation[0, t, 2]
+        )
+    assert np.abs(rollout.action).max() > 1
+    assert rollout.truncated[0, 4].all()
+    assert not rollout.terminated.any()
+    assert np.array_equal(rollout.observation[0, 4], rollout.next_observation[0, 3])
+    assert not np.isclose(rollout.observation[0, 5], rollout.next_observation[0, 4]).all(axis=-1).any()
+    assert rollout.age[0, :7, 0].tolist() == [0, 1, 2, 3, 4, 0, 1]
+    assert iteration.episodes[2].total == pytest.approx(rollout.reward[0, :5, 2].sum())
+
+
+def test_the_normalisers_hold_the_statistics_of_all_that_was_seen():
+    chosen = experiment("ppo", "Pendulum-v1", steps=3000)
+    with started(Job(chosen, check(chosen), [0])) as (_, iterations, _):
+        iterations = list(iterations)
+    policy = iterations[-1].state.agent.policy
+    seen = np.concatenate([each.rollout.observation[0] for each in iterations])
+    assert np.allclose(policy.observations.mean[0], seen.mean((0, 1)))
+    assert np.allclose(policy.observations.variance[0], seen.var((0, 1)))
+    running, returns = 0, []
+    for t, reward in enumerate(np.concatenate([each.rollout.reward[0] for each in iterations])):
+        returns.append(running := reward + (t % 200 > 0) * chosen.agent.gamma * running)
+    assert policy.returns.variance.item() == pytest.approx(np.var(returns))
+
+
+def test_epsilon_greedy_explores_as_often_as_it_says():
+    policy = final(
+        experiment(
+            "q-learning", "Offsets", steps=2000, agent__epsilon=0.3, agent__epsilon_schedule="constant"
+        )
+    ).policy
+    assert purerl.probabilities(policy, 10) == pytest.approx([0.8, 0.1, 0.1])
+    assert np.bincount([1 + purerl.act(policy, 10, key) for key in range(3000)]) / 3000 == pytest.approx(
+        [0.8, 0.1, 0.1], abs=0.03
+    )
+
+
+def test_the_reports_grid_takes_the_nearest_point_and_clamps():
+    policy = final("cartpole-q", episodes=1).policy
+    degrees = np.array([[9, 9, -90, -90], [0, 0, -19.3, 0.1], [0, 0, -19.1, -0.1], [-9, 0, 90, 90]])
+    assert policy.q.shape == (72, 2)
+    assert policy.state_of(np.radians(degrees)).tolist() == [0, 6, 12 + 5, 71]
+
+
+def test_the_reports_epsilon_is_that_of_the_episode_in_progress():
+    for snapshot in purerl.train("cartpole-q", episodes=30):
+        assert snapshot.policy.epsilon == pytest.approx(min(1, 1 - np.log10((snapshot.episodes + 1) / 25)))

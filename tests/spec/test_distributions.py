@@ -1,0 +1,102 @@
+"""Action distributions and their gradients."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from purerl import Categorical, Gaussian, MultiCategorical, check_gradient
+from purerl.numerics.distributions import masked
+from tests.support.make import randoms, stacks
+
+DISCRETE = {
+    "categorical": (lambda outputs: Categorical(outputs=outputs), (6,)),
+    "multi-categorical": (lambda outputs: MultiCategorical(outputs=outputs, counts=(2, 1, 3)), (2, 1, 3)),
+}
+MAKERS = {name: make for name, (make, _) in DISCRETE.items()}
+MAKERS["gaussian"] = lambda outputs: Gaussian(mean=outputs[..., :3], log_std=outputs[..., 3:])
+every_kind = pytest.mark.parametrize("kind", MAKERS)
+
+
+def noise(kind, random, shape):
+    return random.normal(size=(*shape, 3)) if kind == "gaussian" else random.gumbel(size=(*shape, 6))
+
+
+@every_kind
+@given(randoms, stacks)
+def test_every_derivative_agrees_with_central_differences(kind, random, stack):
+    make, (outputs, old) = MAKERS[kind], 0.7 * random.normal(size=(2, *stack, 4, 6))
+    action = make(old).sample(noise(kind, random, (*stack, 4)))
+    assert check_gradient(lambda at: (make(at).log_prob(action), make(at).d_log_prob(action)), outputs)
+    assert check_gradient(lambda at: (make(at).entropy(), make(at).d_entropy()), outputs)
+    assert check_gradient(lambda at: (make(at).kl_from(old), make(at).d_kl_from(old)), outputs)
+
+
+@every_kind
+@given(randoms)
+def test_the_fisher_matrix_is_the_hessian_of_the_kl(kind, random):
+    make, (old, direction) = MAKERS[kind], random.normal(size=(2, 4, 6))
+    assert check_gradient(lambda at: (make(at).d_kl_from(old) * direction, make(old).fisher(direction)), old)
+
+
+@pytest.mark.parametrize("kind", DISCRETE)
+@given(randoms, st.sampled_from([1, 1e4]))
+def test_probabilities_sum_to_one_and_give_the_entropy_the_kl_and_the_greedy_action(kind, random, scale):
+    (make, counts), (outputs, old) = DISCRETE[kind], scale * random.normal(size=(2, 6))
+    actions = np.array(list(product(*map(range, counts))))
+    log_p, log_old = (
+        np.array([make(each).log_prob(action) for action in actions]) for each in (outputs, old)
+    )
+    assert np.exp(log_p).sum() == pytest.approx(1)
+    assert make(outputs).entropy() == pytest.approx(-np.exp(log_p) @ log_p)
+    assert make(outputs).kl_from(old) == pytest.approx(np.exp(log_old) @ (log_old - log_p))
+    assert np.array_equal(make(outputs).greedy(), actions[log_p.argmax()])
+
+
+@given(randoms)
+def test_the_gaussian_is_the_normal_distribution(random):
+    (outputs, old), action = 0.5 * random.normal(size=(2, 6)), random.normal(size=3)
+    pi = MAKERS["gaussian"](outputs)
+    new, before = (stats.norm(each[:3], np.exp(each[3:])) for each in (outputs, old))
+    assert pi.log_prob(action) == pytest.approx(new.logpdf(action).sum())
+    assert pi.entropy() == pytest.approx(new.entropy().sum())
+    x = np.linspace(-60, 60, 6001)[:, None]
+    assert pi.kl_from(old) == pytest.approx(0.02 * (before.pdf(x) * (before.logpdf(x) - new.logpdf(x))).sum())
+
+
+@every_kind
+@given(randoms)
+def test_samples_follow_the_distribution(kind, random):
+    """Then −ln π averages to the entropy and ∇ln π to zero, each within five standard errors."""
+    pi = MAKERS[kind](np.tile(random.normal(size=6), (4000, 1)))
+    action = pi.sample(noise(kind, random, (4000,)))
+    gaps = np.column_stack([pi.log_prob(action) + pi.entropy(), pi.d_log_prob(action)])
+    assert (np.abs(gaps.mean(axis=0)) <= 5 * gaps.std(axis=0) / np.sqrt(4000)).all()
+
+
+@pytest.mark.parametrize("kind", DISCRETE)
+@given(randoms)
+def test_a_masked_action_has_no_probability_and_no_gradient(kind, random):
+    mask = np.array([False, True, True, True, False, True])
+    pi = MAKERS[kind](masked(50 * random.normal(size=(200, 6)).astype(np.float32), mask))
+    action = pi.sample(noise(kind, random, (200,)))
+    assert (pi.log_prob(action) > -1e3).all()
+    for array in (pi.p, pi.d_log_prob(action), pi.d_entropy()):
+        assert not array[:, ~mask].any()
+
+
+@every_kind
+@given(randoms)
+def test_a_stack_equals_a_loop_and_float32_stays_float32(kind, random):
+    make, (outputs, old) = MAKERS[kind], random.normal(size=(2, 3, 4, 6)).astype(np.float32)
+    action = make(old).greedy()
+    calls = {"log_prob": [action], "d_log_prob": [action], "entropy": [], "d_entropy": []}
+    for method, arguments in (calls | {"kl_from": [old], "d_kl_from": [old], "fisher": [old]}).items():
+        whole = getattr(make(outputs), method)(*arguments)
+        assert whole.dtype == np.float32
+        assert np.array_equal(
+            whole, [getattr(make(outputs[i]), method)(*(a[i] for a in arguments)) for i in range(3)]
+        )

@@ -1,0 +1,293 @@
+"""Each agent's whole objective, through the code that trains.
+
+The objectives are written out here from their definitions. The gradient that an update really used is read
+off the step that it took, with plain SGD at rate 1 and one batch.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from purerl import Progress, check_gradient, discounted_sum, gae, ppo_loss, ppo_update, trpo_update
+from purerl.agents import agent_named
+from purerl.agents.trpo import fisher_product, trpo_loss
+from purerl.policies.model import actor_backward, actor_forward, critic_forward
+from purerl.policies.samples import estimate, minibatches, with_old_policy
+from tests.support.make import ACTIONS, agent_config, random_rollout, random_state, randoms, with_parameters
+
+PLAIN = {
+    "optimizer": "sgd",
+    "learning_rate": 1,
+    "max_grad_norm": 0,
+    "envs": 4,
+    "rollout_steps": 5,
+    "gamma": 0.9,
+}
+PLAIN |= {
+    "normalize_observations": False,
+    "normalize_rewards": False,
+    "value_weight": 0.7,
+    "entropy_bonus": 0.05,
+}
+every_action = pytest.mark.parametrize("action", ACTIONS)
+few = settings(max_examples=settings().max_examples // 5)
+
+
+@st.composite
+def setups(draw, action, **chosen):
+    """A config, a state and a rollout, over random depths, widths, activations, stacks and masks."""
+    space, extra = ACTIONS[action]
+    network = {"hidden": draw(st.lists(st.integers(1, 4), max_size=2))}
+    network["activation"] = draw(st.sampled_from(["tanh", "relu", "sigmoid"]))
+    chosen = {
+        name: draw(value) if isinstance(value, st.SearchStrategy) else value for name, value in chosen.items()
+    }
+    config = agent_config(**PLAIN | extra | network | chosen)
+    random, stack = draw(randoms), draw(st.sampled_from([(), (3,)]))
+    state = random_state(config, space, random, stack)
+    return config, state, random_rollout(config, state.policy, random, stack, masked=draw(st.booleans()))
+
+
+def values(policy, observation):
+    return critic_forward(policy.model.blockwise, policy.inputs(observation))[0]
+
+
+def look(state, rollout, parameters):
+    """The distribution, the log-probabilities and the values, under other parameters."""
+    policy = with_parameters(state, parameters).policy
+    pi = policy.distribution(rollout.observation, rollout.mask)
+    value = values(policy, rollout.observation) if policy.model.layout.critic else 0
+    return pi, pi.log_prob(policy.to_heads(rollout.action)), value
+
+
+def targets(state, rollout, lam):
+    """What the critic should say: the λ-return, or the Monte Carlo return if λ is None."""
+    policy, shared = state.policy, state.policy.shared
+    if lam is None:
+        return shared(discounted_sum(rollout.reward, done=rollout.done, discount=0.9))
+    value, next_value = values(policy, rollout.observation), values(policy, rollout.next_observation)
+    ends = {"terminated": shared(rollout.terminated), "truncated": shared(rollout.truncated)}
+    return value + gae(shared(rollout.reward), value=value, next_value=next_value, **ends, gamma=0.9, lam=lam)
+
+
+def scaled(config, advantage):
+    if not getattr(config, "normalize_advantages", False):
+        return advantage
+    return (advantage - advantage.mean((-2, -1), keepdims=True)) / advantage.std((-2, -1), keepdims=True)
+
+
+def after(config, state, rollout):
+    return agent_named(config.name).update(config, state, rollout)[0].policy.model.parameters
+
+
+@every_action
+@pytest.mark.parametrize("objective", ["clipped", "kl-penalty", "unclipped"])
+@few
+@given(st.data())
+def test_ppo_descends_its_objective_on_both_sides_of_the_clip(action, objective, data):
+    """The first epoch moves the ratios away from 1. The second epoch's step is the gradient there."""
+    options = {"estimator": st.sampled_from(["gae", "monte-carlo"]), "normalize_advantages": st.booleans()}
+    config, state, rollout = data.draw(
+        setups(
+            action,
+            name="ppo",
+            objective=objective,
+            batch_size=20,
+            clip=0.02,
+            kl_penalty=0.6,
+            learning_rate=0.1,
+            **options,
+        )
+    )
+    first, second = (after(replace(config, epochs=epochs), state, rollout) for epochs in (1, 2))
+    old, old_log_prob, old_value = look(state, rollout, state.policy.model.parameters)
+    target = targets(state, rollout, config.gae_lambda if config.estimator == "gae" else None)
+    advantage = scaled(
+        config, target - (old_value if config.estimator == "gae" else look(state, rollout, first)[2])
+    )
+
+    def loss(parameters):
+        pi, log_prob, value = look(state, rollout, parameters)
+        ratio = np.exp(log_prob - old_log_prob)
+        gain = ratio * advantage
+        if objective == "clipped":
+            gain = np.minimum(gain, np.clip(ratio, 0.98, 1.02) * advantage)
+        if objective == "kl-penalty":
+            gain = gain - 0.6 * pi.kl_from(old.outputs)
+        return (-gain - 0.05 * pi.entropy() + 0.7 * (value - target) ** 2) / 20, (first - second) / 0.1
+
+    assert check_gradient(loss, first)
+
+
+@every_action
+@few
+@given(st.data())
+def test_ppo_loss_returns_the_value_that_belongs_to_its_gradient(action, data):
+    objectives = st.sampled_from(["clipped", "kl-penalty"])
+    config, state, rollout = data.draw(setups(action, name="ppo", batch_size=20, objective=objectives))
+    policy, random = state.policy, data.draw(randoms)
+    batch = with_old_policy(estimate(policy, rollout, gamma=0.9, lam=0.8), policy, rollout, outputs=True)
+    # Every combination of a ratio above, inside or below the clip with an advantage of either sign.
+    shift, sign = np.resize([0.5, 0, -0.5], 20), np.resize([1, 1, 1, -1, -1, -1], 20)
+    advantage = sign * random.uniform(0.5, 2, batch.weight.shape)
+    batch = replace(batch, old_log_prob=batch.old_log_prob + shift, advantage=advantage)
+
+    def loss(parameters):
+        return ppo_loss(
+            config,
+            replace(policy.model, parameters=parameters),
+            batch,
+            clip=np.full(1, 0.2),
+            penalty=np.ones(1),
+        )
+
+    assert check_gradient(
+        loss, policy.model.parameters + 0.01 * random.normal(size=policy.model.parameters.shape)
+    )
+
+
+@every_action
+@pytest.mark.parametrize(
+    "agent",
+    [
+        {"name": "reinforce", "batch_size": 20, "normalize_advantages": st.booleans()},
+        {"name": "reinforce", "batch_size": 20, "normalize_advantages": st.booleans(), "baseline": True},
+        {"name": "actor-critic"},
+    ],
+    ids=["reinforce", "baseline", "actor-critic"],
+)
+@few
+@given(st.data())
+def test_reinforce_and_actor_critic_descend_their_objectives(action, agent, data):
+    config, state, rollout = data.draw(setups(action, **agent, discount_gradient=st.booleans()))
+    start, has_critic = state.policy.model.parameters, state.policy.model.layout.critic is not None
+    target = targets(state, rollout, 0 if config.name == "actor-critic" else None)
+    advantage = scaled(config, target - look(state, rollout, start)[2])
+    if config.discount_gradient:
+        advantage = advantage * state.policy.shared(0.9**rollout.t)
+    step = start - after(config, state, rollout)
+
+    def loss(parameters):
+        pi, log_prob, value = look(state, rollout, parameters)
+        return (
+            -advantage * log_prob - 0.05 * pi.entropy() + has_critic * 0.7 * (value - target) ** 2
+        ) / 20, step
+
+    assert check_gradient(loss, start)
+
+
+@every_action
+@few
+@given(st.data())
+def test_trpos_gradient_and_fisher_product_agree_with_central_differences(action, data):
+    config, state, rollout = data.draw(setups(action, name="trpo", batch_size=20))
+    policy, model, split = state.policy, state.policy.model, state.policy.model.layout.critic_start
+    batch = with_old_policy(estimate(policy, rollout, gamma=0.9, lam=0.8), policy, rollout, outputs=True)
+    actor, direction = (
+        model.parameters[..., :split],
+        data.draw(randoms).normal(size=model.parameters.shape)[..., :split],
+    )
+
+    def moved(parameters):
+        return replace(model, parameters=np.concatenate([parameters, model.parameters[..., split:]], axis=-1))
+
+    def kl_gradient(parameters):
+        pi, tape = actor_forward(moved(parameters), batch.x, batch.mask)
+        return actor_backward(moved(parameters), tape, pi.d_kl_from(batch.old_outputs) / 20)
+
+    product = fisher_product(model, batch, *actor_forward(model, batch.x, batch.mask), direction)
+    assert check_gradient(lambda at: trpo_loss(config, moved(at), batch), actor + 0.1 * direction)
+    assert check_gradient(lambda at: (kl_gradient(at) * direction, product), actor)
+
+
+@every_action
+@few
+@given(st.data())
+def test_trpo_steps_along_the_natural_gradient_of_its_objective(action, data):
+    """With overwhelming damping, that is the plain gradient. The critic descends its own loss."""
+    config, state, rollout = data.draw(
+        setups(action, name="trpo", batch_size=20, critic_epochs=1, damping=1e8, max_kl=1.0)
+    )
+    start, split = state.policy.model.parameters, state.policy.model.layout.critic_start
+    (_, old_log_prob, old_value), target = look(state, rollout, start), targets(state, rollout, 0.95)
+    step = start - after(config, state, rollout)
+
+    def loss(parameters):
+        pi, log_prob, value = look(state, rollout, parameters)
+        gain = np.exp(log_prob - old_log_prob) * scaled(config, target - old_value)
+        return (-gain - 0.05 * pi.entropy() + 0.7 * (value - target) ** 2) / 20, step
+
+    def unit(x):
+        return x[..., :split] / np.linalg.norm(x[..., :split], axis=-1, keepdims=True)
+
+    gradient = check_gradient(loss, start).numeric
+    assert np.allclose(unit(step), unit(gradient), atol=1e-5)
+    assert np.allclose(step[..., split:], gradient[..., split:], atol=1e-6)
+
+
+@every_action
+@given(st.data())
+def test_a_trpo_step_never_breaks_its_bound(action, data):
+    bounds, dampings = st.sampled_from([1e-4, 0.01, 1.0]), st.sampled_from([1e-4, 0.1])
+    config, state, rollout = data.draw(
+        setups(action, name="trpo", batch_size=20, critic_epochs=1, max_kl=bounds, damping=dampings)
+    )
+    new, metrics = trpo_update(config, state, rollout)
+    old, pi = (look(state, rollout, each.policy.model.parameters)[0] for each in (state, new))
+    assert (pi.kl_from(old.outputs).mean((-2, -1)) <= config.max_kl * (1 + 1e-9)).all()
+    assert (metrics["kl"] <= config.max_kl * (1 + 1e-9)).all()
+
+
+@given(setups("categorical", name="ppo", batch_size=20, epochs=1, critic_learning_rate=3))
+def test_the_critic_has_its_own_rate_and_both_follow_the_schedule(setup):
+    config, state, rollout = setup
+    start, split = state.policy.model.parameters, state.policy.model.layout.critic_start
+    plain = start - after(replace(config, critic_learning_rate=None), state, rollout)
+    late = ppo_update(
+        config, state, rollout, progress=Progress(fraction=np.array(0.75), episodes=np.array(0))
+    )[0]
+    assert np.allclose(
+        start - late.policy.model.parameters, plain * np.where(np.arange(start.shape[-1]) < split, 0.25, 0.75)
+    )
+
+
+@given(setups("gaussian", name="ppo", batch_size=20, epochs=3, learning_rate=0.05, clip=0.05))
+def test_ppo_reports_what_its_update_did(setup):
+    config, state, rollout = setup
+    new, metrics = ppo_update(config, state, rollout)
+    (old, old_log_prob, value), (pi, log_prob, _) = (
+        look(state, rollout, s.policy.model.parameters) for s in (state, new)
+    )
+    expected = {
+        "entropy": old.entropy(),
+        "kl": pi.kl_from(old.outputs),
+        "clip_fraction": np.abs(np.exp(log_prob - old_log_prob) - 1) > 0.05,
+        "value_loss": (value - targets(state, rollout, 0.95)) ** 2,
+    }
+    assert set(metrics) == {*expected, "policy_loss", "explained_variance"}
+    assert all(np.allclose(metrics[name], each.mean((-2, -1))) for name, each in expected.items())
+
+
+@pytest.mark.parametrize(("kl_target", "factor"), [(1e-12, 2), (1e3, 0.5), (0, 1)])
+@few
+@given(st.data())
+def test_the_kl_penalty_rises_after_a_long_step_and_falls_after_a_short_one(kl_target, factor, data):
+    chosen = {"objective": "kl-penalty", "kl_target": kl_target, "epochs": 1, "learning_rate": 0.1}
+    config, state, rollout = data.draw(setups("gaussian", name="ppo", batch_size=20, **chosen))
+    assert (ppo_update(config, state, rollout)[0].penalty == factor * state.penalty).all()
+
+
+@given(st.integers(1, 20).flatmap(lambda size: setups("gaussian", name="ppo", batch_size=size)))
+def test_an_epoch_holds_each_step_once_and_a_short_batch_is_still_divided_by_the_full_size(setup):
+    config, state, rollout = setup
+    samples = estimate(state.policy, rollout, gamma=0.9, lam=0.9)
+    batches = list(minibatches(config, samples, 5, epochs=1))
+    weight, target = (
+        np.concatenate([getattr(each, name) for each in batches], -1) for name in ("weight", "target")
+    )
+    assert np.array_equal(np.sort(target[..., :20]), np.sort(samples.target))
+    assert (weight[..., :20] == 1 / config.batch_size).all()
+    assert not weight[..., 20:].any()

@@ -1,0 +1,112 @@
+"""No public function alters its input, and the same input gives the same bits."""
+
+import inspect
+import pickle
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from hypothesis import given, settings
+
+import purerl
+from purerl.agents import agents
+from purerl.core.records import record
+from purerl.policies.samples import estimate, with_old_policy
+from tests.support.make import agent_config, random_rollout, random_state, randoms
+
+# Their purpose is an effect: they touch files, processes or live environments.
+EFFECTS = {"compare", "evaluate", "evaluate_run", "export_onnx", "load_policy", "plot", "reproduce", "resume"}
+EFFECTS |= {"run", "save_policy", "sweep", "train", "watch"}
+
+
+@record
+class Result:
+    """Compares anything as records do: arrays by dtype and value."""
+
+    value: object
+
+
+def calls(random):
+    """Arguments for each pure function. Every bare array among them is writeable."""
+    x, (a, b, c), flags = (
+        random.normal(size=(5, 3)),
+        random.normal(size=(3, 5, 2)),
+        random.random((5, 2)) < 0.3,
+    )
+    net = purerl.init_network(purerl.Layers(sizes=(3, 4, 2)), 1, dtype=np.float64)
+    step, optimizer = {"parameters": a, "gradient": b, "rate": 0.1}, purerl.init_optimizer(a)
+    both = purerl.describe(spaces.Box(-1, 1, (3,)), spaces.Discrete(3))
+    table, states = {}, {}
+    for name, agent in agents().items():
+        batch = {"batch_size": 4} if hasattr(agent.config, "batch_size") else {}
+        config = agent_config(name=name, envs=2, rollout_steps=3, **batch)
+        states[name] = state = random_state(config, spaces.Discrete(3), random)
+        table[agent.init.__name__] = (config, both, 7), {}
+        table[agent.update.__name__] = (
+            (config, state, random_rollout(config, state.policy, random)),
+            {"key": 3},
+        )
+    config, (state, rollout) = table["ppo_update"][0][0], table["ppo_update"][0][1:]
+    batch = with_old_policy(
+        estimate(state.policy, rollout, gamma=0.9, lam=1), state.policy, rollout, outputs=False
+    )
+    return table | {
+        "act": ((state.policy, x[0], 5), {"mask": np.array([1, 0, 1])}),
+        "adam_step": ((purerl.Adam(), optimizer), step),
+        "backward": ((net, purerl.forward(net, x)[1], a), {}),
+        "cartpole_reset": ((np.arange(3),), {}),
+        "cartpole_step": ((random.normal(size=(5, 4)), flags[:, 0] * 1), {}),
+        "check_gradient": ((square, a), {}),
+        "clip_by_norm": ((a, 0.1), {}),
+        "clipped_loss": ((a,), {"advantage": b, "clip": 0.2}),
+        "configure": ((purerl.preset("ppo"), {"agent.hidden": [3]}), {}),
+        "derive": ((np.arange(3), "test"), {}),
+        "describe": ((spaces.Box(-1, 1, (3,)), spaces.Discrete(3)), {}),
+        "digest": ((net,), {}),
+        "discounted_sum": ((a,), {"done": flags, "discount": 0.9}),
+        "forward": ((net, x), {}),
+        "gae": (
+            (a,),
+            {"value": b, "next_value": c, "terminated": flags, "truncated": ~flags, "gamma": 0.9, "lam": 0.5},
+        ),
+        "init_network": ((net.layers, np.arange(2)), {}),
+        "init_optimizer": ((a,), {}),
+        "momentum_step": ((purerl.Momentum(), optimizer), step),
+        "ppo_loss": ((config, state.policy.model, batch), {"clip": np.array([0.2]), "penalty": np.ones(1)}),
+        "preset": (("cartpole-ppo",), {}),
+        "presets": ((), {}),
+        "probabilities": ((state.policy, x[0]), {}),
+        "q_values": ((states["q-learning"].policy, x[0]), {}),
+        "rmsprop_step": ((purerl.RmsProp(), optimizer), step),
+        "scheduled": ((purerl.Linear(), 1.0, purerl.Progress(fraction=a[0], episodes=np.arange(2))), {}),
+        "sgd_step": ((purerl.Sgd(), optimizer), step),
+        "squared_error": ((a,), {"target": b}),
+        "value": ((state.policy, x[0]), {}),
+    }
+
+
+def square(parameters):
+    return purerl.squared_error(parameters, target=0)
+
+
+def comparable(value):
+    if isinstance(value, dict):
+        return tuple((key, comparable(item)) for key, item in value.items())
+    return tuple(map(comparable, value)) if isinstance(value, tuple) else value
+
+
+@pytest.mark.parametrize(
+    "name", sorted(n for n in set(purerl.__all__) - EFFECTS if inspect.isfunction(getattr(purerl, n)))
+)
+@settings(max_examples=3)
+@given(randoms)
+def test_a_public_function_is_pure(name, random):
+    arguments, keywords = inputs = calls(random)[name]
+    before, global_state = pickle.loads(pickle.dumps(inputs)), np.random.get_state()[1].copy()  # noqa: NPY002
+    first, second = (comparable(getattr(purerl, name)(*arguments, **keywords)) for _ in range(2))
+    assert Result(value=first) == Result(value=second)
+    assert Result(value=comparable(inputs)) == Result(value=comparable(before))
+    assert all(
+        each.flags.writeable for each in (*arguments, *keywords.values()) if isinstance(each, np.ndarray)
+    )
+    assert np.array_equal(np.random.get_state()[1], global_state)  # noqa: NPY002

@@ -1,5 +1,6 @@
 """The process around a command: its streams, its signals, its progress and its exit code."""
 
+import gc
 import json
 import logging
 import os
@@ -126,7 +127,12 @@ def session(as_json: bool, *, rerun_resumes: bool = False) -> Iterator[Terminal]
     try:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, terminal.interrupt)
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # purerl uses one, so start no more
+        gc.disable()  # importing makes many objects and no garbage
         from purerl import InputError, RunError
+
+        gc.freeze()
+        gc.enable()
 
         log = logging.getLogger("purerl")
         log.setLevel(logging.INFO)

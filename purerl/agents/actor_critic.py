@@ -9,7 +9,7 @@ from purerl.core.rollout import Rollout
 from purerl.policies.descent import descend, policy_gradient_loss, report
 from purerl.policies.learner import Learner, NetworkConfig, absorb, init_learner
 from purerl.policies.model import Model
-from purerl.policies.samples import Samples, estimate, flat, with_discount
+from purerl.policies.samples import Samples, acted, estimate, with_discount
 
 
 @settings
@@ -33,8 +33,7 @@ def actor_critic_update(
     def gradient(model: Model, batch: Samples) -> Array:
         return policy_gradient_loss(config, model, batch)[1]
 
-    entropy = flat(policy, policy.distribution(rollout.observation, rollout.mask).entropy())
-    metrics = report(policy, rollout, samples, entropy=entropy)
+    metrics = report(policy, rollout, samples, entropy=acted(policy, rollout).entropy)
     return descend(config, state, [samples], gradient, progress), metrics
 
 

@@ -21,6 +21,7 @@ from purerl.policies.learner import BatchedConfig, Learner, absorb, init_learner
 from purerl.policies.model import Model, actor_forward
 from purerl.policies.samples import (
     Samples,
+    acted,
     estimate,
     minibatches,
     standardised,
@@ -67,9 +68,9 @@ def ppo_loss(config: PPOConfig, model: Model, batch: Samples, *, clip: Array, pe
     """PPO's whole objective on a batch, and its gradient. `clip` and `penalty` are `[*stack, 1]`."""
     assert batch.old_log_prob is not None
     pi, tape = actor_forward(model, batch.x, batch.mask)
-    log_ratio = pi.log_prob(batch.action) - batch.old_log_prob
-    loss, d_log_prob = _policy_loss(config, log_ratio, batch.advantage, clip)
-    d_outputs = d_log_prob[..., None] * pi.d_log_prob(batch.action)
+    log_prob, score = pi.log_prob(batch.action)
+    loss, d_log_prob = _policy_loss(config, log_prob - batch.old_log_prob, batch.advantage, clip)
+    d_outputs = d_log_prob[..., None] * score
     if config.objective == "kl-penalty":
         assert batch.old_outputs is not None
         loss = loss + penalty * pi.kl_from(batch.old_outputs)
@@ -82,12 +83,12 @@ def ppo_update(
     config: PPOConfig, state: PPOState, rollout: Rollout, *, key: Key = 0, progress: Progress = START
 ) -> tuple[PPOState, Metrics]:
     """Learn from one rollout of `state.policy`. `key` shuffles it, and `progress` drives the schedules."""
-    old, state = state.policy, absorb(config, state, rollout)
+    old, state = acted(state.policy, rollout), absorb(config, state, rollout)
     monte_carlo = config.estimator == "monte-carlo"
     estimated = estimate(
         state.policy, rollout, gamma=config.gamma, lam=None if monte_carlo else config.gae_lambda
     )
-    samples = with_old_policy(estimated, old, rollout, outputs=config.objective == "kl-penalty")
+    samples = with_old_policy(estimated, old, outputs=config.objective == "kl-penalty")
     samples = _scaled(config, samples)
 
     rank, dtype = samples.weight.ndim, samples.weight.dtype
@@ -102,13 +103,13 @@ def ppo_update(
     batches = minibatches(config, samples, key, epochs=config.epochs)
     state = descend(config, state, batches, gradient, progress)
 
-    entropy, kl, log_ratio = policy_change(old=old, new=state.policy, rollout=rollout)
+    kl, log_ratio = policy_change(old, state.policy, rollout)
     metrics = report(
         state.policy,
         rollout,
         estimated,
         policy_loss=_policy_loss(config, log_ratio, samples.advantage, clip)[0],
-        entropy=entropy,
+        entropy=old.entropy,
         kl=kl,
         clip_fraction=np.abs(np.expm1(log_ratio)) > clip,
     )

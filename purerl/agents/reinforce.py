@@ -16,6 +16,7 @@ from purerl.policies.learner import BatchedConfig, Learner, absorb, init_learner
 from purerl.policies.model import Model
 from purerl.policies.samples import (
     Samples,
+    acted,
     estimate,
     minibatches,
     standardised,
@@ -45,7 +46,7 @@ def reinforce_update(
     config: ReinforceConfig, state: Learner, rollout: Rollout, *, key: Key = 0, progress: Progress = START
 ) -> tuple[Learner, Metrics]:
     """One shuffled pass over whole episodes, ascending (G − v(s)) ∇ln π, where v = 0 without a baseline."""
-    old, state = state.policy, absorb(config, state, rollout)
+    old, state = acted(state.policy, rollout), absorb(config, state, rollout)
     estimated = samples = estimate(state.policy, rollout, gamma=config.gamma, lam=None)
     if config.discount_gradient:
         samples = with_discount(samples, state.policy, rollout, config.gamma)
@@ -58,8 +59,8 @@ def reinforce_update(
         return policy_gradient_loss(config, model, batch)[1]
 
     state = descend(config, state, minibatches(config, samples, key, epochs=1), gradient, progress)
-    entropy, kl, _ = policy_change(old=old, new=state.policy, rollout=rollout)
-    return state, report(state.policy, rollout, estimated, entropy=entropy, kl=kl)
+    kl, _ = policy_change(old, state.policy, rollout)
+    return state, report(state.policy, rollout, estimated, entropy=old.entropy, kl=kl)
 
 
 AGENT = Agent(config=ReinforceConfig, state=Learner, init=reinforce_init, update=reinforce_update)

@@ -19,7 +19,7 @@ from purerl.numerics.network import Tape
 from purerl.policies.descent import Loss, actor_loss, critic_loss, descend, policy_change, report
 from purerl.policies.learner import BatchedConfig, Learner, absorb, init_learner
 from purerl.policies.model import Model, actor_backward, actor_forward, actor_tangent
-from purerl.policies.samples import Samples, estimate, minibatches, standardised, with_old_policy
+from purerl.policies.samples import Samples, acted, estimate, minibatches, standardised, with_old_policy
 
 
 @settings
@@ -47,10 +47,9 @@ def trpo_loss(config: TRPOConfig, model: Model, batch: Samples) -> Loss:
     """The surrogate −E[rÂ], and the actor's gradient."""
     assert batch.old_log_prob is not None
     pi, tape = actor_forward(model, batch.x, batch.mask)
-    loss, d_log_prob = surrogate_loss(
-        pi.log_prob(batch.action) - batch.old_log_prob, advantage=batch.advantage
-    )
-    d_outputs = d_log_prob[..., None] * pi.d_log_prob(batch.action)
+    log_prob, score = pi.log_prob(batch.action)
+    loss, d_log_prob = surrogate_loss(log_prob - batch.old_log_prob, advantage=batch.advantage)
+    d_outputs = d_log_prob[..., None] * score
     return actor_loss(config, model, batch, pi, tape, (loss, d_outputs))
 
 
@@ -86,10 +85,10 @@ def trpo_update(
     config: TRPOConfig, state: Learner, rollout: Rollout, *, key: Key = 0, progress: Progress = START
 ) -> tuple[Learner, Metrics]:
     """One trust-region step for the actor, then several passes for the critic."""
-    acted, state = state.policy, absorb(config, state, rollout)
+    behaviour, state = acted(state.policy, rollout), absorb(config, state, rollout)
     old, model = state.policy, state.policy.model
     estimated = estimate(old, rollout, gamma=config.gamma, lam=config.gae_lambda)
-    samples = with_old_policy(estimated, acted, rollout, outputs=False)
+    samples = with_old_policy(estimated, behaviour, outputs=False)
     if config.normalize_advantages:
         samples = standardised(samples)
 
@@ -108,9 +107,9 @@ def trpo_update(
 
     batches = minibatches(config, samples, key, epochs=config.critic_epochs)
     state = descend(config, state, batches, gradient, progress)
-    entropy, kl, log_ratio = policy_change(old=old, new=state.policy, rollout=rollout)
+    kl, log_ratio = policy_change(acted(old, rollout), state.policy, rollout)
     loss, _ = surrogate_loss(log_ratio, advantage=samples.advantage)
-    return state, report(old, rollout, estimated, policy_loss=loss, entropy=entropy, kl=kl)
+    return state, report(old, rollout, estimated, policy_loss=loss, entropy=behaviour.entropy, kl=kl)
 
 
 AGENT = Agent(config=TRPOConfig, state=Learner, init=init_learner, update=trpo_update)

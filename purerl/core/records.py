@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from functools import cache
-from typing import Annotated, Any, TypeAlias, TypeVar, cast, dataclass_transform
+from typing import Annotated, Any, Generic, TypeAlias, TypeVar, cast, dataclass_transform
 
 import numpy as np
 import pydantic.dataclasses
@@ -17,10 +17,9 @@ Array: TypeAlias = NDArray[Any]
 
 def seal(fresh: Array) -> Array:
     """Make a result that nobody else holds read-only, so that a record takes it without a copy."""
-    fresh = np.asarray(fresh)
-    fresh.setflags(write=False)
-    if isinstance(fresh.base, np.ndarray):
-        fresh.base.setflags(write=False)
+    fresh.setflags(False)  # type: ignore[call-arg]  # a keyword would double the cost
+    if fresh.base is not None:
+        fresh.base.setflags(False)  # type: ignore[call-arg]
     return fresh
 
 
@@ -33,8 +32,7 @@ def freeze(value: Any) -> Array:
     array = np.array(value, order="C")
     if array.dtype.kind not in "biuf":
         raise ValueError(f"expected an array of numbers, not {type(value).__name__}")
-    array.setflags(write=False)
-    return array
+    return seal(array)
 
 
 Frozen: TypeAlias = Annotated[Array, PlainValidator(freeze)]
@@ -61,6 +59,19 @@ class FrozenMapping(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return repr(self._items)
+
+
+class derived(Generic[T]):
+    """A property of a record, computed once. `functools.cached_property` takes a lock in Python 3.11."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return cast(T, self)
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
 
 
 _CONFIG = ConfigDict(extra="forbid", defer_build=True)

@@ -1,14 +1,13 @@
 """Observation and action spaces as plain records, so that a stored policy carries its own."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from math import prod
 from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 from pydantic import Field
 
-from purerl.core.records import Array, settings
+from purerl.core.records import Array, derived, settings
 
 
 @settings
@@ -76,12 +75,12 @@ class Spaces:
     observation: Space
     action: ActionSpace
 
-    @cached_property
+    @derived
     def features(self) -> int:
         """The length of a flattened observation."""
         return sum(map(flat_size, leaves(self.observation)))
 
-    @cached_property
+    @derived
     def mask_size(self) -> int:
         """The length of an action mask: one flag for each value of each choice."""
         return sum(self.action.counts) if isinstance(self.action, Choices) else 0

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from purerl.core.keys import Key, draw
-from purerl.core.records import Array
+from purerl.core.records import Array, freeze
 from purerl.core.simulator import Outcome
 from purerl.core.spaces import Box, Choices, Spaces
 
-GRAVITY, PUSH, DT = 9.8, 10.0, 0.02
-POLE_MASS, TOTAL_MASS, HALF_POLE = 0.1, 1.1, 0.5
 TRACK, TILT = 2.4, 12 * 2 * pi / 360
+# As arrays, because NumPy would convert a Python number anew in every operation.
+GRAVITY, DT, POLE_MASS, TOTAL_MASS, HALF_POLE, INERTIA = map(freeze, (9.8, 0.02, 0.1, 1.1, 0.5, 4 / 3))
+POLE_MOMENT, PUSHES = freeze(POLE_MASS * HALF_POLE), freeze([-10.0, 10.0])
+LIMITS = freeze([TRACK, inf, TILT, inf])
 
 _HIGH = tuple(np.array([2 * TRACK, inf, 2 * TILT, inf], np.float32).tolist())
 SPACES = Spaces(
@@ -35,21 +37,23 @@ def cartpole_step(state: Array, action: Array) -> tuple[Array, Array]:
     """One Euler step after a push left (0) or right (1): the new state, and whether it has failed."""
     angle, spin = state[..., 2], state[..., 3]
     sin, cos = np.sin(angle), np.cos(angle)
-    drive = ((2 * PUSH) * action - PUSH + POLE_MASS * HALF_POLE * (spin * spin) * sin) / TOTAL_MASS
-    swing = (GRAVITY * sin - cos * drive) / (HALF_POLE * (4 / 3 - POLE_MASS * (cos * cos) / TOTAL_MASS))
+    drive = (PUSHES[action] + POLE_MOMENT * (spin * spin) * sin) / TOTAL_MASS
+    swing = (GRAVITY * sin - cos * drive) / (HALF_POLE * (INERTIA - POLE_MASS * (cos * cos) / TOTAL_MASS))
     rates = np.empty_like(state)
     rates[..., 0::2] = state[..., 1::2]
-    rates[..., 1] = drive - POLE_MASS * HALF_POLE * swing * cos / TOTAL_MASS
+    rates[..., 1] = drive - POLE_MOMENT * swing * cos / TOTAL_MASS
     rates[..., 3] = swing
     state = state + DT * rates
-    return state, (np.abs(state[..., 0]) > TRACK) | (np.abs(state[..., 2]) > TILT)
+    outside = np.abs(state) > LIMITS
+    return state, outside[..., 0] | outside[..., 2]
 
 
 class CartPoles:
     """The functions above as a `Simulator`. Every step pays 1."""
 
     def __init__(self, count: int, limit: int) -> None:
-        self.state, self._age, self._limit = np.zeros((count, 4)), np.zeros(count, np.int64), limit
+        self.state, self._age, self._limit = np.zeros((count, 4)), np.zeros(count, np.int64), np.array(limit)
+        self._ones, self._rewards = np.ones(count, np.int64), freeze(np.ones(count))
 
     def reset(self, slots: Array, seeds: Array) -> tuple[Array, None]:
         state = cartpole_reset(seeds)
@@ -60,8 +64,8 @@ class CartPoles:
         which = slice(None) if len(slots) == len(self.state) else slots
         state, failed = cartpole_step(self.state[which], actions)
         self.state[which] = state
-        self._age[which] += 1
-        return Outcome(state.astype(np.float32), np.ones(len(slots)), failed, self._age[which] >= self._limit)
+        self._age[which] = age = self._age[which] + self._ones[which]
+        return Outcome(state.astype(np.float32), self._rewards[which], failed, age >= self._limit)
 
     def info(self, slot: int) -> Mapping[str, Any]:
         return {}

@@ -4,13 +4,31 @@ Every Jacobian here is symmetric, so the same rule carries a derivative forwards
 """
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from functools import lru_cache
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from purerl.core.records import Array
+from purerl.core.records import Array, seal
 
 Activation: TypeAlias = Literal["tanh", "relu", "sigmoid", "linear", "softmax"]
+
+
+@lru_cache(maxsize=16)
+def filled(value: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """A shared constant array. Some of NumPy's loops are far faster between arrays than with a scalar."""
+    return seal(np.full(shape, value, dtype))
+
+
+def relu(z: Array) -> Array:
+    return np.asarray(np.maximum(z, filled(0, z.shape[-2:], z.dtype)))
+
+
+def tanh_chain(y: Array, d_y: Array) -> Array:
+    """(1 − y²) dy"""
+    slope = 1 - np.square(y)
+    slope *= d_y
+    return slope
 
 
 def sigmoid(z: Array) -> Array:
@@ -20,8 +38,8 @@ def sigmoid(z: Array) -> Array:
 
 def log_softmax(z: Array) -> Array:
     """z − ln Σeᶻ. Subtracting the largest logit first changes nothing, and keeps eᶻ finite."""
-    z = z - z.max(axis=-1, keepdims=True)
-    return np.asarray(z - np.log(np.exp(z).sum(axis=-1, keepdims=True)))
+    z = z - np.maximum.reduce(z, -1, keepdims=True)
+    return np.asarray(z - np.log(np.add.reduce(np.exp(z), -1, keepdims=True)))
 
 
 def softmax_chain(y: Array, d_y: Array) -> Array:
@@ -30,8 +48,8 @@ def softmax_chain(y: Array, d_y: Array) -> Array:
 
 
 ACTIVATIONS: dict[Activation, tuple[Callable[[Array], Array], Callable[[Array, Array], Array]]] = {
-    "tanh": (np.tanh, lambda y, d_y: d_y * (1 - y * y)),
-    "relu": (lambda z: np.maximum(z, 0), lambda y, d_y: d_y * (y > 0)),
+    "tanh": (np.tanh, tanh_chain),
+    "relu": (relu, lambda y, d_y: d_y * (y > 0)),
     "sigmoid": (sigmoid, lambda y, d_y: d_y * y * (1 - y)),
     "linear": (lambda z: z, lambda y, d_y: d_y),
     "softmax": (lambda z: np.exp(log_softmax(z)), softmax_chain),

@@ -1,16 +1,16 @@
 """Action distributions, with their gradients.
 
-Each is set by `outputs` `[..., K]`, and every `d_*` method is a derivative with respect to those outputs.
+Each is set by `outputs` `[..., K]`, and every derivative is with respect to those outputs.
 An action is `[..., parts]`. Sampling takes noise, not a key.
 """
 
-from functools import cached_property
 from math import log, pi
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from purerl.core.records import Array, Frozen, record, seal
+from purerl.core.records import Array, Frozen, derived, record, seal
 from purerl.numerics.activations import log_softmax, softmax_chain
 
 NEVER = -1e30
@@ -21,19 +21,26 @@ def masked(logits: Array, mask: Array | None) -> Array:
     return logits if mask is None else seal(np.where(mask, logits, NEVER))
 
 
+def _by_column(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An empty array. NumPy is slow along a short last axis, unless that axis is the outer one in memory."""
+    return (
+        np.empty((*shape[:-2], shape[-1], shape[-2]), dtype).mT if len(shape) > 1 else np.empty(shape, dtype)
+    )
+
+
 @record
 class Categorical:
     """One choice among K, with probabilities softmax(outputs)."""
 
     outputs: Frozen
 
-    @cached_property
+    @derived
     def log_p(self) -> Array:
-        # NumPy is slow along a short last axis, unless that axis is the outer one in memory.
-        by_column = np.ascontiguousarray(self.outputs.mT).mT if self.outputs.ndim > 1 else self.outputs
-        return seal(log_softmax(by_column))
+        logits = _by_column(self.outputs.shape, self.outputs.dtype)
+        logits[...] = self.outputs
+        return seal(log_softmax(logits))
 
-    @cached_property
+    @derived
     def p(self) -> Array:
         return seal(np.exp(self.log_p))
 
@@ -44,12 +51,10 @@ class Categorical:
         """With standard Gumbel `noise`, the largest perturbed logit is an exact sample."""
         return np.asarray((self.outputs + noise).argmax(axis=-1, keepdims=True))
 
-    def log_prob(self, action: Array) -> Array:
-        return np.asarray((self._one_hot(action) * self.log_p).sum(axis=-1))
-
-    def d_log_prob(self, action: Array) -> Array:
-        """onehot − π"""
-        return np.asarray(self._one_hot(action) - self.p)
+    def log_prob(self, action: Array) -> tuple[Array, Array]:
+        """ln π(action), and its derivative: onehot − π."""
+        one_hot = np.equal(action, np.arange(self.p.shape[-1]), out=np.empty_like(self.p))
+        return np.add.reduce(one_hot * self.log_p, -1), one_hot - self.p
 
     def entropy(self) -> Array:
         """−Σ π ln π, in nats."""
@@ -72,9 +77,6 @@ class Categorical:
         """The KL's Hessian at old = self, diag(π) − ππᵀ, times `direction`."""
         return softmax_chain(self.p, direction)
 
-    def _one_hot(self, action: Array) -> Array:
-        return np.asarray(np.equal(action, np.arange(self.p.shape[-1]), out=np.empty_like(self.p, bool)))
-
 
 @record
 class MultiCategorical:
@@ -83,11 +85,11 @@ class MultiCategorical:
     outputs: Frozen
     counts: tuple[int, ...]
 
-    @cached_property
+    @derived
     def _used(self) -> Array:
         return np.arange(max(self.counts)) < np.array(self.counts)[:, None]
 
-    @cached_property
+    @derived
     def _each(self) -> Categorical:
         return Categorical(outputs=self._in_rows(self.outputs))
 
@@ -110,11 +112,9 @@ class MultiCategorical:
     def sample(self, noise: Array) -> Array:
         return self._each.sample(self._in_rows(noise, 0))[..., 0]
 
-    def log_prob(self, action: Array) -> Array:
-        return np.asarray(self._each.log_prob(action[..., None]).sum(axis=-1))
-
-    def d_log_prob(self, action: Array) -> Array:
-        return self._flat(self._each.d_log_prob(action[..., None]))
+    def log_prob(self, action: Array) -> tuple[Array, Array]:
+        log_prob, derivative = self._each.log_prob(action[..., None])
+        return log_prob.sum(axis=-1), self._flat(derivative)
 
     def entropy(self) -> Array:
         return np.asarray(self._each.entropy().sum(axis=-1))
@@ -143,7 +143,7 @@ class Gaussian:
     def outputs(self) -> Array:
         return self._join(self.mean, self.log_std)
 
-    @cached_property
+    @derived
     def std(self) -> Array:
         return seal(np.exp(self.log_std))
 
@@ -154,14 +154,12 @@ class Gaussian:
         """μ + σ · noise, for standard normal `noise`."""
         return np.asarray(self.mean + self.std * noise)
 
-    def log_prob(self, action: Array) -> Array:
+    def log_prob(self, action: Array) -> tuple[Array, Array]:
+        """ln π(action), and its derivative. With z = (a − μ) / σ, that is z / σ for μ and z² − 1 for ln σ."""
         z = (action - self.mean) / self.std
-        return np.asarray((-0.5 * z * z - (self.log_std + 0.5 * log(2 * pi))).sum(axis=-1))
-
-    def d_log_prob(self, action: Array) -> Array:
-        """With z = (a − μ) / σ: z / σ for μ, and z² − 1 for ln σ."""
-        z = (action - self.mean) / self.std
-        return self._join(z / self.std, z * z - 1)
+        squared = z * z
+        log_prob = np.add.reduce(-0.5 * squared - (self.log_std + 0.5 * log(2 * pi)), -1)
+        return log_prob, self._join(z / self.std, squared - 1)
 
     def entropy(self) -> Array:
         each = self.log_std + 0.5 * (1 + log(2 * pi))
@@ -191,7 +189,7 @@ class Gaussian:
 
     def _join(self, for_mean: Array | float, for_log_std: Array | float) -> Array:
         size = self.mean.shape[-1]
-        joined = np.empty((*self.mean.shape[:-1], 2 * size), self.mean.dtype)
+        joined = _by_column((*self.mean.shape[:-1], 2 * size), self.mean.dtype)
         joined[..., :size], joined[..., size:] = for_mean, for_log_std
         return joined
 

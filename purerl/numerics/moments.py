@@ -31,7 +31,7 @@ def standardise(x: Array, valid: Array) -> Array:
 
 def explained_variance(value: Array, *, target: Array, valid: Array) -> Array:
     """1 − Var(G − v) / Var(G): 1 for a perfect critic, and 0 where the targets do not vary."""
-    spread, left = variance_where(target, valid), variance_where(target - value, valid)
+    spread, left = variance_where(np.array([target, target - value]), valid)
     return np.asarray(1 - np.divide(left, spread, out=np.ones_like(left), where=spread > 1e-12))
 
 

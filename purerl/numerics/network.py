@@ -1,8 +1,8 @@
 """Dense networks. The parameters are one flat array `[*stack, P]`, and layers are views of it."""
 
 from collections.abc import Callable
-from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from math import prod
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 from pydantic import Field, PositiveInt
 
 from purerl.core.keys import Key, draw
-from purerl.core.records import Array, Frozen, freeze, record, seal, settings
-from purerl.numerics.activations import ACTIVATIONS, Activation
+from purerl.core.records import Array, Frozen, derived, freeze, record, seal, settings
+from purerl.numerics.activations import ACTIVATIONS, Activation, filled
 
 Initialisation: TypeAlias = Literal["orthogonal", "fan-in"]
 
@@ -31,20 +31,24 @@ class Layers:
     hidden: Activation = "tanh"
     output: Activation = "linear"
 
-    @cached_property
+    @derived
     def count(self) -> int:
         """The number of parameters."""
         return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
 
+    @derived
+    def _plan(self) -> list[tuple[slice, tuple[int, int], Activation]]:
+        blocks = [(inputs + 1, outputs) for inputs, outputs in pairwise(self.sizes)]
+        ends = pairwise(accumulate(map(prod, blocks), initial=0))
+        activations = [self.hidden] * (len(blocks) - 1) + [self.output]
+        return [(slice(*each), block, f) for each, block, f in zip(ends, blocks, activations, strict=True)]
+
     def split(self, parameters: Array) -> list[Layer]:
         """Read a flat array as layers: each is its weights, row by row, then its bias."""
-        layers, start, stack = [], 0, parameters.shape[:-1]
-        for inputs, outputs in pairwise(self.sizes):
-            end = start + (inputs + 1) * outputs
-            block = parameters[..., start:end].reshape((*stack, inputs + 1, outputs))
-            activation = ACTIVATIONS[self.output if end == self.count else self.hidden]
-            layers.append(Layer(block[..., :-1, :], block[..., -1:, :], *activation))
-            start = end
+        layers, stack = [], parameters.shape[:-1]
+        for place, shape, activation in self._plan:
+            block = parameters[..., place].reshape(stack + shape)
+            layers.append(Layer(block[..., :-1, :], block[..., -1:, :], *ACTIVATIONS[activation]))
         return layers
 
 
@@ -57,7 +61,7 @@ class Network:
         if self.parameters.shape[-1:] != (self.layers.count,):
             raise ValueError(f"these layers need {self.layers.count} parameters, not {self.parameters.shape}")
 
-    @cached_property
+    @derived
     def views(self) -> list[Layer]:
         return self.layers.split(self.parameters)
 
@@ -89,16 +93,16 @@ def backward(net: Network, tape: Tape, d_output: Array) -> Array:
     """
     if d_output.shape != tape.values[-1].shape:
         raise ValueError(f"d_output has shape {d_output.shape}, but the output has {tape.values[-1].shape}")
-    stack, ones = d_output.shape[:-2], np.ones(d_output.shape[-2], d_output.dtype)
+    flat, ones = (*d_output.shape[:-2], -1), filled(1, d_output.shape[-2:-1], d_output.dtype)
     d_y, pieces = d_output, []
-    for depth, (weights, _, _, chain) in reversed(list(enumerate(net.views))):
-        x, y = tape.values[depth : depth + 2]
+    for depth in reversed(range(len(net.views))):
+        (weights, _, _, chain), x, y = net.views[depth], tape.values[depth], tape.values[depth + 1]
         delta = chain(y, d_y)
-        pieces += [ones @ delta, (x.mT @ delta).reshape((*stack, -1))]
+        pieces += [ones @ delta, (x.mT @ delta).reshape(flat)]
         if depth > 0:
             # With one output the product is an outer one, where `@` is several times slower than `*`.
             d_y = delta @ weights.mT if delta.shape[-1] > 1 else delta * weights.mT
-    return np.concatenate(pieces[::-1], axis=-1)
+    return np.concatenate(pieces[::-1], -1)
 
 
 def tangent(net: Network, tape: Tape, direction: Array) -> Array:

@@ -97,9 +97,12 @@ def adam_step(
     m = _blend(config.beta1, state.m, gradient)
     v = _blend(config.beta2, state.v, gradient * gradient)
     new = _advance(state, m, v)
-    m_hat_rate = m * _like(m, rate / (1 - config.beta1**new.count))
-    v_hat = v * _like(v, 1 / (1 - config.beta2**new.count))
-    return new, seal(parameters - m_hat_rate / (np.sqrt(v_hat) + config.epsilon))
+    corrections = 1 - np.array([config.beta1, config.beta2]) ** new.count
+    step = m * _like(m, rate / corrections[..., :1])
+    root = np.sqrt(v / _like(v, corrections[..., 1:]))
+    root += config.epsilon
+    step /= root
+    return new, seal(parameters - step)
 
 
 def optimizer_step(
@@ -124,7 +127,9 @@ def clip_by_norm(gradient: Array, limit: float) -> Array:
 
 
 def _blend(beta: float, mean: Array, sample: Array) -> Array:
-    return beta * mean + (1 - beta) * sample
+    blended = beta * mean
+    blended += (1 - beta) * sample
+    return blended
 
 
 def _advance(state: OptimizerState, m: Array, v: Array) -> OptimizerState:

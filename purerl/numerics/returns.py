@@ -7,11 +7,11 @@ from purerl.core.records import Array
 
 def discounted_sum(x: Array, *, done: Array, discount: float) -> Array:
     """Gₜ = xₜ + discount · Gₜ₊₁, cut at the end of each episode. Of rewards, the Monte Carlo return."""
-    carry = np.where(done, 0, discount).astype(x.dtype)
-    total = x.copy()
-    for t in reversed(range(x.shape[-2] - 1)):
-        total[..., t, :] += carry[..., t, :] * total[..., t + 1, :]
-    return total
+    carry = np.where(done, 0, discount).astype(x.dtype).swapaxes(0, -2)
+    total = x.swapaxes(0, -2).copy()
+    for now, kept, later in zip(total[-2::-1], carry[-2::-1], total[:0:-1], strict=True):
+        now += kept * later
+    return np.ascontiguousarray(total.swapaxes(0, -2))
 
 
 def td_error(reward: Array, *, value: Array, next_value: Array, terminated: Array, gamma: float) -> Array:

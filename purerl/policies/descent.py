@@ -19,7 +19,7 @@ from purerl.numerics.schedules import scheduled
 from purerl.policies.learner import L, NetworkConfig
 from purerl.policies.model import Model, actor_backward, actor_forward, critic_forward
 from purerl.policies.network_policy import NetworkPolicy
-from purerl.policies.samples import Samples, flat
+from purerl.policies.samples import Acted, Samples, flat
 
 Loss: TypeAlias = tuple[Array, Array]
 """A loss `[*stack]` and its gradient `[*stack, P]`."""
@@ -55,8 +55,9 @@ def policy_gradient_loss(config: NetworkConfig, model: Model, batch: Samples) ->
     """The mean of −γᵗÂ ln π, plus the critic's loss if there is a critic."""
     pi, tape = actor_forward(model, batch.x, batch.mask)
     advantage = batch.advantage if batch.discount is None else batch.discount * batch.advantage
-    loss, d_log_prob = score_loss(pi.log_prob(batch.action), advantage=advantage)
-    d_outputs = d_log_prob[..., None] * pi.d_log_prob(batch.action)
+    log_prob, score = pi.log_prob(batch.action)
+    loss, d_log_prob = score_loss(log_prob, advantage=advantage)
+    d_outputs = d_log_prob[..., None] * score
     actor = actor_loss(config, model, batch, pi, tape, (loss, d_outputs))
     return actor if model.layout.critic is None else together(actor, critic_loss(config, model, batch))
 
@@ -99,11 +100,12 @@ def report(policy: NetworkPolicy, rollout: Rollout, samples: Samples, **each: Ar
     `samples` are as `estimate` gave them. Separate heads are averaged.
     """
     real = samples.weight > 0
-    metrics = {name: mean_where(values, real) for name, values in each.items()}
+    metrics = {}
     if policy.model.layout.critic is not None:
         value = samples.target - samples.advantage
-        metrics["value_loss"] = mean_where(squared_error(value, target=samples.target)[0], real)
+        each["value_loss"] = squared_error(value, target=samples.target)[0]
         metrics["explained_variance"] = explained_variance(value, target=samples.target, valid=real)
+    metrics = dict(zip(each, mean_where(np.array(list(each.values())), real), strict=True)) | metrics
     if rollout.valid is not None:  # whole episodes: the first target is the episode's discounted return
         first = samples.target[..., : rollout.reward.shape[-1]].mean(axis=-1)
         metrics["discounted_return"] = first * align(policy.reward_scale, first.ndim)
@@ -113,9 +115,9 @@ def report(policy: NetworkPolicy, rollout: Rollout, samples: Samples, **each: Ar
     return averaged | {"first_head_entropy": metrics["entropy"][..., 0]}
 
 
-def policy_change(*, old: NetworkPolicy, new: NetworkPolicy, rollout: Rollout) -> tuple[Array, Array, Array]:
-    """For each sample: the old policy's entropy, KL(old ‖ new), and the log ratio of its action."""
-    before, after = (policy.distribution(rollout.observation, rollout.mask) for policy in (old, new))
-    action = old.to_heads(rollout.action)
-    log_ratio = after.log_prob(action) - before.log_prob(action)
-    return flat(old, before.entropy()), flat(old, after.kl_from(before.outputs)), flat(old, log_ratio)
+def policy_change(old: Acted, new: NetworkPolicy, rollout: Rollout) -> tuple[Array, Array]:
+    """For each sample: KL(old ‖ new), and the log ratio of its action."""
+    rollout = rollout.in_blocks
+    pi = new.distribution(rollout.observation, rollout.mask)
+    log_prob, _ = pi.log_prob(new.to_heads(rollout.action))
+    return flat(new, pi.kl_from(old.outputs)), flat(new, log_prob) - old.log_prob

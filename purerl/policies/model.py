@@ -1,10 +1,8 @@
 """An actor and its critic, on one flat parameter array: the actor's, then ln σ, then the critic's."""
 
-from functools import cached_property
-
 import numpy as np
 
-from purerl.core.records import Array, Frozen, record, settings
+from purerl.core.records import Array, Frozen, derived, record, settings
 from purerl.numerics.distributions import Categorical, Distribution, Gaussian, MultiCategorical, masked
 from purerl.numerics.network import Layers, Network, Tape, backward, forward, tangent
 
@@ -16,7 +14,7 @@ class Layout:
     counts: tuple[int, ...]
     """How many values each part of the actor's action chooses among. Empty for a Gaussian."""
 
-    @cached_property
+    @derived
     def critic_start(self) -> int:
         return self.actor.count + (0 if self.counts else self.actor.sizes[-1])
 
@@ -26,21 +24,21 @@ class Model:
     layout: Layout
     parameters: Frozen
 
-    @cached_property
+    @derived
     def actor(self) -> Network:
         return Network(layers=self.layout.actor, parameters=self.parameters[..., : self.layout.actor.count])
 
-    @cached_property
+    @derived
     def critic(self) -> Network:
         assert self.layout.critic is not None, "this model has no critic"
         return Network(layers=self.layout.critic, parameters=self.parameters[..., self.layout.critic_start :])
 
-    @cached_property
+    @derived
     def log_std(self) -> Array:
         """`[*stack, 1, parts]`: the same for every observation."""
         return self.parameters[..., None, self.layout.actor.count : self.layout.critic_start]
 
-    @cached_property
+    @derived
     def blockwise(self) -> "Model":
         """The model with one more stack axis, to multiply each block of rows on its own.
 

@@ -1,12 +1,11 @@
 """The policy of the policy-gradient agents: a model with its normalisers and spaces."""
 
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from purerl.core.errors import InputError
-from purerl.core.records import Array, record, seal
+from purerl.core.records import Array, derived, record, seal
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
 from purerl.numerics.distributions import Distribution, Gaussian
@@ -31,15 +30,15 @@ class NetworkPolicy:
     observations: Moments | None = None
     returns: Moments | None = None
 
-    @cached_property
+    @derived
     def decoder(self) -> Decoder:
         return decoder(self.spaces.action, self.levels)
 
-    @cached_property
+    @derived
     def stack(self) -> tuple[int, ...]:
         return self.model.parameters.shape[: -2 if self.heads else -1]
 
-    @cached_property
+    @derived
     def reward_scale(self) -> Array:
         """`[*stack]`: the critic learns rewards divided by this, the spread of the discounted return.
 
@@ -50,7 +49,7 @@ class NetworkPolicy:
         scale = np.sqrt(self.returns.variance + np.square(0.1 * self.returns.mean))[..., 0]
         return np.where(scale > 0, scale, 1)
 
-    @cached_property
+    @derived
     def _mean_and_std(self) -> tuple[Array, Array]:
         assert self.observations is not None
         return self.observations.mean[..., None, None, :], self.observations.std[..., None, None, :]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,16 +44,18 @@ def flat(policy: NetworkPolicy, steps: Array) -> Array:
 
 def estimate(policy: NetworkPolicy, rollout: Rollout, *, gamma: float, lam: float | None) -> Samples:
     """Advantages and value targets: by GAE(λ), or from plain Monte Carlo returns if `lam` is None."""
-    dtype, x = policy.model.parameters.dtype, policy.inputs(rollout.observation)
+    dtype, blocks = policy.model.parameters.dtype, rollout.in_blocks
+    x = policy.inputs(blocks.observation)
     reward = policy.shared((rollout.reward / align(policy.reward_scale, rollout.reward.ndim)).astype(dtype))
     value = np.zeros_like(reward)
     if policy.model.layout.critic is not None:
-        value, _ = critic_forward(policy.model.blockwise, x)
+        value = critic_forward(policy.model.blockwise, x)[0].reshape(reward.shape)
     if lam is None:
         target = discounted_sum(reward, done=policy.shared(rollout.done), discount=gamma)
         advantage = target - value
     else:
-        next_value, _ = critic_forward(policy.model.blockwise, policy.inputs(rollout.next_observation))
+        next_x = policy.inputs(blocks.next_observation)
+        next_value = critic_forward(policy.model.blockwise, next_x)[0].reshape(reward.shape)
         terminated, truncated = policy.shared(rollout.terminated), policy.shared(rollout.truncated)
         advantage = gae(
             reward, value=value, next_value=next_value, terminated=terminated, truncated=truncated,
@@ -61,7 +64,7 @@ def estimate(policy: NetworkPolicy, rollout: Rollout, *, gamma: float, lam: floa
         target = advantage + value
     real = flat(policy, policy.shared(rollout.real))
     return Samples(
-        x=flat(policy, np.broadcast_to(x, (*reward.shape, x.shape[-1])) if policy.heads else x),
+        x=flat(policy, x.repeat(policy.heads, axis=-4) if policy.heads else x),
         action=flat(policy, policy.to_heads(rollout.action)),
         mask=None if rollout.mask is None else flat(policy, policy.to_heads(rollout.mask)),
         advantage=flat(policy, advantage),
@@ -75,11 +78,27 @@ def with_discount(samples: Samples, policy: NetworkPolicy, rollout: Rollout, gam
     return replace(samples, discount=flat(policy, policy.shared(gamma**rollout.t)).astype(samples.x.dtype))
 
 
-def with_old_policy(samples: Samples, old: NetworkPolicy, rollout: Rollout, *, outputs: bool) -> Samples:
-    """Add what a ratio, and with `outputs` a KL, is measured against: the policy that acted."""
-    pi = old.distribution(rollout.observation, rollout.mask)
-    log_prob = flat(old, pi.log_prob(old.to_heads(rollout.action)))
-    return replace(samples, old_log_prob=log_prob, old_outputs=flat(old, pi.outputs) if outputs else None)
+class Acted(NamedTuple):
+    """What a policy made of a rollout: the distribution's outputs in blocks, the rest `[*stack, sample]`."""
+
+    policy: NetworkPolicy
+    outputs: Array
+    log_prob: Array
+    entropy: Array
+
+
+def acted(policy: NetworkPolicy, rollout: Rollout) -> Acted:
+    rollout = rollout.in_blocks
+    pi = policy.distribution(rollout.observation, rollout.mask)
+    log_prob, _ = pi.log_prob(policy.to_heads(rollout.action))
+    return Acted(policy, pi.outputs, flat(policy, log_prob), flat(policy, pi.entropy()))
+
+
+def with_old_policy(samples: Samples, old: Acted, *, outputs: bool) -> Samples:
+    """Add what a ratio, and with `outputs` a KL, is measured against."""
+    return replace(
+        samples, old_log_prob=old.log_prob, old_outputs=flat(old.policy, old.outputs) if outputs else None
+    )
 
 
 def with_current_critic(batch: Samples, model: Model) -> Samples:

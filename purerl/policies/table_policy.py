@@ -1,12 +1,11 @@
 """An ε-greedy policy over a table of action values."""
 
-from functools import cached_property
 from math import prod
 from typing import Literal
 
 import numpy as np
 
-from purerl.core.records import Array, Frozen, record, settings
+from purerl.core.records import Array, Frozen, derived, record, settings
 from purerl.core.spaces import Spaces, offsets
 from purerl.policies.actions import Decoder, decoder
 
@@ -32,7 +31,7 @@ class TablePolicy:
     """`[*stack, states, actions]`. An action with several parts is numbered like a state."""
     epsilon: Frozen
 
-    @cached_property
+    @derived
     def decoder(self) -> Decoder:
         return decoder(self.spaces.action, self.levels)
 
@@ -54,13 +53,13 @@ class TablePolicy:
         q = self.q[(*members, self.state_of(observation))]
         return np.asarray(q if mask is None else np.where(mask[..., self.mask_places].all(-1), q, -np.inf))
 
-    @cached_property
+    @derived
     def parts(self) -> Array:
         """The parts of each numbered action, `[actions, parts]`."""
         counts = self.decoder.counts
         return np.indices(counts).reshape(len(counts), prod(counts)).T
 
-    @cached_property
+    @derived
     def mask_places(self) -> Array:
         """Where each of those parts stands in an action mask."""
         return np.asarray(self.parts + offsets(self.decoder.counts))

@@ -30,7 +30,7 @@ def noise(kind, random, shape):
 def test_every_derivative_agrees_with_central_differences(kind, random, stack):
     make, (outputs, old) = MAKERS[kind], 0.7 * random.normal(size=(2, *stack, 4, 6))
     action = make(old).sample(noise(kind, random, (*stack, 4)))
-    assert check_gradient(lambda at: (make(at).log_prob(action), make(at).d_log_prob(action)), outputs)
+    assert check_gradient(lambda at: make(at).log_prob(action), outputs)
     assert check_gradient(lambda at: (make(at).entropy(), make(at).d_entropy()), outputs)
     assert check_gradient(lambda at: (make(at).kl_from(old), make(at).d_kl_from(old)), outputs)
 
@@ -48,7 +48,7 @@ def test_probabilities_sum_to_one_and_give_the_entropy_the_kl_and_the_greedy_act
     (make, counts), (outputs, old) = DISCRETE[kind], scale * random.normal(size=(2, 6))
     actions = np.array(list(product(*map(range, counts))))
     log_p, log_old = (
-        np.array([make(each).log_prob(action) for action in actions]) for each in (outputs, old)
+        np.array([make(each).log_prob(action)[0] for action in actions]) for each in (outputs, old)
     )
     assert np.exp(log_p).sum() == pytest.approx(1)
     assert make(outputs).entropy() == pytest.approx(-np.exp(log_p) @ log_p)
@@ -61,7 +61,7 @@ def test_the_gaussian_is_the_normal_distribution(random):
     (outputs, old), action = 0.5 * random.normal(size=(2, 6)), random.normal(size=3)
     pi = MAKERS["gaussian"](outputs)
     new, before = (stats.norm(each[:3], np.exp(each[3:])) for each in (outputs, old))
-    assert pi.log_prob(action) == pytest.approx(new.logpdf(action).sum())
+    assert pi.log_prob(action)[0] == pytest.approx(new.logpdf(action).sum())
     assert pi.entropy() == pytest.approx(new.entropy().sum())
     x = np.linspace(-60, 60, 6001)[:, None]
     assert pi.kl_from(old) == pytest.approx(0.02 * (before.pdf(x) * (before.logpdf(x) - new.logpdf(x))).sum())
@@ -73,7 +73,7 @@ def test_samples_follow_the_distribution(kind, random):
     """Then −ln π averages to the entropy and ∇ln π to zero, each within five standard errors."""
     pi = MAKERS[kind](np.tile(random.normal(size=6), (4000, 1)))
     action = pi.sample(noise(kind, random, (4000,)))
-    gaps = np.column_stack([pi.log_prob(action) + pi.entropy(), pi.d_log_prob(action)])
+    gaps = np.column_stack([pi.log_prob(action)[0] + pi.entropy(), pi.log_prob(action)[1]])
     assert (np.abs(gaps.mean(axis=0)) <= 5 * gaps.std(axis=0) / np.sqrt(4000)).all()
 
 
@@ -83,8 +83,8 @@ def test_a_masked_action_has_no_probability_and_no_gradient(kind, random):
     mask = np.array([False, True, True, True, False, True])
     pi = MAKERS[kind](masked(50 * random.normal(size=(200, 6)).astype(np.float32), mask))
     action = pi.sample(noise(kind, random, (200,)))
-    assert (pi.log_prob(action) > -1e3).all()
-    for array in (pi.p, pi.d_log_prob(action), pi.d_entropy()):
+    assert (pi.log_prob(action)[0] > -1e3).all()
+    for array in (pi.p, pi.log_prob(action)[1], pi.d_entropy()):
         assert not array[:, ~mask].any()
 
 
@@ -93,10 +93,18 @@ def test_a_masked_action_has_no_probability_and_no_gradient(kind, random):
 def test_a_stack_equals_a_loop_and_float32_stays_float32(kind, random):
     make, (outputs, old) = MAKERS[kind], random.normal(size=(2, 3, 4, 6)).astype(np.float32)
     action = make(old).greedy()
-    calls = {"log_prob": [action], "d_log_prob": [action], "entropy": [], "d_entropy": []}
-    for method, arguments in (calls | {"kl_from": [old], "d_kl_from": [old], "fisher": [old]}).items():
-        whole = getattr(make(outputs), method)(*arguments)
-        assert whole.dtype == np.float32
-        assert np.array_equal(
-            whole, [getattr(make(outputs[i]), method)(*(a[i] for a in arguments)) for i in range(3)]
+
+    def results(outputs, old, action):
+        pi = make(outputs)
+        return (
+            *pi.log_prob(action),
+            pi.entropy(),
+            pi.d_entropy(),
+            pi.kl_from(old),
+            pi.d_kl_from(old),
+            pi.fisher(old),
         )
+
+    for whole, *parts in zip(results(outputs, old, action), *map(results, outputs, old, action), strict=True):
+        assert whole.dtype == np.float32
+        assert np.array_equal(whole, parts)

@@ -15,7 +15,7 @@ from purerl import Progress, check_gradient, discounted_sum, gae, ppo_loss, ppo_
 from purerl.agents import agent_named
 from purerl.agents.trpo import fisher_product, trpo_loss
 from purerl.policies.model import actor_backward, actor_forward, critic_forward
-from purerl.policies.samples import estimate, minibatches, with_old_policy
+from purerl.policies.samples import acted, estimate, minibatches, with_old_policy
 from tests.support.make import ACTIONS, agent_config, random_rollout, random_state, randoms, with_parameters
 
 PLAIN = {
@@ -60,7 +60,7 @@ def look(state, rollout, parameters):
     policy = with_parameters(state, parameters).policy
     pi = policy.distribution(rollout.observation, rollout.mask)
     value = values(policy, rollout.observation) if policy.model.layout.critic else 0
-    return pi, pi.log_prob(policy.to_heads(rollout.action)), value
+    return pi, pi.log_prob(policy.to_heads(rollout.action))[0], value
 
 
 def targets(state, rollout, lam):
@@ -129,7 +129,9 @@ def test_ppo_loss_returns_the_value_that_belongs_to_its_gradient(action, data):
     objectives = st.sampled_from(["clipped", "kl-penalty"])
     config, state, rollout = data.draw(setups(action, name="ppo", batch_size=20, objective=objectives))
     policy, random = state.policy, data.draw(randoms)
-    batch = with_old_policy(estimate(policy, rollout, gamma=0.9, lam=0.8), policy, rollout, outputs=True)
+    batch = with_old_policy(
+        estimate(policy, rollout, gamma=0.9, lam=0.8), acted(policy, rollout), outputs=True
+    )
     # Every combination of a ratio above, inside or below the clip with an advantage of either sign.
     shift, sign = np.resize([0.5, 0, -0.5], 20), np.resize([1, 1, 1, -1, -1, -1], 20)
     advantage = sign * random.uniform(0.5, 2, batch.weight.shape)
@@ -185,7 +187,9 @@ def test_reinforce_and_actor_critic_descend_their_objectives(action, agent, data
 def test_trpos_gradient_and_fisher_product_agree_with_central_differences(action, data):
     config, state, rollout = data.draw(setups(action, name="trpo", batch_size=20))
     policy, model, split = state.policy, state.policy.model, state.policy.model.layout.critic_start
-    batch = with_old_policy(estimate(policy, rollout, gamma=0.9, lam=0.8), policy, rollout, outputs=True)
+    batch = with_old_policy(
+        estimate(policy, rollout, gamma=0.9, lam=0.8), acted(policy, rollout), outputs=True
+    )
     actor, direction = (
         model.parameters[..., :split],
         data.draw(randoms).normal(size=model.parameters.shape)[..., :split],

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 import purerl
 from purerl.agents import agents
 from purerl.core.records import record
-from purerl.policies.samples import estimate, with_old_policy
+from purerl.policies.samples import acted, estimate, with_old_policy
 from tests.support.make import agent_config, random_rollout, random_state, randoms
 
 # Their purpose is an effect: they touch files, processes or live environments.
@@ -48,7 +48,7 @@ def calls(random):
         )
     config, (state, rollout) = table["ppo_update"][0][0], table["ppo_update"][0][1:]
     batch = with_old_policy(
-        estimate(state.policy, rollout, gamma=0.9, lam=1), state.policy, rollout, outputs=False
+        estimate(state.policy, rollout, gamma=0.9, lam=1), acted(state.policy, rollout), outputs=False
     )
     return table | {
         "act": ((state.policy, x[0], 5), {"mask": np.array([1, 0, 1])}),

@@ -104,6 +104,9 @@ def one_thread() -> AbstractContextManager[object]:
 
 @cache
 def _pools() -> ThreadpoolController:
+    # Once glibc has freed a block this large, it stops handing smaller ones back to the system. Otherwise
+    # every large temporary array would fault its pages in anew, which costs a tenth of an update.
+    np.empty(30_000_000, np.uint8)
     return ThreadpoolController()
 
 

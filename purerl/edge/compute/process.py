@@ -3,6 +3,7 @@
 `multiprocessing` would import the user's script again, and cannot send a function from a notebook.
 """
 
+import gc
 import os
 import pickle
 import queue
@@ -20,6 +21,7 @@ import cloudpickle
 
 from purerl.core.errors import InputError, RunError
 
+PIPE_BYTES = 2**18
 GRACE = 2.0
 """Seconds that a child gets to close its environments."""
 ONE_THREAD = dict.fromkeys(
@@ -46,11 +48,12 @@ class Child:
         first = packed(serve)
         # In a session of its own, a child misses the terminal's Ctrl-C. The parent decides when it stops.
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import main; main()"],
+            [sys.executable, "-P", "-c", f"import gc; gc.disable(); from {__name__} import main; main()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             start_new_session=True,
+            pipesize=PIPE_BYTES,
         )
         self._inbox = inbox
         threading.Thread(target=self._listen, daemon=True).start()
@@ -132,6 +135,8 @@ def _frames(stream: IO[bytes]) -> Iterator[bytes]:
 
 def main() -> None:
     """The child's side. The pipes move to private descriptors, where no environment's printing can reach."""
+    gc.freeze()  # it was off while importing, which makes many objects and no garbage
+    gc.enable()
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

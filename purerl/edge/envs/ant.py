@@ -14,6 +14,9 @@ from purerl.core.spaces import Box, Spaces
 from purerl.edge.extras import require
 
 TORQUE, START_HEIGHT, FALLEN_HEIGHT, TARGET_X = 250.0, 0.75, 0.26, 1000.0
+# Columns of `Engine.read`. The first 28 stand where the observation has them.
+CENTRE, VELOCITY, ANGLES, SPEEDS = slice(1, 3), slice(3, 5), slice(8, 24, 2), slice(9, 24, 2)
+FEET, YAW, TORSO = slice(24, 28), slice(28, 29), slice(29, 31)
 SPACES = Spaces(
     observation=Box(shape=(28,), low=(-5,) * 28, high=(5,) * 28),
     action=Box(shape=(8,), low=(-1,) * 8, high=(1,) * 8),
@@ -32,8 +35,10 @@ class Ants:
 
         self.engines = [Engine() for _ in range(count)]
         self._limit, self._full, self._dt = limit, reward == "full", DT
-        self._low, high = self.engines[0].limits
-        self._range = high - self._low
+        low, high = self.engines[0].limits
+        self._scale, self._shift = np.ones(28), np.zeros(28)
+        self._shift[0], self._scale[3:6], self._scale[SPEEDS] = -START_HEIGHT, 0.3, 0.1
+        self._scale[ANGLES], self._shift[ANGLES] = 2 / (high - low), -(high + low) / (high - low)
         self._age = np.zeros(count, np.int64)
         self._last = np.zeros((count, 31))
         self._to_go = np.zeros(count)
@@ -46,8 +51,8 @@ class Ants:
         for slot, pose in zip(slots.tolist(), poses.tolist(), strict=True):
             self.engines[slot].reset(pose)
         raw = np.array([self.engines[slot].read() for slot in slots.tolist()])
-        raw[:, 27:] = 0
-        observation, self._to_go[slots] = self._observe(raw, feet=raw[:, 27:])
+        raw[:, FEET] = 0
+        observation, self._to_go[slots] = self._observe(raw, feet=raw[:, FEET])
         self._last[slots], self._age[slots] = raw, 0
         return _clipped(observation, 5)
 
@@ -59,38 +64,35 @@ class Ants:
         raw, which = np.array(rows), slice(None) if len(slots) == len(self.engines) else slots
         if np.count_nonzero(finite := np.isfinite(raw)) < raw.size:
             raise SlotError(slots[finite.all(axis=1).argmin()], "the observation is NaN or infinite")
-        observation, to_go = self._observe(raw, feet=self._last[which, 27:])  # contacts lag by a step
-        fallen = raw[:, 2] <= FALLEN_HEIGHT
+        observation, to_go = self._observe(raw, feet=self._last[which, FEET])  # contacts lag by a step
+        fallen = raw[:, 0] <= FALLEN_HEIGHT
         reward = (self._to_go[which] - to_go) / self._dt + np.where(fallen, -1.0 if self._full else 0.0, 1.0)
         if self._full:
-            angle, speed = observation[:, 8:24:2], observation[:, 9:24:2]
-            energy = (2 * np.abs(actions * speed) + 0.1 * (actions * actions)) / 8
-            reward -= (energy + 0.1 * (np.abs(angle) > 0.99)).sum(axis=1)
+            # 2 mean|a × speed| + 0.1 mean(a²) over the eight joints, and 0.1 for each at its limit
+            effort, size = np.abs(actions), np.abs(observation)
+            energy = effort * (size[:, SPEEDS] + 0.05 * effort)
+            reward -= np.add.reduce(0.25 * energy + 0.1 * (size[:, ANGLES] > 0.99), 1)
         self._last[which], self._to_go[which] = raw, to_go
         self._age[which] += 1
         return Outcome(_clipped(observation, 5), reward, fallen, self._age[which] >= self._limit)
 
     def _observe(self, raw: Array, *, feet: Array) -> tuple[Array, Array]:
-        """The observation before clipping, and the distance from the centre to the target."""
-        _, _, z, _, _, yaw, vx, vy, vz, centre_x, centre_y = raw[:, :11].T.copy()
-        ahead, aside = TARGET_X - centre_x, -centre_y
-        bearing, sin, cos = np.arctan2(aside, ahead) - yaw, np.sin(yaw), np.cos(yaw)
-        seen = np.empty((len(raw), 28), np.float32)
-        seen[:, 0], seen[:, 1], seen[:, 2] = z - START_HEIGHT, np.sin(bearing), np.cos(bearing)
-        seen[:, 3], seen[:, 4], seen[:, 5] = (
-            0.3 * (cos * vx + sin * vy),
-            0.3 * (cos * vy - sin * vx),
-            0.3 * vz,
-        )
-        seen[:, 6:8] = raw[:, 3:5]
-        seen[:, 8:24:2] = 2 * (raw[:, 11:27:2] - self._low) / self._range - 1
-        seen[:, 9:24:2] = 0.1 * raw[:, 12:27:2]
-        seen[:, 24:] = feet
-        return seen, np.hypot(ahead, aside)
+        """The observation before clipping, and the distance from the centre to the target.
+
+        Vectors along the floor are complex numbers, so turning one into the torso's frame is a product.
+        """
+        turn = np.exp(-1j * raw[:, YAW])
+        to_target = TARGET_X - raw[:, CENTRE].view(complex)
+        to_go = np.abs(to_target)
+        seen = raw[:, :28].copy()
+        seen[:, CENTRE] = (to_target * turn / to_go).view(float)[:, ::-1]  # the bearing's sine and cosine
+        seen[:, VELOCITY] = (raw[:, VELOCITY].view(complex) * turn).view(float)
+        seen[:, FEET] = feet
+        return (seen * self._scale + self._shift).astype(np.float32), to_go[:, 0]
 
     def info(self, slot: int) -> Mapping[str, Any]:
         """`distance` is how many metres the torso has come towards the target."""
-        x, y = self._last[slot, :2].tolist()
+        x, y = self._last[slot, TORSO].tolist()
         return {"distance": TARGET_X - hypot(TARGET_X - x, y)}
 
     def close(self) -> None:

@@ -52,19 +52,19 @@ class Engine:
         bullet.stepSimulation(self._id)
 
     def read(self) -> list[float]:
-        """The torso's position (3), angles (3) and velocity (3); the centre's x and y; each joint's angle
-        and speed (16); and whether each foot touches the floor (4)."""
+        """The height; the centre's x and y; the velocity (3); roll and pitch; each joint's angle and speed
+        (16); whether each foot touches the floor (4); the yaw; and the torso's x and y."""
         ant, own = self._ant, self._id
-        position, orientation = bullet.getBasePositionAndOrientation(ant, own)
-        x, y, _ = position
+        (x, y, z), orientation = bullet.getBasePositionAndOrientation(ant, own)
+        roll, pitch, yaw = bullet.getEulerFromQuaternion(orientation)
+        sum_x, sum_y = x, y
         for link in bullet.getLinkStates(ant, LINKS, 0, 0, own):
-            x, y = x + link[0][0], y + link[0][1]
-        row = [*position, *bullet.getEulerFromQuaternion(orientation), *bullet.getBaseVelocity(ant, own)[0]]
-        row += x / PARTS, y / PARTS
+            sum_x, sum_y = sum_x + link[0][0], sum_y + link[0][1]
+        row = [z, sum_x / PARTS, sum_y / PARTS, *bullet.getBaseVelocity(ant, own)[0], roll, pitch]
         for joint in bullet.getJointStates(ant, JOINTS, own):
             row += joint[:2]
         touching = [contact[3] for contact in bullet.getContactPoints(ant, self._floor, physicsClientId=own)]
-        return row + [float(foot in touching) for foot in FEET]
+        return [*row, *[1.0 if foot in touching else 0.0 for foot in FEET], yaw, x, y]
 
     def picture(self, width: int, height: int) -> Array:
         """An RGB image from a camera that follows the torso."""

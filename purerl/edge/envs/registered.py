@@ -31,7 +31,7 @@ class CartPoleEnv(gymnasium.Env[Array, Any]):
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if not self.action_space.contains(action):
             raise ValueError(f"the action should be 0 or 1, not {action!r}")
-        self._state, failed = cartpole.cartpole_step(self._state, np.asarray(action))
+        self._state, failed = cartpole.cartpole_step(self._state, np.asarray(action, np.int64))
         return self._state.astype(np.float32), 1.0, bool(failed), False, {}
 
     def render(self) -> Any:

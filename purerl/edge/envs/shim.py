@@ -27,7 +27,7 @@ class Shim:
         for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
             try:
                 observation, info = self.envs[slot].reset(seed=seed)
-                masks.append(self._masks and self._mask(slot, info, resetting=True))
+                masks.append(self._mask(slot, info, False, resetting=True) if self._masks else None)
             except SlotError:
                 raise
             except (Exception, SystemExit) as error:
@@ -36,58 +36,57 @@ class Shim:
                 observations.append(self._flatten(observation))
             except ValueError as error:
                 raise SlotError(slot, str(error), resetting=True) from None
-        return self._finite(slots, observations, resetting=True), self._stacked(masks)
+        return self._finite(slots, np.array(observations), resetting=True), self._stacked(masks)
 
     def step(self, slots: Array, actions: Array) -> Outcome:
-        observations, rewards, endings, masks = [], [], [], []
+        rows, masks, flatten = [], [], self._flatten
         for slot, action in zip(slots.tolist(), as_env_actions(self._spaces, actions), strict=True):
             try:
-                observation, reward, terminated, truncated, self._infos[slot] = self.envs[slot].step(action)
-                endings.append(ending := (bool(terminated), bool(truncated)))
-                masks.append(self._masks and self._mask(slot, self._infos[slot], ended=any(ending)))
+                observation, reward, terminated, truncated, info = self.envs[slot].step(action)
+                terminated, truncated, self._infos[slot] = bool(terminated), bool(truncated), info
+                if self._masks:
+                    masks.append(self._mask(slot, info, terminated or truncated))
             except SlotError:
                 raise
             except (Exception, SystemExit) as error:
                 raise SlotError(slot, _raised(error)) from error
             try:
-                observations.append(self._flatten(observation))
-                rewards.append(_number(reward))
+                reward = reward if isinstance(reward, float) and isfinite(reward) else _number(reward)
+                rows.append((flatten(observation), reward, terminated, truncated))
             except ValueError as error:
                 raise SlotError(slot, str(error)) from None
-        terminated, truncated = np.array(endings).T
-        batch = self._finite(slots, observations)
-        return Outcome(batch, np.array(rewards), terminated, truncated, self._stacked(masks))
+        observations, rewards, ended, cut = map(np.array, zip(*rows, strict=True))
+        return Outcome(self._finite(slots, observations), rewards, ended, cut, self._stacked(masks))
 
     def info(self, slot: int) -> Mapping[str, Any]:
         return self._infos[slot]
 
-    def _finite(self, slots: Array, observations: list[Array], *, resetting: bool = False) -> Array:
-        batch = np.array(observations)
+    def _finite(self, slots: Array, batch: Array, *, resetting: bool = False) -> Array:
         if np.count_nonzero(finite := np.isfinite(batch)) < batch.size:
             row = finite.all(axis=1).argmin()
             raise SlotError(slots[row], not_finite(self._spaces.observation, batch[row]), resetting=resetting)
         return batch
 
-    def _mask(self, slot: int, info: Any, *, ended: bool = False, resetting: bool = False) -> Array | bool:
+    def _mask(self, slot: int, info: Any, ended: bool, *, resetting: bool = False) -> Array | None:
         mask = info.get("action_mask") if info else None
         if mask is None and (method := self._mask_methods[slot]):
             mask = method()
         try:
-            return mask is not None and flat_mask(self._spaces.action, mask, ended=ended)
+            return None if mask is None else flat_mask(self._spaces.action, mask, ended=ended)
         except ValueError as error:
             raise SlotError(slot, str(error), resetting=resetting) from None
 
-    def _stacked(self, masks: list[Array | bool]) -> Array | None:
-        if all(mask is False for mask in masks):
+    def _stacked(self, masks: list[Array | None]) -> Array | None:
+        if not [mask for mask in masks if mask is not None]:
             return None
-        return np.array([np.ones(self._spaces.mask_size, bool) if mask is False else mask for mask in masks])
+        return np.array([np.ones(self._spaces.mask_size, bool) if mask is None else mask for mask in masks])
 
 
 def as_env_actions(spaces: Spaces, actions: Array) -> Sequence[Any]:
     """A batch as separate actions: ints for a Discrete space, and arrays for any other."""
     if actions.ndim > 1:
         return list(actions)
-    if spaces.action.kind == "Discrete" and actions.dtype == np.int64:
+    if spaces.action.kind == "Discrete" and spaces.action.dtype == "int64":
         return list(actions.tolist())
     return [np.asarray(action) for action in actions]
 

@@ -100,6 +100,15 @@ def gymnasium_space(space: Space, *, lossless: bool = False) -> gs.Space[Any]:
 def flattener(space: Space) -> Callable[[Any], Array]:
     """A function from an observation to a fresh flat array. One that does not fit is a ValueError."""
     target = gymnasium_space(space, lossless=True)
+    if isinstance(space, Box):  # the common case, where flattening is a copy
+        shape, dtype = space.shape, target.dtype
+
+        def copy(observation: Any) -> Array:
+            if type(observation) is np.ndarray and observation.dtype is dtype and observation.shape == shape:
+                return observation.flatten()
+            return _check_shape(shape, "observation", observation).astype(dtype).ravel()
+
+        return copy
     flatten: Any = partial(gs.flatten.dispatch(type(target)), target)
     check = _checker(space, "observation")
     return lambda observation: flatten(check(observation))

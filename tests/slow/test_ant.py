@@ -89,8 +89,9 @@ def connect(mode, **options):
     return real(mode, **options)
 pybullet.connect = connect
 names = [name.replace("BulletEnv", "PyBulletEnv") for name in gymnasium.registry if "BulletEnv" in name]
-tiny = purerl.configure(purerl.preset("ppo"), {"agent.envs": 1, "agent.rollout_steps": 8, "agent.batch_size": 8})
-print("trained", sum(next(purerl.train(tiny, name)).steps == 8 for name in names), "of", len(names), file=sys.stderr)
+tiny = purerl.configure(purerl.preset("ppo"), {"agent.envs": 1, "agent.rollout_steps": 128})
+trained = sum(next(purerl.train(tiny, name)).steps == 128 for name in names)
+print("trained", trained, "of", len(names), file=sys.stderr)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "trained 13 of 13" in done.stderr, done.stderr

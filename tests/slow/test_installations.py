@@ -17,7 +17,7 @@ OLD_TASK = """
 import gym, numpy as np
 
 class Forever(gym.Env):
-    observation_space = gym.spaces.Dict({"x": gym.spaces.Box(0, 1, (1,)), "n": gym.spaces.MultiDiscrete([2, 3])})
+    observation_space = gym.spaces.Dict(x=gym.spaces.Box(0, 1, (1,)), n=gym.spaces.MultiDiscrete([2, 3]))
     action_space = gym.spaces.Discrete(2)
     def seed(self, seed=None):
         self.seeded = True
@@ -128,7 +128,8 @@ import purerl
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 *_, last = purerl.train("cartpole-ppo")
+envs = make_vec_env("CartPole-v1", 3, seed=0)
 for deterministic in (True, False):
-    print(evaluate_policy(purerl.Predictor(last.policy), make_vec_env("CartPole-v1", 3, seed=0), 6, deterministic)[0])
+    print(evaluate_policy(purerl.Predictor(last.policy), envs, 6, deterministic)[0])
 """
     assert all(float(score) >= 475 for score in call("env/bin/python", "-c", script).split()[-2:])

@@ -35,8 +35,8 @@ def test_reinforce_with_gamma_t_is_the_gradient_of_the_return_with_or_without_a_
         "max_grad_norm": 0,
     }
     config = agent_config(
-        name="reinforce", baseline=baseline, discount_gradient=discount, gamma=GAMMA, hidden=[3], init="fan-in",
-        optimizer="sgd", learning_rate=horizon, batch_size=horizon, **plain,
+        name="reinforce", baseline=baseline, discount_gradient=discount, gamma=GAMMA, hidden=[3],
+        init="fan-in", optimizer="sgd", learning_rate=horizon, batch_size=horizon, **plain,
     )  # fmt: skip
     both = purerl.describe(spaces.Discrete(STATES), spaces.Discrete(ACTIONS))
     state = purerl.reinforce_init(config, both, int(random.integers(1000)), dtype=np.float64)

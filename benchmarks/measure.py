@@ -1,0 +1,91 @@
+"""Timing whole processes, and the peers' environments."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import mean, median
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import NamedTuple
+
+import psutil
+
+HERE = Path(__file__).resolve().parent
+
+
+class Sample(NamedTuple):
+    seconds: float
+    core_seconds: float
+    megabytes: float
+    """The peak resident memory of each process of the tree, added up."""
+    score: float | None
+    output: dict
+
+
+def measure(command: list[str], keep: Path | None = None) -> Sample:
+    """Run a command in an empty folder, or in `keep`."""
+    peaks: dict[int, int] = {}
+    with TemporaryDirectory() as folder, TemporaryFile("w+") as out, TemporaryFile("w+") as err:
+        start, over = time.perf_counter(), threading.Event()
+        process = subprocess.Popen(command, cwd=keep or folder, stdout=out, stderr=err)
+        threading.Thread(target=_watch_memory, args=(process.pid, peaks, over)).start()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - start, status
+        over.set()
+        out.seek(0), err.seek(0)
+        if status:
+            sys.exit(f"{command} failed:\n{err.read()}")
+        output = json.loads(next((line for line in reversed(out.readlines()) if line.startswith("{")), "{}"))
+    score = mean(run["eval_return"] for run in output["runs"]) if "runs" in output else output.get("score")
+    kilobytes = max(sum(peaks.values()), usage.ru_maxrss if len(peaks) <= 1 else 0)
+    return Sample(seconds, usage.ru_utime + usage.ru_stime, kilobytes / 1024, score, output)
+
+
+def _watch_memory(pid: int, peaks: dict[int, int], over: threading.Event) -> None:
+    while not over.wait(0.2):
+        with suppress(psutil.Error, OSError, IndexError):
+            for each in [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]:
+                peaks[each] = int(Path(f"/proc/{each}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def medians(commands: dict[str, list[str]], repeats: int) -> dict[str, Sample]:
+    """The commands take turns, so that a slow spell of the machine falls on all of them."""
+    samples: dict[str, list[Sample]] = {name: [] for name in commands}
+    for _ in range(repeats):
+        for name, command in commands.items():
+            samples[name].append(sample := measure(command))
+            print(f"{name}: {sample.seconds:.2f} s, score {sample.score}", file=sys.stderr, flush=True)
+    middle = {
+        name: sorted(each, key=lambda sample: sample.seconds)[len(each) // 2]
+        for name, each in samples.items()
+    }
+    return {
+        name: middle[name]._replace(megabytes=median(s.megabytes for s in samples[name])) for name in samples
+    }
+
+
+def purerl(*arguments: object) -> list[str]:
+    return [str(Path(sys.executable).with_name("purerl")), *map(str, arguments)]
+
+
+def run(*arguments: object) -> list[str]:
+    return purerl("run", *arguments, "--json")
+
+
+def peer(name: str, *arguments: object) -> list[str]:
+    """The command for a peer's script, after installing its pinned versions in an environment of its own."""
+    home, pins = HERE / ".peers" / name, HERE / "peers" / f"{name}.txt"
+    python, stamp = home / "bin" / "python", home / "installed.txt"
+    if not stamp.exists() or stamp.read_text() != pins.read_text():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", pins], check=True)
+        stamp.write_text(pins.read_text())
+    return [str(python), str(HERE / "peers" / f"{name}_ppo.py"), *map(str, arguments)]
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))

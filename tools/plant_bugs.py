@@ -1,0 +1,117 @@
+"""Show that the specification bites: plant realistic bugs one at a time, in a copy, and run tests/spec.
+
+Usage: python tools/plant_bugs.py [WORDS OF A BUG'S NAME]
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+ROOT = Path(__file__).parent.parent
+# name: (file, the right code, the wrong code, the part of the specification to try first)
+BUGS = {
+    "the report's PPO slip: Â / r for Â · r": (
+        "numerics/losses.py", "return loss, loss", "return loss, -advantage / np.exp(log_ratio)", "objectives",
+    ),
+    "the report's PPO slip: no gradient on either side of the clip": (
+        "numerics/losses.py", "np.where(loss < cap,", "np.where(np.abs(np.expm1(log_ratio)) > clip,", "objectives",
+    ),
+    "the report's return, which skips the first reward": (
+        "numerics/returns.py", "x.swapaxes(0, -2).copy()", "np.roll(x, -1, -2).swapaxes(0, -2).copy()", "returns",
+    ),
+    "the report's fan-in, multiplied": ("numerics/network.py", "/ np.sqrt(inputs)", "* inputs", "networks"),
+    "Adam without bias correction": (
+        "numerics/optimizers.py", "rate / corrections[..., :1]", "rate", "optimizers",
+    ),
+    "RMSProp's ε inside the root": (
+        "numerics/optimizers.py", "(np.sqrt(v) + config.epsilon)", "np.sqrt(v + config.epsilon)", "optimizers",
+    ),
+    "a float64 rate that widens float32": (
+        "numerics/optimizers.py", "np.asarray(factor, array.dtype)", "np.asarray(factor)", "optimizers",
+    ),
+    "a gradient norm taken across seeds": (
+        "numerics/optimizers.py", "np.sqrt(np.vecdot(gradient, gradient))[..., None]", "np.linalg.norm(gradient)", "optimizers",
+    ),
+    "a time limit taken for an ending": (
+        "policies/samples.py", "policy.shared(rollout.terminated)", "policy.shared(rollout.done)", "objectives",
+    ),
+    "an advantage that crosses a time limit": (
+        "numerics/returns.py", "np.logical_or(terminated, truncated)", "terminated", "returns",
+    ),
+    "bootstrapping from the wrong observation": (
+        "policies/samples.py", "blocks.next_observation", "blocks.observation", "objectives",
+    ),
+    "Q-learning that bootstraps after an ending": (
+        "agents/q_learning.py", "flat(rollout.terminated)", "False", "theorems",
+    ),
+    "tanh's derivative without the square": ("numerics/activations.py", "1 - np.square(y)", "1 - y", "networks"),
+    "a softmax that overflows": (
+        "numerics/activations.py", "z - np.maximum.reduce(z, -1, keepdims=True)", "z", "networks",
+    ),
+    "an entropy bonus with the wrong sign": (
+        "policies/descent.py", "d_outputs - config.entropy_bonus", "d_outputs + config.entropy_bonus", "objectives",
+    ),
+    "ln σ's gradient without its −1": ("numerics/distributions.py", "squared - 1)", "squared)", "distributions"),
+    "merged variances that forget the gap between means": (
+        "numerics/moments.py", " + share * (1 - share) * gap * gap", "", "returns",
+    ),
+    "γᵗ off by one": ("policies/samples.py", "gamma**rollout.t", "gamma ** (rollout.t + 1)", "theorems"),
+    "a line search that ignores the KL bound": ("agents/trpo.py", "kl <= config.max_kl and ", "", "objectives"),
+    "a short seed's optimizer that keeps stepping": (
+        "policies/descent.py", "select(busy, new=stepped, old=optimizer)", "stepped", "agents",
+    ),
+    "values left in normalised units": (
+        "policies/network_policy.py", "value * align(self.reward_scale, value.ndim)", "value", "agents",
+    ),
+    "an update that writes into its input": (
+        "numerics/optimizers.py", "    norm = np.sqrt(", "    gradient *= 0.99\n    norm = np.sqrt(", "purity",
+    ),
+}  # fmt: skip
+
+
+def first_failure(copy: Path, first: str) -> str | None:
+    """The first law that fails in this copy of the project."""
+    env = os.environ | {
+        "HYPOTHESIS_PROFILE": "no-shrinking",
+        "PYTHONPATH": str(copy),
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+    for target in (f"tests/spec/test_{first}.py", "tests/spec"):
+        command = [sys.executable, "-m", "pytest", "-x", "-q", "-n0", "--tb=no", target]
+        done = subprocess.run(command, cwd=copy, env=env, capture_output=True, text=True)
+        if failed := re.search(r"^FAILED \S+::(\w+)", done.stdout, re.MULTILINE):
+            return failed[1]
+        if done.returncode:
+            sys.exit(f"The tests did not run:\n{done.stdout}{done.stderr}")
+    return None
+
+
+def main() -> None:
+    chosen = {name: bug for name, bug in BUGS.items() if " ".join(sys.argv[1:]) in name}
+    caught = 0
+    with TemporaryDirectory() as scratch:
+        copy = Path(scratch)
+        shutil.copy(ROOT / "pyproject.toml", copy)
+        for folder in ("purerl", "tests"):
+            shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
+        if law := first_failure(copy, "records"):
+            sys.exit(f"{law} fails with no bug planted.")
+        for name, (file, right, wrong, first) in chosen.items():
+            source = (path := copy / "purerl" / file).read_text("utf-8")
+            if source.count(right) != 1:
+                sys.exit(f"{file} should hold {right!r} exactly once. Update this bug: {name}")
+            path.write_text(source.replace(right, wrong), "utf-8")
+            law = first_failure(copy, first)
+            path.write_text(source, "utf-8")
+            caught += law is not None
+            print(f"{name}\n    {f'caught by {law}' if law else 'MISSED'}", flush=True)
+    print(f"{caught} of {len(chosen)} caught")
+    sys.exit(caught < len(chosen))
+
+
+if __name__ == "__main__":
+    main()

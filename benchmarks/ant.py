@@ -85,12 +85,9 @@ def whole_command(out: Path) -> None:
     setups = [peer("sb3", "ant", *each) for each in ((1, "dummy"), (1, "subproc"), (2, "subproc"))]
     theirs = min(measure(command).output["scaled_seconds"] for command in setups)
     ours = measure(run("ant-ppo", "--out", out.resolve()))
-    print(
-        f"purerl run ant-ppo: {ours.seconds:.0f} s, {ours.core_seconds:.0f} core-s, {ours.megabytes:.0f} MB, score {ours.score:.0f}"
-    )
-    print(
-        f"Stable-Baselines3, scaled to 2M steps: {theirs:.0f} s. purerl takes {ours.seconds / theirs:.0%} of that."
-    )
+    print(f"purerl: {ours.seconds:.0f} s, {ours.core_seconds:.0f} core-s, {ours.megabytes:.0f} MB")
+    print(f"Its greedy score: {ours.score:.0f}")
+    print(f"Stable-Baselines3, scaled: {theirs:.0f} s. purerl takes {ours.seconds / theirs:.0%} of that.")
 
 
 if __name__ == "__main__":

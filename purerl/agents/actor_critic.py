@@ -14,6 +14,8 @@ from purerl.policies.samples import Samples, acted, estimate, with_discount
 
 @settings
 class ActorCriticConfig(NetworkConfig):
+    """One-step actor-critic. Its state is a `Learner`."""
+
     name: Literal["actor-critic"] = "actor-critic"
     whole_episodes: Literal[False] = False
     discount_gradient: bool = True

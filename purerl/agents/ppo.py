@@ -32,6 +32,8 @@ from purerl.policies.samples import (
 
 @settings
 class PPOConfig(BatchedConfig):
+    """PPO, clipped or with a KL penalty."""
+
     name: Literal["ppo"] = "ppo"
     envs: Envs = 8
     rollout_steps: Count = 128
@@ -55,11 +57,14 @@ class PPOConfig(BatchedConfig):
 
 @record
 class PPOState(Learner):
+    """A learner, and the weight of its KL penalty."""
+
     penalty: Frozen
     """β for each member of the stack."""
 
 
 def ppo_init(config: PPOConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float32) -> PPOState:
+    """The first state. `spaces` come from `describe`, and an array of keys gives a stack."""
     learner = init_learner(config, spaces, key, dtype=dtype)
     return PPOState(**fields_of(learner), penalty=np.full(np.shape(key), config.kl_penalty, dtype))
 

@@ -38,6 +38,8 @@ class Grid:
 
 @settings
 class QConfig(AgentConfig):
+    """Tabular Q-learning."""
+
     name: Literal["q-learning"] = "q-learning"
     whole_episodes: Literal[False] = False
     learning_rate: Annotated[Fraction, Field(gt=0)] = 0.5
@@ -58,6 +60,8 @@ class QConfig(AgentConfig):
 
 @record
 class QState:
+    """The table, which is also the policy."""
+
     policy: TablePolicy
 
 

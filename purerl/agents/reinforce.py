@@ -27,6 +27,8 @@ from purerl.policies.samples import (
 
 @settings
 class ReinforceConfig(BatchedConfig):
+    """REINFORCE, with or without a baseline. Its state is a `Learner`."""
+
     name: Literal["reinforce"] = "reinforce"
     whole_episodes: Literal[True] = True
     rollout_steps: Count = 10_000
@@ -39,6 +41,7 @@ class ReinforceConfig(BatchedConfig):
 def reinforce_init(
     config: ReinforceConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float32
 ) -> Learner:
+    """The first state, with a critic only if there is a baseline."""
     return init_learner(config, spaces, key, critic=config.baseline, dtype=dtype)
 
 

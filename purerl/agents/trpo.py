@@ -24,7 +24,7 @@ from purerl.policies.samples import Samples, acted, estimate, minibatches, stand
 
 @settings
 class TRPOConfig(BatchedConfig):
-    """The optimizer, its rate and the mini-batches serve the critic alone."""
+    """TRPO. Its state is a `Learner`. The optimizer, its rate and the mini-batches serve the critic alone."""
 
     name: Literal["trpo"] = "trpo"
     envs: Envs = 8

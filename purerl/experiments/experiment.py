@@ -40,6 +40,8 @@ class Wrapper:
 
 @settings
 class EnvConfig:
+    """An environment with its arguments and wrappers."""
+
     id: str = ""
     """Which environment."""
     kwargs: Kwargs = FrozenMapping({})
@@ -89,6 +91,8 @@ def _agent_config(value: Any) -> Any:
 
 @settings
 class Experiment:
+    """Every setting of a run."""
+
     seed: Seed = 0
     """The first seed."""
     seeds: Annotated[Count, Field(le=MAX_SEEDS)] = 1

@@ -54,6 +54,8 @@ class Layers:
 
 @record
 class Network:
+    """A shape, and its parameters as one flat array `[*stack, P]`."""
+
     layers: Layers
     parameters: Frozen
 

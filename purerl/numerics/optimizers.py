@@ -16,11 +16,15 @@ Rate: TypeAlias = float | Array
 
 @settings
 class Sgd:
+    """The settings of `sgd_step`."""
+
     name: Literal["sgd"] = "sgd"
 
 
 @settings
 class Momentum:
+    """The settings of `momentum_step`."""
+
     name: Literal["momentum"] = "momentum"
     beta: Decay = 0.9
     """How much of the last step carries over."""
@@ -28,6 +32,8 @@ class Momentum:
 
 @settings
 class RmsProp:
+    """The settings of `rmsprop_step`."""
+
     name: Literal["rmsprop"] = "rmsprop"
     beta: Decay = 0.9
     """The decay of the mean squared gradient."""
@@ -37,6 +43,8 @@ class RmsProp:
 
 @settings
 class Adam:
+    """The settings of `adam_step`."""
+
     name: Literal["adam"] = "adam"
     beta1: Decay = 0.9
     """The decay of the mean gradient."""

@@ -12,11 +12,15 @@ from purerl.core.records import Array, settings
 
 @settings
 class Constant:
+    """The factor stays 1."""
+
     name: Literal["constant"] = "constant"
 
 
 @settings
 class Linear:
+    """The factor falls in a straight line from 1 to `floor`."""
+
     name: Literal["linear"] = "linear"
     floor: Fraction = 0.0
     """Where the factor ends."""

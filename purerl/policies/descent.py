@@ -17,7 +17,7 @@ from purerl.numerics.network import Tape, backward
 from purerl.numerics.optimizers import clip_by_norm, optimizer_step
 from purerl.numerics.schedules import scheduled
 from purerl.policies.learner import L, NetworkConfig
-from purerl.policies.model import Model, actor_backward, actor_forward, critic_forward
+from purerl.policies.model import Model, actor_backward, actor_forward, critic_forward, with_min_std
 from purerl.policies.network_policy import NetworkPolicy
 from purerl.policies.samples import Acted, Samples, flat
 
@@ -83,6 +83,8 @@ def descend(
             stepped = select(busy, new=stepped, old=optimizer)
             parameters = select(busy, new=parameters, old=model.parameters)
         model, optimizer = Model(layout=model.layout, parameters=parameters), stepped
+    if config.min_std:
+        model = with_min_std(model, scheduled(config.min_std_schedule, config.min_std, progress))
     return replace(state, policy=replace(state.policy, model=model), optimizer=optimizer)
 
 

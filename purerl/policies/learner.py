@@ -17,7 +17,7 @@ from purerl.core.spaces import Spaces
 from purerl.numerics.moments import merge, moments_of, no_moments
 from purerl.numerics.network import Initialisation, Layers, init_network
 from purerl.numerics.optimizers import Adam, Optimizer, OptimizerState, init_optimizer
-from purerl.numerics.schedules import Linear, Schedule
+from purerl.numerics.schedules import Constant, Linear, Schedule
 from purerl.policies.actions import Levels, decoder
 from purerl.policies.model import Layout, Model
 from purerl.policies.network_policy import NetworkPolicy
@@ -37,6 +37,10 @@ class NetworkConfig(AgentConfig):
     """How weights start."""
     initial_log_std: Annotated[Real, Field(ge=-10, le=10)] = -0.5
     """The first ln σ of a Gaussian policy, where a bounded action runs from −1 to 1."""
+    min_std: NonNegative = 0.0
+    """After each update, σ is raised to at least this, so that exploration cannot die early."""
+    min_std_schedule: Schedule = Constant()
+    """How that floor changes."""
     levels: Levels = 0
     """Split each number of a Box action into this many values, and choose among them. 0 does not."""
     separate_heads: bool = False
@@ -84,6 +88,8 @@ class BatchedConfig(NetworkConfig):
 
 @record
 class Learner:
+    """The state of an agent that learns a network."""
+
     policy: NetworkPolicy
     optimizer: OptimizerState
     running_return: Frozen

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from purerl.core.records import Array, Frozen, derived, record, settings
+from purerl.core.records import Array, Frozen, derived, record, seal, settings
+from purerl.core.stacks import align
 from purerl.numerics.distributions import Categorical, Distribution, Gaussian, MultiCategorical, masked
 from purerl.numerics.network import Layers, Network, Tape, backward, forward, tangent
 
@@ -81,3 +82,11 @@ def critic_forward(model: Model, x: Array) -> tuple[Array, Tape]:
     """v(x), `[*stack, batch]`."""
     value, tape = forward(model.critic, x)
     return value[..., 0], tape
+
+
+def with_min_std(model: Model, floor: Array) -> Model:
+    """The model with no σ below `floor` `[*stack]`."""
+    parameters = model.parameters.copy()
+    log_std = parameters[..., model.layout.actor.count : model.layout.critic_start]
+    log_std[...] = np.maximum(log_std, align(np.log(np.maximum(floor, 1e-30)), log_std.ndim))
+    return Model(layout=model.layout, parameters=seal(parameters))

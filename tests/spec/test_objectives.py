@@ -295,3 +295,13 @@ def test_an_epoch_holds_each_step_once_and_a_short_batch_is_still_divided_by_the
     assert np.array_equal(np.sort(target[..., :20]), np.sort(samples.target))
     assert (weight[..., :20] == 1 / config.batch_size).all()
     assert not weight[..., 20:].any()
+
+
+@given(setups("gaussian", name="ppo", batch_size=20, epochs=1, learning_rate=0.01))
+def test_a_floor_raises_sigma_and_touches_nothing_else(setup):
+    config, state, rollout = setup
+    free, floored = (
+        ppo_update(replace(config, min_std=floor), state, rollout)[0].policy.model for floor in (0, 0.6)
+    )
+    assert np.allclose(floored.log_std, np.maximum(free.log_std, np.log(0.6)))
+    assert (floored.actor, floored.critic) == (free.actor, free.critic)

@@ -1,0 +1,135 @@
+"""Write docs/settings.md and docs/api.md from the source. Usage: python tools/write_reference.py"""
+
+import ast
+import dataclasses
+import inspect
+import json
+from itertools import pairwise
+from pathlib import Path
+
+import purerl
+from purerl.agents.q_learning import Grid
+from purerl.core.agent import AgentConfig
+from purerl.core.records import as_table
+from purerl.experiments.experiment import EnvConfig, EvalConfig, Experiment, LogConfig
+
+DOCS = Path(__file__).parent.parent / "docs"
+PUBLIC = [getattr(purerl, name) for name in purerl.__all__]
+CONFIGS = [each for each in PUBLIC if inspect.isclass(each) and issubclass(each, AgentConfig)]
+SECTIONS = {
+    "Training and using a policy": (
+        "edge.train",
+        "edge.acting",
+        "edge.scoring",
+        "edge.settings",
+        "experiments",
+        "training",
+    ),
+    "Run folders and studies": ("edge",),
+    "Agents": ("agents", "policies"),
+    "The maths": ("numerics", "envs"),
+    "Records, keys and errors": ("core",),
+}
+
+
+def field_docs(kind: type) -> dict[str, str]:
+    """The string under each field, from the class and its bases."""
+    docs = {}
+    for base in reversed(kind.__mro__[:-1]):
+        for field, text in pairwise(ast.parse(inspect.getsource(base)).body[0].body):
+            if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr):
+                docs[field.target.id] = " ".join(text.value.value.split())
+    return docs
+
+
+def default(field: dataclasses.Field) -> str:
+    if field.default in (None, dataclasses.MISSING):
+        return ""
+    return f"`{json.dumps(getattr(field.default, 'name', None) or as_table(field.default))}`"
+
+
+def rows(kind: type, prefix: str = "") -> list[str]:
+    docs = field_docs(kind)
+    return [
+        f"| `{prefix}{f.name}` | {default(f)} | {docs[f.name]} |"
+        for f in dataclasses.fields(kind)
+        if f.name in docs
+    ]
+
+
+def settings_page() -> str:
+    header = ["| Setting | Default | Meaning |", "| --- | --- | --- |"]
+    lines = [
+        "# Settings",
+        "",
+        "A setting is a dotted path, for `--set`, `--grid`, `configure` or a TOML file.",
+    ]
+    lines += [
+        "These are the defaults of a file that leaves one out. `purerl presets NAME` prints a preset's.",
+        "",
+    ]
+    lines += ["## Presets", "", "| Name | What |", "| --- | --- |"]
+    lines += [f"| `{name}` | {text} |" for name, text in purerl.presets().items()]
+    lines += ["", "## The experiment", "", *header, *rows(Experiment), *rows(EnvConfig, "env.")]
+    lines += [*rows(EvalConfig, "eval."), *rows(LogConfig, "log."), "", "## Agents", ""]
+    lines += ["| Setting | Default | Meaning | Agents |", "| --- | --- | --- | --- |"]
+    users: dict[str, list[str]] = {}
+    for config in CONFIGS:
+        for row in rows(config, "agent."):
+            users.setdefault(row, []).append(config.name)
+    for row in sorted(users, key=lambda row: row.split("|")[1]):
+        lines.append(f"{row} {'all' if len(users[row]) == len(CONFIGS) else ', '.join(users[row])} |")
+    lines += [
+        "",
+        "## Parts of a setting",
+        "",
+        "`agent.optimizer=momentum` picks a kind with its defaults, and",
+    ]
+    lines += ["`agent.optimizer.beta=0.7` changes a part. Schedules work the same way.", "", *header]
+    for kind in (purerl.Adam, purerl.RmsProp, purerl.Momentum, purerl.Linear, purerl.Logarithmic):
+        lines += rows(kind, f"{kind.name}: ")
+    return "\n".join([*lines, *rows(Grid, "a grid entry: "), ""])
+
+
+def entry(name: str) -> list[str]:
+    thing = getattr(purerl, name)
+    source = ast.parse(inspect.getsource(thing)).body[0]
+    link = Path(inspect.getsourcefile(thing)).as_posix().rpartition("/purerl/")[2]
+    if isinstance(source, ast.FunctionDef):
+        for argument in ast.walk(source.args):
+            if isinstance(argument, ast.arg):
+                argument.annotation = None
+        call = f"{name}({ast.unparse(source.args)})"
+    elif dataclasses.is_dataclass(thing) and not name.endswith("Config"):
+        call = f"{name}({', '.join(field.name for field in dataclasses.fields(thing))})"
+    else:
+        call = name
+    text = " ".join((ast.get_docstring(source) or "").split())
+    return [f"- [`{call}`](../purerl/{link})" + f"  \n  {text}" * bool(text)]
+
+
+def api_page() -> str:
+    lines = [
+        "# The public API",
+        "",
+        "All of this is importable from `purerl`, and typed. Records take keywords only.",
+    ]
+    lines += [
+        "`Policy` is the type of what `load_policy` returns. [The tutorial](tutorial.md) has examples, and"
+    ]
+    lines += ["[settings](settings.md) the fields of the configs."]
+    left = sorted(set(purerl.__all__) - {"Policy"}, key=str.lower)
+    for title, prefixes in SECTIONS.items():
+        names = [
+            name
+            for name in left
+            if getattr(purerl, name).__module__.removeprefix("purerl.").startswith(prefixes)
+        ]
+        left = [name for name in left if name not in names]
+        lines += ["", f"## {title}", "", *(line for name in names for line in entry(name))]
+    return "\n".join([*lines, ""])
+
+
+if __name__ == "__main__":
+    (DOCS / "settings.md").write_text(settings_page(), "utf-8")
+    (DOCS / "api.md").write_text(api_page(), "utf-8")

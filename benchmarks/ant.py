@@ -13,7 +13,7 @@ from measure import measure, peer, run, table
 from purerl.core.stacks import stack
 from purerl.edge.compute.collectors import open_collector
 from purerl.edge.compute.job import check, one_thread
-from purerl.edge.envs.ids import make_env
+from purerl.edge.envs.making import make_env
 
 REPEATS = 5
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from purerl.core.stacks import stack
 from purerl.edge.compute.job import evaluate_stack, one_thread
-from purerl.edge.envs.ids import EnvFactory
+from purerl.edge.envs.making import EnvFactory
 from purerl.edge.envs.source import Source, source_of
 from purerl.edge.runs.folder import find_run
 from purerl.experiments.experiment import EnvConfig, EvalConfig

@@ -13,7 +13,7 @@ from purerl.core.records import Frozen, FrozenMapping, record
 from purerl.core.stacks import digest, take
 from purerl.edge.compute.job import Job, check, one_thread, started
 from purerl.edge.compute.local import worker_count
-from purerl.edge.envs.ids import EnvFactory
+from purerl.edge.envs.making import EnvFactory
 from purerl.edge.settings_files import experiment_from
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure, given

@@ -13,6 +13,7 @@ from purerl.core.records import FrozenMapping, settings
 from purerl.training.loop import Budget
 
 EPISODE_COLUMNS = ("seed", "episode", "step", "return", "length")
+_TAKEN = (*EPISODE_COLUMNS, "update", "cut", "return_std")
 MAX_SEEDS = 1000
 
 Seed: TypeAlias = Annotated[Whole, Field(ge=0, lt=2**32)]
@@ -21,8 +22,8 @@ Kwargs: TypeAlias = Annotated[Mapping[str, Any], AfterValidator(FrozenMapping)]
 
 def _column_name(name: str) -> str:
     # A leading letter keeps a spreadsheet from reading the log's header as a formula.
-    if not (name[:1].isalpha() or name[:1] == "_") or not name.isprintable() or name in EPISODE_COLUMNS:
-        raise ValueError(f"should start with a letter, and be none of {', '.join(EPISODE_COLUMNS)}")
+    if not (name[:1].isalpha() or name[:1] == "_") or not name.isprintable() or name in _TAKEN:
+        raise ValueError(f"should start with a letter, and be none of {', '.join(_TAKEN)}")
     return name
 
 

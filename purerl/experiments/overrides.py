@@ -4,6 +4,7 @@ import dataclasses
 import tomllib
 import typing
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,24 +15,24 @@ from purerl.core.errors import InputError, suggestion
 from purerl.core.records import as_table, field_names
 from purerl.experiments.experiment import Experiment, adapter
 
+_PYTHON_WORDS = {"True": True, "False": False, "None": None}
 _OTHER_BUDGET = {"steps": "episodes", "episodes": "steps"}
 
 
 def parse_value(text: str) -> Any:
     """What a person typed, as a TOML value if it is one, and otherwise as text."""
     text = text.strip()
-    if text in ("True", "False"):
-        return text == "True"
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        pass
-    if text.startswith("[") and text.endswith("]") and "{" not in text:  # a shell has eaten the quotes
-        return [parse_value(item) for item in split_values(text[1:-1])]
-    try:
-        return float(text) if any(map(str.isdigit, text)) else text  # .5 and 1. are not TOML
-    except ValueError:
-        return text
+    if text in _PYTHON_WORDS:
+        return _PYTHON_WORDS[text]
+    with suppress(tomllib.TOMLDecodeError):
+        value = tomllib.loads(f"value = {text}")["value"]
+        return value if isinstance(value, str | int | float | list | dict) else text  # a date stays text
+    if text[:1] + text[-1:] in ("[]", "()"):  # a tuple, or a list whose quotes a shell has eaten
+        return [parse_value(item) for item in split_values(text[1:-1]) if item.strip()]
+    for number in (int, float) if any(map(str.isdigit, text)) else ():  # 07, .5 and 1. are not TOML
+        with suppress(ValueError):
+            return number(text)
+    return text
 
 
 def split_values(text: str) -> list[str]:
@@ -41,7 +42,7 @@ def split_values(text: str) -> list[str]:
         if quote or character in "\"'":
             quote = "" if character == quote else quote or character
         else:
-            depth += (character in "[{") - (character in "]}")
+            depth += (character in "[{(") - (character in "]})")
         if character == "," and not depth and not quote:
             items.append("")
         else:
@@ -73,13 +74,13 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
     """A copy with the settings at these dotted paths replaced.
 
     Setting `steps` drops `episodes`, and the reverse. A new `name`, as in `agent.optimizer.name`, starts
-    its table from the defaults. A new `env.id` drops the old environment's arguments and logged values.
+    its table from the defaults.
     """
     if "steps" in changes and "episodes" in changes:
         raise InputError("Give one budget: either steps or episodes.")
     table = as_table(experiment)
     # A table is replaced before the settings inside it, in whatever order they were given.
-    for path in sorted(changes, key=lambda path: path.removesuffix(".name").removesuffix(".id").count(".")):
+    for path in sorted(changes, key=lambda path: path.removesuffix(".name").count(".")):
         *parents, last = path.split(".")
         inner, value = table, changes[path]
         for depth, name in enumerate(parents, start=1):
@@ -89,8 +90,7 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
                 inner[name] = {"name": inner[name]}
             if not isinstance(inner := inner[name], dict):
                 raise InputError(f"{path}: {'.'.join(parents[:depth])} is a single setting, with no parts.")
-        renamed = path == "env.id" or (last == "name" and path.startswith("agent."))
-        if renamed and inner.get(last) not in (value, None, ""):
+        if last == "name" and path.startswith("agent.") and inner.get(last) not in (value, None):
             inner.clear()
         table.pop(_OTHER_BUDGET.get(path), None)
         inner[last] = as_table(value)

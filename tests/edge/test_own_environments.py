@@ -1,5 +1,6 @@
 """Environments as people write them."""
 
+import sys
 from pathlib import Path
 
 import gymnasium
@@ -79,6 +80,8 @@ def test_any_pair_of_spaces_trains_saves_and_acts(observation_space, action_spac
         (spaces.Dict(camera=spaces.Box(0, 1, (3, 64, 64))), spaces.Discrete(2), "image"),
         (spaces.Dict(mission=spaces.Text(9)), spaces.Discrete(2), r"\['mission'\] is text"),
         (spaces.Graph(spaces.Discrete(2), None), spaces.Discrete(2), "graph"),
+        (spaces.Dict({(0, 1): spaces.Discrete(2)}), spaces.Discrete(2), "keys must be"),
+        (spaces.Tuple([]), spaces.Discrete(2), "empty"),
         (spaces.Sequence(spaces.Discrete(2)), spaces.Discrete(2), "sequence"),
         (spaces.Discrete(2), spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 1)]), "mixed"),
     ],
@@ -193,3 +196,52 @@ def test_the_digest_is_the_same_for_one_two_or_three_workers(name, changes):
         list(purerl.train(experiment(name, env, **changes), seeds=2, workers=n)) for n in (1, 2, 3)
     )
     assert one == two == three
+
+
+def test_habits_that_gymnasium_tolerates_train_repeatably(caplog):
+    changes = {
+        "env__kwargs__max_episode_steps": 14,
+        "env__wrappers": f"{ENVS}:Peeking",
+        "env__info": "absent",
+    }
+    first, second = (
+        purerl.run(experiment("ppo", f"{ENVS}:TestQuirky-v0", **TINY, **changes)) for _ in range(2)
+    )
+    assert first.runs == second.runs
+    assert set(first.runs[0].score.lengths) == {14}
+    assert "Closing the environment failed" in caplog.text
+    assert "env.info names 'absent'" in caplog.text
+
+
+def test_a_mask_may_be_a_property():
+    assert final(experiment("ppo", "MaskByProperty", **TINY)) == final(
+        experiment("ppo", "MaskInInfo", **TINY)
+    )
+
+
+def test_a_function_must_make_a_new_environment_each_time():
+    shared = envs.Coin()
+    with pytest.raises(InputError, match="same environment twice"):
+        final("ppo", lambda: shared)
+
+
+def test_a_constructor_that_exits_is_a_failure():
+    with pytest.raises(RunError, match="SystemExit"):
+        purerl.train("ppo", sys.exit)
+
+
+def test_a_matrix_of_numbers_is_no_image():
+    assert purerl.describe(spaces.Box(-1, 1, (50, 40)), spaces.Discrete(2)).features == 2000
+
+
+def test_a_budget_in_episodes_that_never_end_is_pointed_out(caplog):
+    def interrupt(status):
+        if status.steps > 300:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        purerl.run(
+            experiment("q-learning", "Forever", episodes=1, env__kwargs__limit=0, eval__max_steps=9),
+            watch=interrupt,
+        )
+    assert "may never be used up" in caplog.text

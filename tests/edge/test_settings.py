@@ -1,5 +1,6 @@
 """Presets, settings files and wrong input."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -46,7 +47,18 @@ def test_a_broken_file_is_named_with_its_cause(data, cause):
 @pytest.mark.parametrize(
     ("text", "value"),
     [
-        *[("1e6", 1e6), ("1_000_000", 10**6), (" 3e-4", 3e-4), (".5", 0.5), ("True", True), ("false", False)],
+        *[
+            ("1e6", 1e6),
+            ("1_000_000", 10**6),
+            (" 3e-4", 3e-4),
+            (".5", 0.5),
+            ("True", True),
+            ("None", None),
+            ("(3, 4)", [3, 4]),
+            ("07", 7),
+            ("2020-01-01", "2020-01-01"),
+            ("false", False),
+        ],
         *[
             ("[64, 64]", [64, 64]),
             ("[a,b:C]", ["a", "b:C"]),
@@ -109,6 +121,7 @@ def test_a_new_name_starts_its_table_afresh_in_any_order():
         ({"env.id": ""}, "--env"),
         ({"env.id": "Acrobat-v1"}, "'Acrobot-v1'"),
         ({"env.id": "cartpole"}, "'CartPole-v1'"),
+        ({"env.id": "./envs/mine.py:Env"}, "write mine:"),
         ({"env.id": "nowhere:Env"}, "no module 'nowhere'"),
         ({"env.id": "tests.support.envs:Coins"}, "'Coin'"),
         ({"env.id": "tests.support.envs:Coin", "env.kwargs.lenght": 3}, "env.kwargs.*'length'"),
@@ -121,3 +134,8 @@ def test_wrong_input_names_the_setting_and_the_fix_before_any_work(changes, mess
     with pytest.raises(InputError, match=message):
         purerl.run(purerl.configure(experiment("ppo", "CartPole-v1"), changes))
     assert not Path("runs").exists()
+
+
+def test_another_environment_keeps_the_arguments_and_wrappers():
+    chosen = experiment("ppo", "Coin", env__kwargs__max_episode_steps=4, env__wrappers="a:B")
+    assert purerl.configure(chosen, {"env.id": "other"}).env == replace(chosen.env, id="other")

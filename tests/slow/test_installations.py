@@ -36,7 +36,9 @@ def last(*args, **changes):
     return snapshot
 policy = last("old_task:Forever-v0", steps=30_000, **{"agent.gamma": 0.9}).policy
 print(gym.__version__, round(purerl.value(policy, {"x": [1.0], "n": [1, 2]}), 1))
-print(last("gym:CartPole-v1", steps=2000).digest == last("gym:CartPole-v1", steps=2000).digest)
+wrapped = last("gym:Pendulum-v1", steps=2000, **{"env.wrappers": "gym.wrappers:TimeAwareObservation"})
+made = last(lambda: gym.wrappers.TimeAwareObservation(gym.make("Pendulum-v1")), steps=2000)
+print(wrapped.digest == made.digest)
 """
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+import sys
 import time
 from copy import deepcopy
 
@@ -139,6 +140,34 @@ class MaskByMethod(MaskInInfo):
         return [bool(flag) for flag in self.allowed]
 
 
+class MaskByProperty(MaskByMethod):
+    @property
+    def action_masks(self):
+        return self.allowed
+
+
+class Quirky(Coin):
+    """Habits that plain Gymnasium tolerates."""
+
+    def __init__(self, max_episode_steps):
+        super().__init__(length=max_episode_steps)
+        self.seed = 0
+
+    def reset(self, *, options, **kwargs):
+        return super().reset(**kwargs)
+
+    def info(self):
+        assert self.spec.max_episode_steps == self.length
+
+    def close(self):
+        sys.exit()
+
+
+class Peeking(gymnasium.RewardWrapper):
+    def reward(self, reward):
+        return self.env.unwrapped.t + self.np_random.random()
+
+
 class Chatty(Coin):
     def info(self):
         print("from Python")
@@ -153,6 +182,10 @@ class Faulty(Coin):
     def __init__(self, fault, after=0):
         super().__init__()
         self.fault, self.left = fault, after
+
+    def close(self):
+        if self.left < 0:
+            raise BrokenPipeError("this must not hide the real fault")
 
     def step(self, action):
         observation, reward, *rest = super().step(action)
@@ -272,4 +305,5 @@ class Shaped(gymnasium.Env):
         )
 
 
+gymnasium.register("TestQuirky-v0", f"{__name__}:Quirky")
 gymnasium.register("TestCoin-v0", f"{__name__}:Coin", kwargs={"length": 1000}, max_episode_steps=10)

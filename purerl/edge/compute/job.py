@@ -17,7 +17,7 @@ from purerl.core.keys import derive
 from purerl.core.records import Array, Frozen, record
 from purerl.core.stacks import stack, take
 from purerl.edge.compute.collectors import open_collector
-from purerl.edge.envs.ids import EnvFactory
+from purerl.edge.envs.making import EnvFactory
 from purerl.edge.envs.source import Source, source_of
 from purerl.experiments.experiment import EvalConfig, Experiment
 from purerl.policies import Policy

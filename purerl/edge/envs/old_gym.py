@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from purerl.core.errors import InputError
 from purerl.edge.envs.spaces import gymnasium_space, record_of
@@ -26,10 +28,29 @@ class AnyGym(gymnasium.Env[Any, Any]):
             "render_fps": metadata.get("render_fps") or metadata.get("video.frames_per_second"),
         }
         self.render_mode = render_mode or getattr(env, "render_mode", None)
-        inner = inspect.signature(self.unwrapped.reset).parameters
-        self._seed_apart = "seed" not in inner and hasattr(env, "seed")
+        if isinstance(spec := getattr(self.unwrapped, "spec", None), EnvSpec):
+            self.spec = spec
+        self._takes = inspect.signature(self.unwrapped.reset).parameters
+        self._seed_apart = "seed" not in self._takes and callable(getattr(env, "seed", None))
         self._seed_in_reset = not self._seed_apart and accepts(self.unwrapped.reset, "seed")
-        self._ask_for_info = "return_info" in inner
+        self._seed: int | None = None
+        _skip_old_checker(env)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "env":
+            raise AttributeError(name)
+        return getattr(self.env, name)
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """What wrappers draw from. It follows the episode's seed, even if the environment does not."""
+        if self._np_random is None:
+            self._np_random = np.random.default_rng(None if self._seed is None else [self._seed, 1])
+        return self._np_random
+
+    @np_random.setter
+    def np_random(self, value: np.random.Generator) -> None:
+        self._np_random = value
 
     @property
     def unwrapped(self) -> Any:
@@ -43,18 +64,24 @@ class AnyGym(gymnasium.Env[Any, Any]):
         )
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        if self._seed_apart and seed is not None:
-            self.env.seed(seed)
-        asked = {"seed": seed} if self._seed_in_reset else {}
-        result = self.env.reset(**asked, **({"return_info": True} if self._ask_for_info else {}))
-        return result if self._has_info(result) else (result, {})
+        if seed is not None:
+            self._seed, self._np_random = seed, None
+            if self._seed_apart:
+                self.env.seed(seed)
+        asked = {
+            name: value
+            for name, value in (("options", options), ("return_info", True))
+            if name in self._takes
+        }
+        result = self.env.reset(**asked, **({"seed": seed} if self._seed_in_reset else {}))
+        return (result[0], result[1] or {}) if self._has_info(result) else (result, {})
 
     def _has_info(self, result: Any) -> bool:
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping | None)):
             return False
         space = self.observation_space  # an observation can be a pair that ends in a dict, too
         paired = isinstance(space, gymnasium.spaces.Tuple) and len(space) == 2
-        return not (paired and isinstance(last := space[1], Mapping) and set(last) == set(result[1]))  # type: ignore[index]
+        return not (paired and isinstance(last := space[1], Mapping) and set(last) == set(result[1] or ()))  # type: ignore[index]
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
@@ -78,6 +105,14 @@ def accepts(function: Any, name: str) -> bool:
     """Whether `function` can be called with this keyword."""
     parameters = inspect.signature(function).parameters
     return name in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+def _skip_old_checker(env: Any) -> None:
+    """Gym 0.26 wraps what it makes in a checker that fails under NumPy 2."""
+    while type(env).__name__ != "PassiveEnvChecker" and "env" in getattr(env, "__dict__", ()):
+        env = env.env
+    if type(env).__module__ == "gym.wrappers.env_checker":
+        env.checked_step = env.checked_reset = env.checked_render = True
 
 
 def _modern(space: Any, what: str) -> gymnasium.Space[Any]:

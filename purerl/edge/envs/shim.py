@@ -1,7 +1,7 @@
 """Single Gymnasium environments as a `Simulator`. Everything that they return is copied and checked."""
 
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import isfinite
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from purerl.core.records import Array
 from purerl.core.simulator import Outcome, SlotError
 from purerl.core.spaces import Choices, Spaces
-from purerl.edge.envs.ids import Env
+from purerl.edge.envs.making import Env
 from purerl.edge.envs.spaces import flat_mask, flattener, not_finite
 
 
@@ -19,7 +19,7 @@ class Shim:
         self.envs, self._spaces = envs, spaces
         self._flatten = flattener(spaces.observation)
         self._masks = masks and isinstance(spaces.action, Choices)
-        self._mask_methods = [_mask_method(env) for env in envs]
+        self._mask_readers: dict[int, Callable[[], Any] | None] = {}
         self._infos: list[Mapping[str, Any]] = [{}] * len(envs)
 
     def reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
@@ -59,7 +59,7 @@ class Shim:
         return Outcome(self._finite(slots, observations), rewards, ended, cut, self._stacked(masks))
 
     def info(self, slot: int) -> Mapping[str, Any]:
-        return self._infos[slot]
+        return self._infos[slot] or {}
 
     def _finite(self, slots: Array, batch: Array, *, resetting: bool = False) -> Array:
         if np.count_nonzero(finite := np.isfinite(batch)) < batch.size:
@@ -69,8 +69,10 @@ class Shim:
 
     def _mask(self, slot: int, info: Any, ended: bool, *, resetting: bool = False) -> Array | None:
         mask = info.get("action_mask") if info else None
-        if mask is None and (method := self._mask_methods[slot]):
-            mask = method()
+        if slot not in self._mask_readers:  # only after a reset, since a property may need one
+            self._mask_readers[slot] = _mask_reader(self.envs[slot])
+        if mask is None and (read := self._mask_readers[slot]):
+            mask = read()
         try:
             return None if mask is None else flat_mask(self._spaces.action, mask, ended=ended)
         except ValueError as error:
@@ -91,12 +93,12 @@ def as_env_actions(spaces: Spaces, actions: Array) -> Sequence[Any]:
     return [np.asarray(action) for action in actions]
 
 
-def _mask_method(env: Env) -> Any:
+def _mask_reader(env: Env) -> Callable[[], Any] | None:
     try:
         method = env.get_wrapper_attr("action_masks")
     except AttributeError:
         return None
-    return method if callable(method) else None
+    return method if callable(method) else lambda: env.get_wrapper_attr("action_masks")
 
 
 def _number(reward: Any) -> float:

@@ -14,7 +14,8 @@ from purerl.core.errors import InputError
 from purerl.core.simulator import Simulator
 from purerl.core.spaces import Spaces
 from purerl.edge.envs.ant import Ants
-from purerl.edge.envs.ids import EnvFactory, canonical, imported_modules, make_env
+from purerl.edge.envs.ids import canonical, imported_modules
+from purerl.edge.envs.making import EnvFactory, opened
 from purerl.edge.envs.registered import ANT, TIME_LIMITS
 from purerl.edge.envs.shim import Shim
 from purerl.edge.envs.spaces import describe, gymnasium_space
@@ -61,9 +62,11 @@ class Source(NamedTuple):
             gymnasium.registry.setdefault(spec.id, spec)
         with ExitStack() as stack:
             if not self._batched:
-                envs = [
-                    stack.enter_context(closing(make_env(self.config, self.factory))) for _ in range(count)
-                ]
+                envs = [stack.enter_context(opened(self.config, self.factory)) for _ in range(count)]
+                if len({id(env.unwrapped) for env in envs}) < count:
+                    raise InputError(
+                        "The function gave the same environment twice. It must make a new one each time."
+                    )
                 yield Shim(envs, self.spaces, masks=self.config.masks)
                 return
             kwargs = dict(self.config.kwargs)
@@ -79,7 +82,7 @@ def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
     """Make one environment to learn its spaces, so that whatever is wrong with it shows before any work."""
     for module in imported_modules(config):
         logging.getLogger("purerl").info(f"Importing the module {module} to build the environment.")
-    with closing(make_env(config, factory)) as env:
+    with opened(config, factory) as env:
         return Source(
             config, factory, describe(env.observation_space, env.action_space), _registered(config, factory)
         )

@@ -52,7 +52,13 @@ def record_of(space: Any, what: str) -> Space:
             return Choices(
                 kind="MultiBinary", shape=space.shape, counts=(2,) * size, starts=(0,) * size, dtype="int8"
             )
+        case "Dict" | "Tuple" if not space.spaces:
+            raise InputError(f"{what} is an empty {names[0]}.")
         case "Dict":
+            if odd := [key for key in space.spaces if type(key) not in (str, int)]:
+                raise InputError(
+                    f"{what} has the key {odd[0]!r}. A Dict's keys must be plain text or integers."
+                )
             parts = tuple(record_of(part, f"{what}[{key!r}]") for key, part in space.spaces.items())
             return Group(kind="Dict", keys=tuple(space.spaces), parts=parts)
         case "Tuple":
@@ -65,8 +71,9 @@ def record_of(space: Any, what: str) -> Space:
 def _refuse_images(space: Space) -> None:
     for leaf in leaves(space):
         if isinstance(leaf, Box) and len(leaf.shape) >= 2:
-            side, pixels = sorted(leaf.shape)[-2], leaf.dtype == "uint8" and max(leaf.high) == 255
-            if side >= (8 if pixels else 32):
+            *channels, side, _ = sorted(leaf.shape)
+            pixels = min(leaf.low) == 0 and max(leaf.high) == 255
+            if (pixels and side >= 8) or (channels and side >= 28):
                 raise InputError(
                     f"The observation holds an image of shape {leaf.shape}, and purerl has no convolutional "
                     "networks. To treat it as plain numbers, --set "

@@ -15,7 +15,7 @@ from purerl.core.errors import InputError
 from purerl.core.records import Array, settings
 from purerl.core.stacks import stack
 from purerl.edge import files
-from purerl.edge.envs.ids import Env, make_env
+from purerl.edge.envs.making import Env, opened
 from purerl.edge.envs.shim import Shim
 from purerl.edge.envs.source import source_of
 from purerl.edge.extras import missing, require
@@ -55,7 +55,7 @@ def watch(
     )
     source = source_of(experiment.env)
     source.require_spaces(policy.spaces)
-    with closing(make_env(experiment.env, render=True)) as env:
+    with opened(experiment.env, render=True) as env:
         shim = Shim([env], source.spaces, masks=experiment.env.masks)
         moments = play(
             shim,

@@ -63,7 +63,7 @@ class Behaviour(Protocol):
     def spaces(self) -> Spaces: ...
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        """The randomness that `choose` needs for a batch of that shape."""
+        """The randomness that `choose` needs for steps of that shape, whose first axis is time."""
 
     def choose(self, observation: Array, *, noise: Array | None = None, mask: Array | None = None) -> Array:
         """Actions `[*stack, env, parts]` for observations `[*stack, env, features]`; greedy without noise.

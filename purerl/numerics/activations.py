@@ -1,6 +1,7 @@
 """Activation functions f, each beside its chain rule: (y = f(z), dy) -> dz.
 
-Every Jacobian here is symmetric, so the same rule carries a derivative forwards or backwards.
+An activation may overwrite z. Every Jacobian here is symmetric, so the same rule carries a
+derivative forwards or backwards.
 """
 
 from collections.abc import Callable
@@ -21,7 +22,7 @@ def filled(value: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 def relu(z: Array) -> Array:
-    return np.asarray(np.maximum(z, filled(0, z.shape[-2:], z.dtype)))
+    return np.asarray(np.maximum(z, filled(0, z.shape[-2:], z.dtype), out=z))
 
 
 def tanh_chain(y: Array, d_y: Array) -> Array:
@@ -48,7 +49,7 @@ def softmax_chain(y: Array, d_y: Array) -> Array:
 
 
 ACTIVATIONS: dict[Activation, tuple[Callable[[Array], Array], Callable[[Array, Array], Array]]] = {
-    "tanh": (np.tanh, tanh_chain),
+    "tanh": (lambda z: np.tanh(z, out=z), tanh_chain),
     "relu": (relu, lambda y, d_y: d_y * (y > 0)),
     "sigmoid": (sigmoid, lambda y, d_y: d_y * y * (1 - y)),
     "linear": (lambda z: z, lambda y, d_y: d_y),

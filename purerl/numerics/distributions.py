@@ -21,6 +21,14 @@ def masked(logits: Array, mask: Array | None) -> Array:
     return logits if mask is None else seal(np.where(mask, logits, NEVER))
 
 
+def correlated(white: Array, rho: float) -> Array:
+    """εₜ = ρεₜ₋₁ + √(1 − ρ²)wₜ along the first axis. Each step's noise is still standard normal."""
+    noise = white.copy()
+    for t in range(1, len(noise) if rho else 0):
+        noise[t] = rho * noise[t - 1] + (1 - rho * rho) ** 0.5 * white[t]
+    return noise
+
+
 def _by_column(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An empty array. NumPy is slow along a short last axis, unless that axis is the outer one in memory."""
     return (

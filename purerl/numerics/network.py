@@ -68,11 +68,10 @@ class Network:
         return self.layers.split(self.parameters)
 
 
-@record
-class Tape:
-    """What `backward` needs from `forward`: the input, then each layer's output."""
+class Tape(NamedTuple):
+    """What `backward` needs from `forward`: the input, then each layer's output, all read-only."""
 
-    values: tuple[Frozen, ...]
+    values: tuple[Array, ...]
 
 
 def forward(net: Network, x: Array) -> tuple[Array, Tape]:

@@ -10,7 +10,7 @@ from pydantic import Field
 from purerl.core.agent import AgentConfig
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
-from purerl.core.numbers import Count, NonNegative, Positive, Real
+from purerl.core.numbers import Count, Decay, NonNegative, Positive, Real
 from purerl.core.records import Frozen, record, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
@@ -41,6 +41,9 @@ class NetworkConfig(AgentConfig):
     """After each update, σ is raised to at least this, so that exploration cannot die early."""
     min_std_schedule: Schedule = Constant()
     """How that floor changes."""
+    noise_correlation: Decay = 0.0
+    """How much of a Gaussian policy's noise carries over to the next step. It explores with larger
+    movements, at the price of a biased gradient, since the loss treats steps as independent."""
     levels: Levels = 0
     """Split each number of a Box action into this many values, and choose among them. 0 does not."""
     separate_heads: bool = False
@@ -122,6 +125,7 @@ def init_learner(
         spaces=spaces,
         levels=config.levels,
         heads=heads,
+        noise_correlation=config.noise_correlation,
         model=model,
         observations=no_moments(stack, spaces.features) if config.normalize_observations else None,
         returns=no_moments(stack, 1) if config.normalize_rewards else None,

@@ -8,7 +8,7 @@ from purerl.core.errors import InputError
 from purerl.core.records import Array, derived, record, seal
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
-from purerl.numerics.distributions import Distribution, Gaussian
+from purerl.numerics.distributions import Distribution, Gaussian, correlated
 from purerl.numerics.moments import CLIP, Moments
 from purerl.policies.actions import Decoder, decoder
 from purerl.policies.model import Model, actor_forward, critic_forward
@@ -26,6 +26,7 @@ class NetworkPolicy:
     levels: int
     heads: int
     """The number of separate heads, or 0 for one model."""
+    noise_correlation: float = 0.0
     model: Model
     observations: Moments | None = None
     returns: Moments | None = None
@@ -82,7 +83,8 @@ class NetworkPolicy:
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
         if counts := self.decoder.counts:
             return generator.gumbel(size=(*shape, sum(counts)))
-        return generator.standard_normal((*shape, self.decoder.low.size)).astype(self.model.parameters.dtype)
+        white = generator.standard_normal((*shape, self.decoder.low.size))
+        return correlated(white, self.noise_correlation).astype(self.model.parameters.dtype)
 
     def choose(self, observation: Array, *, noise: Array | None = None, mask: Array | None = None) -> Array:
         pi = self._per_row(observation, mask)

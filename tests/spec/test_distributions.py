@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from purerl import Categorical, Gaussian, MultiCategorical, check_gradient
-from purerl.numerics.distributions import masked
+from purerl.numerics.distributions import correlated, masked
 from tests.support.make import randoms, stacks
 
 DISCRETE = {
@@ -108,3 +108,10 @@ def test_a_stack_equals_a_loop_and_float32_stays_float32(kind, random):
     for whole, *parts in zip(results(outputs, old, action), *map(results, outputs, old, action), strict=True):
         assert whole.dtype == np.float32
         assert np.array_equal(whole, parts)
+
+
+@given(randoms, st.floats(0, 0.95))
+def test_correlated_noise_is_standard_normal_at_each_step(random, rho):
+    noise = correlated(random.normal(size=(4, 20_000)), rho)
+    lags = np.abs(np.subtract.outer(np.arange(4), np.arange(4)))
+    assert np.allclose(np.cov(noise), rho**lags, atol=0.05)

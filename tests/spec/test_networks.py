@@ -41,9 +41,9 @@ def test_forward_agrees_with_a_case_worked_by_hand():
 
 def test_the_activations_are_the_usual_ones():
     z = np.array([-2.0, 0.0, 3.0])
-    assert np.allclose(ACTIVATIONS["sigmoid"][0](z), 1 / (1 + np.exp(-z)))
-    assert np.allclose(ACTIVATIONS["softmax"][0](z), np.exp(z) / np.exp(z).sum())
-    assert np.allclose(ACTIVATIONS["tanh"][0](z), np.tanh(z))
+    assert np.allclose(ACTIVATIONS["sigmoid"][0](z.copy()), 1 / (1 + np.exp(-z)))
+    assert np.allclose(ACTIVATIONS["softmax"][0](z.copy()), np.exp(z) / np.exp(z).sum())
+    assert np.allclose(ACTIVATIONS["tanh"][0](z.copy()), np.tanh(z))
 
 
 @given(cases())

@@ -9,6 +9,7 @@ from measure import table
 from purerl.edge.runs.folder import Folder
 
 FIRST_SEED = 1000  # tuning used 100 to 109
+SHORTENED = ("trpo", "reinforce", "actor-critic")  # to 100,000 steps
 CUT_AT_200 = purerl.EnvConfig(id="CartPole-v1", kwargs={"max_episode_steps": 200})
 # preset, the environment that it trains in (None for its own), the one that scores it, seeds, a pass mark
 CASES = [
@@ -24,8 +25,9 @@ CASES = [
 
 
 def trained(name: str, env: str | None, seeds: int, out: str) -> purerl.RunResult:
+    budget = {"steps": 100_000} if name in SHORTENED else {}
     changes = {"seed": FIRST_SEED, "seeds": seeds, "eval.every": 0} | ({"env.id": env} if env else {})
-    return purerl.run(purerl.configure(purerl.preset(name), changes), out=out)
+    return purerl.run(purerl.configure(purerl.preset(name), changes | budget), out=out)
 
 
 def row(name: str, where: str, scores: np.ndarray, mark: float) -> list[str]:

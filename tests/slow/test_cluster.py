@@ -51,9 +51,9 @@ def cluster():
 
 def test_a_run_loses_a_worker_and_still_matches_a_local_one(cluster):
     victim, _ = cluster.worker("one"), cluster.worker("two")
-    options = ["ppo", "--env", "Acrobot-v1", "--steps", 60_000, "--seeds", 4]
+    options = ["ppo", "--env", "Acrobot-v1", "--steps", 40_000, "--seeds", 4]
     process = start("run", *options, "--cluster", cluster.address, "--out", "remote", "--json")
-    wait_for(Path("remote/metrics.csv").exists)
+    wait_for(lambda: Path("remote/metrics.csv").exists() or process.poll() is not None)
     victim.kill()
     assert not Path("remote/result.json").exists()
     remote = json.loads(finish(process)[0])

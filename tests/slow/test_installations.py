@@ -58,7 +58,7 @@ def installed(*requirements):
 
 @pytest.fixture
 def wheel():
-    shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "runs"))
+    shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
     call("uv", "build", "--wheel", "source", "--out-dir", "dist")
     shutil.rmtree("source")
     return next(Path("dist").resolve().glob("*.whl"))

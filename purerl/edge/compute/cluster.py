@@ -2,6 +2,7 @@
 and a lost worker costs one leg."""
 
 import pickle
+import queue
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -63,8 +64,6 @@ def _mismatch(worker: str, theirs: str, ours: str) -> str:
 
 
 def run_on_cluster(client: "Client", jobs: Sequence[Job]) -> News:
-    from distributed import wait
-
     probe = _version_probe()
     ours = probe()
 
@@ -75,29 +74,28 @@ def run_on_cluster(client: "Client", jobs: Sequence[Job]) -> News:
         return pickle.dumps(import_module("purerl.edge.compute.cluster").leg(pickle.loads(job), seconds))
 
     running: dict[Any, tuple[int, Job, float]] = {}
+    ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def submit(index: int, job: Job, seconds: float) -> None:
-        running[client.submit(task, packed(job), seconds, pure=False, priority=-index)] = (
-            index,
-            job,
-            seconds,
-        )
+        future = client.submit(task, packed(job), seconds, pure=False, priority=-index)
+        running[future] = index, job, seconds
+        future.add_done_callback(ended.put)
 
     for index, job in enumerate(jobs):
         submit(index, job, FIRST_LEG)
     last_seen = time.monotonic()
     while running:
         try:
-            done = wait(list(running), timeout=2, return_when="FIRST_COMPLETED").done
-        except TimeoutError:
-            done = set()
+            future = ended.get(timeout=2)
+        except queue.Empty:
+            future = None
         if client.status != "running":
             raise RunError("The Dask scheduler was lost.")
-        if done or client.nthreads():
+        if future is not None or client.nthreads():
             last_seen = time.monotonic()
         elif time.monotonic() - last_seen > NO_WORKER_SECONDS:
             raise RunError(f"The cluster has had no workers for {NO_WORKER_SECONDS} seconds.")
-        for future in done:
+        if future is not None:
             index, job, seconds = running.pop(future)
             items = _items(future, ours)
             if not isinstance(items[-1], Failure) and (rest := _rest(job, items[-1])).seeds:

@@ -1,0 +1,1 @@
+"""Run folders: their logs, their checkpoints and their life cycle."""

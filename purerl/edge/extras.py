@@ -31,4 +31,4 @@ def _source(extra: str) -> str:
         return f"purerl[{extra}] @ git+{origin['url']}"
     if origin.get("url", "").startswith("file:"):
         return f"{url2pathname(urlparse(origin['url']).path)}[{extra}]"
-    return f"purerl[{extra}]"
+    return f".[{extra}]"

@@ -1,7 +1,6 @@
 """purerl in environments of their own: fresh, beside old Gyms, and beside Stable-Baselines3."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -42,9 +41,14 @@ print(wrapped.digest == made.digest)
 """
 
 
+@pytest.fixture(autouse=True)
+def _outside_the_checkout(_in_a_folder_of_its_own, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+
+
 def call(*command):
-    env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=env)
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -101,7 +105,7 @@ def test_gym_0_26_beside_numpy_2():
 
 
 def test_gym_0_23_and_pybullets_own_old_api(wheel):
-    tools = installed(wheel, "gym==0.23.1", "setuptools<80", "pybullet")
+    tools = installed(wheel, "gym==0.23.1", "setuptools<80", "pybullet", "pygame-ce")
     check_old_gym(tools / "python", "0.23.1")
     options = ["run", "ppo", "--steps", 1, "--set", "eval.episodes=1", "--json"]
     old, ours = (

@@ -2,11 +2,11 @@
 
 import inspect
 import logging
-import pkgutil
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import gymnasium
@@ -77,7 +77,9 @@ def _build(
     if not callable(found):
         spec, creator, limit = found, found.entry_point, limit or found.max_episode_steps
         kwargs = {**(getattr(spec, "kwargs", None) or getattr(spec, "_kwargs", {})), **kwargs}
-        creator = creator if callable(creator) else pkgutil.resolve_name(creator)
+        if not callable(creator):
+            module, _, name = creator.partition(":")
+            creator = attrgetter(name)(import_module(module))
     if "max_episode_steps" not in inspect.signature(creator).parameters:
         kwargs.pop("max_episode_steps", None)
     if render_mode and accepts(creator, "render_mode"):

@@ -44,7 +44,7 @@ def resume(
     cluster: str | None = None,
     watch: Watcher | None = None,
 ) -> RunResult:
-    """Finish an interrupted run, exactly as if it had never stopped. `steps` or `episodes` raises the total."""
+    """Finish an interrupted run, as if it had never stopped. `steps` or `episodes` raises the total."""
     folder = find_run(run_dir)
     if steps is None and episodes is None and (result := finished(folder)):
         return result

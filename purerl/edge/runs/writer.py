@@ -98,7 +98,7 @@ class Writer:
             each.state.position.age.min() > patience for each in report.checkpoints.values()
         ):
             doubts.add(
-                f"No episode has ended in {patience:,} steps, so the budget in episodes may never be used up. "
+                f"No episode has ended in {patience:,} steps, so the budget may never be used up. "
                 "Give --steps, or set env.kwargs.max_episode_steps."
             )
         for doubt in sorted(doubts - self._doubts):

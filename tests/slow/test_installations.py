@@ -139,3 +139,10 @@ for deterministic in (True, False):
     print(evaluate_policy(purerl.Predictor(last.policy), envs, 6, deterministic)[0])
 """
     assert all(float(score) >= 475 for score in call("env/bin/python", "-c", script).split()[-2:])
+
+
+def test_gym_ids_reach_pybulletgym_where_it_is_installed():
+    """It is not on PyPI, so a module of that name stands in for it."""
+    Path("pybulletgym.py").write_text(OLD_TASK.replace("Forever-v0", "AntPyBulletEnv-v0"))
+    script = "import purerl; print(next(purerl.train('ppo', 'gym:AntPyBulletEnv-v0')).policy.spaces.features)"
+    assert call(sys.executable, "-c", script).split() == ["6"]

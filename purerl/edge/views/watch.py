@@ -106,10 +106,10 @@ def _frame(env: Env) -> Array:
 def _show(frames: Iterator[Array], fps: float, title: str) -> None:
     import pygame
 
-    clock = pygame.time.Clock()
+    clock, screen = pygame.time.Clock(), None
     try:
         for frame in frames:
-            if not pygame.display.get_init() or pygame.display.get_surface() is None:
+            if screen is None:
                 pygame.display.init()
                 screen = pygame.display.set_mode(frame.shape[1::-1])
                 pygame.display.set_caption(title)

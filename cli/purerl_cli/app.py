@@ -1,6 +1,8 @@
 """The commands. None imports the library before it runs, so `--help` answers at once."""
 
-from typer import Typer
+from typing import Annotated
+
+from typer import Exit, Option, Typer
 
 from purerl_cli import policies, studies, training
 
@@ -20,6 +22,21 @@ app.command()(studies.compare)
 app.command()(studies.sweep)
 app.command()(studies.reproduce)
 app.command()(policies.export)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from purerl import __version__
+
+        print(__version__)
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ def evaluate(
         int | None, o.number("Cut an episode here. Default: the run's eval.max_steps.")
     ] = None,
     env: Annotated[
-        str | None, Option(metavar="ID", help="Score in another environment with the same spaces.")
+        str | None, Option(metavar="ID", help="Another id with the same spaces. Arguments and wrappers stay.")
     ] = None,
     run_seed: o.RunSeed = None,
     as_json: o.Json = False,
@@ -57,7 +57,19 @@ def evaluate(
             means = (f"{told[each][name]:.2f}" if name in told[each] else "" for name in names)
             rows.append([str(each), str(len(score.returns)), *(f"{x:.1f}" for x in spread), *means])
         terminal.result(
-            {"runs": runs}, table(["seed", "episodes", "mean return", "s.d.", "min", "max", *names], rows)
+            {"runs": runs},
+            table(
+                [
+                    "seed",
+                    "episodes",
+                    f"{'sampled' if sample else 'greedy'} return",
+                    "s.d.",
+                    "min",
+                    "max",
+                    *names,
+                ],
+                rows,
+            ),
         )
 
 
@@ -101,6 +113,12 @@ def export(
     """Write a policy that runs without purerl: raw observations in, greedy actions out."""
     with session(as_json) as terminal:
         import purerl
+        from purerl.edge.export import input_layout
 
-        path = purerl.export_onnx(purerl.load_policy(run_dir, run_seed, best=best), onnx, masks=masks)
-        terminal.result({"onnx": path}, f"Wrote {path} ({path.stat().st_size:,} bytes).")
+        policy = purerl.load_policy(run_dir, run_seed, best=best)
+        path, layout = purerl.export_onnx(policy, onnx, masks=masks), input_layout(policy)
+        seed = "the lowest seed" if run_seed is None else f"seed {run_seed}"
+        which = f"the {'best' if best else 'last'} policy of {seed}"
+        if policy.spaces.mask_size and not masks:
+            say("The model may choose any action. If the environment masks some, export with --masks.")
+        terminal.result({"onnx": path, "input": layout}, f"Wrote {path}, from {which}.\n{layout}")

@@ -33,7 +33,8 @@ def plot(
 def compare(
     run_dirs: o.RunDirs,
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="The plot. Default: a new compare.png here.")
+        Path | None,
+        Option(metavar="FILE", help="The plot. Default: compare.png, or compare-2.png and so on."),
     ] = None,
     as_json: o.Json = False,
 ) -> None:

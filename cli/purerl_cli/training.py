@@ -94,6 +94,6 @@ def _report(terminal: Terminal, result: "RunResult", *, resumed: bool = False) -
         told = {name: f"{mean:.2f}" for name, mean, _ in run.score.info}
         counts = [str(run.seed), f"{run.steps:,}", f"{run.episodes:,}", f"{run.score.mean_return:.1f}"]
         rows.append([*counts, *(told.get(name, "") for name in header[4:-1]), run.digest])
-    text = [table(header, rows), "", f"Saved in {result.out} ({result.seconds:.1f} s)."]
+    text = [table(header, rows), "", f"The run is in {result.out} ({result.seconds:.1f} s)."]
     text.append(f"Next: {command('eval', result.out, '--episodes', 100)}")
     terminal.result(result.as_json(resumed=resumed), "\n".join(text))

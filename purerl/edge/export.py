@@ -11,6 +11,7 @@ from purerl.core.records import Array
 from purerl.core.spaces import Choices, Group, Space, is_one_hot, leaves, offsets
 from purerl.edge import files
 from purerl.edge.extras import require
+from purerl.edge.runs.folder import load_policy
 from purerl.numerics.distributions import NEVER
 from purerl.numerics.moments import CLIP
 from purerl.policies import NetworkPolicy, Policy, TablePolicy
@@ -47,8 +48,8 @@ class _Graph:
         return self("Min", self("Max", value, np.asarray(low, float)), np.asarray(high, float))
 
 
-def export_onnx(policy: Policy, path: str | Path, *, masks: bool = False) -> Path:
-    """Write a model with the input `observation` and the output `action`.
+def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = False) -> Path:
+    """Write a policy, or a run folder's, as a model from `observation` to `action`.
 
     The input is float32 `[batch, *space.shape]`. For a Dict or Tuple it is `[batch, n]`: the raw numbers of
     its parts, side by side. With `masks`, a second input `mask` takes each row's flat action mask.
@@ -56,6 +57,7 @@ def export_onnx(policy: Policy, path: str | Path, *, masks: bool = False) -> Pat
     require("onnx", "Exporting to ONNX", "onnx")
     from onnx import helper
 
+    policy = load_policy(policy) if isinstance(policy, str | Path) else policy
     path, spaces, g = files.output_file(path), policy.spaces, _Graph()
     if masks and not spaces.mask_size:
         raise InputError("This policy's actions are a Box, which has no masks.")
@@ -81,9 +83,29 @@ def export_onnx(policy: Policy, path: str | Path, *, masks: bool = False) -> Pat
         g.nodes, "policy", inputs, [port("action", decoder.dtype, decoder.shape)], g.constants
     )
     opsets = [helper.make_opsetid("", OPSET)]
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="purerl")
+    model = helper.make_model(
+        graph,
+        opset_imports=opsets,
+        ir_version=IR_VERSION,
+        producer_name="purerl",
+        doc_string=input_layout(policy),
+    )
     files.write(path, model.SerializeToString())
     return path
+
+
+def input_layout(policy: Policy) -> str:
+    """What the model's input holds. Gymnasium sorts a plain dict's keys, which is easy to miss."""
+    space = policy.spaces.observation
+    shape = f"observation: float32 [{', '.join(map(str, ['batch', *_raw_shape(space)]))}]"
+    return f"{shape}, in the order {', '.join(_columns(space, ''))}" if isinstance(space, Group) else shape
+
+
+def _columns(space: Space, name: str) -> list[str]:
+    if not isinstance(space, Group):
+        return [f"{name} ({prod(space.shape)})"]
+    parts = zip(space.keys, space.parts, strict=True)
+    return [column for key, part in parts for column in _columns(part, f"{name}[{key!r}]")]
 
 
 def _element_type(dtype: Any) -> int:

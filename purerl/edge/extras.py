@@ -3,6 +3,7 @@
 import json
 import shlex
 from importlib.util import find_spec
+from typing import Any
 
 from purerl.core.errors import InputError
 
@@ -14,21 +15,21 @@ def require(extra: str, purpose: str, *modules: str) -> None:
 
 
 def missing(extra: str, purpose: str) -> str:
-    return (
-        f"{purpose} needs the '{extra}' extra. Install it with: pip install {shlex.quote(_source(extra))}\n"
-        f"(in a clone, with uv: uv sync --inexact --extra {extra})"
-    )
-
-
-def _source(extra: str) -> str:
-    """purerl is not on PyPI, so the command names the place that this copy came from."""
     from importlib import metadata
+
+    installed = metadata.distribution("purerl")
+    pip = "uv pip" if (installed.read_text("INSTALLER") or "").strip() == "uv" else "pip"
+    source = _source(extra, json.loads(installed.read_text("direct_url.json") or "{}"))
+    return f"{purpose} needs the '{extra}' extra. Install it with: {pip} install {shlex.join(source)}"
+
+
+def _source(extra: str, origin: dict[str, Any]) -> list[str]:
+    """purerl is not on PyPI, so the command names the place that this copy came from."""
     from urllib.parse import urlparse
     from urllib.request import url2pathname
 
-    origin = json.loads(metadata.distribution("purerl").read_text("direct_url.json") or "{}")
     if "vcs_info" in origin:
-        return f"purerl[{extra}] @ git+{origin['url']}"
-    if origin.get("url", "").startswith("file:"):
-        return f"{url2pathname(urlparse(origin['url']).path)}[{extra}]"
-    return f".[{extra}]"
+        return [f"purerl[{extra}] @ git+{origin['url']}"]
+    place = url2pathname(urlparse(origin["url"]).path) if origin.get("url", "").startswith("file:") else "."
+    editable = ["-e"] if origin.get("dir_info", {}).get("editable") else []
+    return [*editable, f"{place}[{extra}]"]

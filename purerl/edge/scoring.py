@@ -24,7 +24,7 @@ def evaluate(
     sample: bool = False,
     max_steps: int = 10_000,
 ) -> Score:
-    """Play `episodes` greedy or sampled episodes, each cut after `max_steps`."""
+    """Play `episodes` greedy or sampled episodes, each cut after `max_steps`. `env` is as for `train`."""
     config = EnvConfig(id=env) if isinstance(env, str) else env
     source = source_of(config) if isinstance(config, EnvConfig) else source_of(EnvConfig(), config)
     return _score(source, EvalConfig(episodes=episodes, sample=sample, max_steps=max_steps), policy, seed)
@@ -44,7 +44,7 @@ def evaluate_run(
     """The score of each seed's last or best policy, or of `run_seed`'s alone.
 
     By default each plays the episodes of its run's own evaluations. With `seed`, all play that seed's.
-    `env` scores them in another environment with the same spaces.
+    Actions are greedy unless `sample` is set. `env` replaces the id, and keeps arguments and wrappers.
     """
     folder = find_run(run_dir, shipped=True)
     changes = given(**{"eval.episodes": episodes, "eval.max_steps": max_steps, "env.id": env, "seed": seed})

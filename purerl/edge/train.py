@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator
 
-from purerl.core.errors import InputError
 from purerl.core.records import Frozen, FrozenMapping, record
 from purerl.core.stacks import digest, take
 from purerl.edge.compute.job import Job, check, one_thread, started
@@ -62,8 +61,6 @@ def train(
     changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes)
     if isinstance(env, str):
         changes["env.id"] = env
-    elif env is not None and not callable(env):
-        raise InputError("env should be an id, or a function that makes an environment: lambda: MyEnv()")
     chosen = configure(experiment_from(experiment), changes)
     source = check(chosen, None if isinstance(env, str) else env)
     return _snapshots(Job(chosen, source, chosen.all_seeds, workers=worker_count(workers)))

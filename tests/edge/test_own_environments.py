@@ -223,6 +223,8 @@ def test_a_function_must_make_a_new_environment_each_time():
     shared = envs.Coin()
     with pytest.raises(InputError, match="same environment twice"):
         final("ppo", lambda: shared)
+    with pytest.raises(InputError, match="a function that makes"):
+        purerl.evaluate(purerl.load_policy("ant-ppo"), shared)
 
 
 def test_a_constructor_that_exits_is_a_failure():

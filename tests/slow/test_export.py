@@ -115,3 +115,10 @@ def test_any_environment_that_renders_goes_to_an_mp4_or_a_window(monkeypatch):
     assert imageio_ffmpeg.count_frames_and_secs(str(Path("a film.mp4")))[0] == 10
     monkeypatch.setenv("DISPLAY", "none")  # SDL's dummy driver stands in for a screen
     assert purerl.watch("run", max_steps=9) == filmed
+
+
+def test_export_says_in_which_order_a_dicts_parts_go():
+    purerl.run(experiment("ppo", "Nested", steps=1), out="run", workers=1)
+    out, err = cli("export", "run", "--onnx", "model.onnx")
+    assert "[batch, 7], in the order ['inner'][0] (2), ['inner'][1] (1), ['noise'] (4)" in out
+    assert "--masks" in err

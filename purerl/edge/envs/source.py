@@ -80,6 +80,8 @@ class Source(NamedTuple):
 
 def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
     """Make one environment to learn its spaces, so that whatever is wrong with it shows before any work."""
+    if factory is not None and not callable(factory):
+        raise InputError("env should be an id, or a function that makes an environment: lambda: MyEnv()")
     for module in imported_modules(config):
         logging.getLogger("purerl").info(f"Importing the module {module} to build the environment.")
     with opened(config, factory) as env:

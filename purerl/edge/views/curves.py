@@ -1,6 +1,6 @@
 """A logged metric as one smoothed curve for each seed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -35,10 +35,14 @@ def read_curve(folder: Folder, metric: str, against: Against) -> Curve:
         raise InputError(f"{folder.path} has no metric {metric!r}. {hint}")
     log = next(log for log in folder.logs if metric in log.columns())
     column = against.removesuffix("s")
-    end = max((x for (x,) in log.read(column)), default=0) + 1
-    sums: dict[float, list[list[float]]] = defaultdict(lambda: [[0.0, 0.0, 0.0] for _ in range(BINS)])
+    end, counts = 1.0, Counter[float]()
+    for seed, x in log.read("seed", column):
+        end, counts[seed] = max(end, x + 1), counts[seed] + 1
+    # Episodes that end together would draw a false jump if a thin bin split them.
+    bins = min(BINS, max(5, max(counts.values(), default=0) // 10)) if log is folder.episodes else BINS
+    sums: dict[float, list[list[float]]] = defaultdict(lambda: [[0.0, 0.0, 0.0] for _ in range(bins)])
     for seed, x, y in log.read("seed", column, metric):
-        cell = sums[seed][min(int(x * BINS / end), BINS - 1)]  # a run that is still going may have grown
+        cell = sums[seed][min(int(x * bins / end), bins - 1)]  # a run that is still going may have grown
         cell[:] = cell[0] + 1, cell[1] + x, cell[2] + y
     if not sums:
         return Curve(np.zeros(0), np.zeros((0, 0)))

@@ -9,7 +9,7 @@ from measure import table
 from purerl.edge.runs.folder import Folder
 
 FIRST_SEED = 1000  # tuning used 100 to 109
-SHORTENED = ("trpo", "reinforce", "actor-critic")  # to 100,000 steps
+SHORTENED = ("trpo", "actor-critic")  # to 100,000 steps
 CUT_AT_200 = purerl.EnvConfig(id="CartPole-v1", kwargs={"max_episode_steps": 200})
 # preset, the environment that it trains in (None for its own), the one that scores it, seeds, a pass mark
 CASES = [

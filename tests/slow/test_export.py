@@ -120,5 +120,5 @@ def test_any_environment_that_renders_goes_to_an_mp4_or_a_window(monkeypatch):
 def test_export_says_in_which_order_a_dicts_parts_go():
     purerl.run(experiment("ppo", "Nested", steps=1), out="run", workers=1)
     out, err = cli("export", "run", "--onnx", "model.onnx")
-    assert "[batch, 7], in the order ['inner'][0] (2), ['inner'][1] (1), ['noise'] (4)" in out
+    assert "[batch, 7], in the order ['noise'] (4), ['inner'][0] (2), ['inner'][1] (1)" in out
     assert "--masks" in err

@@ -15,7 +15,7 @@ from purerl.edge.compute.collectors import open_collector
 from purerl.edge.compute.job import check, one_thread
 from purerl.edge.envs.making import make_env
 
-REPEATS = 5
+REPEATS = 3
 
 
 def single(name: str, actions: np.ndarray) -> float:

@@ -144,6 +144,8 @@ for deterministic in (True, False):
 def test_gym_ids_reach_pybulletgym_where_it_is_installed():
     """It is not on PyPI, so a module of that name stands in for it."""
     Path("old_task.py").write_text(OLD_TASK)
-    Path("pybulletgym.py").write_text("import gym\ngym.register('AntPyBulletEnv-v0', entry_point='old_task:Forever')")
+    Path("pybulletgym.py").write_text(
+        "import gym\ngym.register('AntPyBulletEnv-v0', entry_point='old_task:Forever')"
+    )
     script = "import purerl; print(next(purerl.train('ppo', 'gym:AntPyBulletEnv-v0')).policy.spaces.features)"
     assert call(sys.executable, "-c", script).split() == ["6"]

@@ -15,6 +15,8 @@ from typing import NamedTuple
 import psutil
 
 HERE = Path(__file__).resolve().parent
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+"""pip compiles the peers' Python when it installs them. uv leaves purerl's to its first run."""
 
 
 class Sample(NamedTuple):
@@ -31,7 +33,7 @@ def measure(command: list[str], keep: Path | None = None) -> Sample:
     peaks: dict[int, int] = {}
     with TemporaryDirectory() as folder, TemporaryFile("w+") as out, TemporaryFile("w+") as err:
         start, over = time.perf_counter(), threading.Event()
-        process = subprocess.Popen(command, cwd=keep or folder, stdout=out, stderr=err)
+        process = subprocess.Popen(command, cwd=keep or folder, stdout=out, stderr=err, env=ENVIRONMENT)
         threading.Thread(target=_watch_memory, args=(process.pid, peaks, over)).start()
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - start, status
@@ -52,20 +54,25 @@ def _watch_memory(pid: int, peaks: dict[int, int], over: threading.Event) -> Non
                 peaks[each] = int(Path(f"/proc/{each}/status").read_text().split("VmHWM:")[1].split()[0])
 
 
-def medians(commands: dict[str, list[str]], repeats: int) -> dict[str, Sample]:
-    """The commands take turns, so that a slow spell of the machine falls on all of them."""
-    samples: dict[str, list[Sample]] = {name: [] for name in commands}
-    for _ in range(repeats):
-        for name, command in commands.items():
-            samples[name].append(sample := measure(command))
-            print(f"{name}: {sample.seconds:.2f} s, score {sample.score}", file=sys.stderr, flush=True)
-    middle = {
-        name: sorted(each, key=lambda sample: sample.seconds)[len(each) // 2]
+def rounds(jobs: dict[str, list[list[str]]], count: int) -> dict[str, list[Sample]]:
+    """For each job, the samples of its set-up with the lowest median time.
+
+    The commands take turns, so that a slow spell of the machine falls on all of them.
+    """
+    samples: dict[str, list[list[Sample]]] = {name: [[] for _ in setups] for name, setups in jobs.items()}
+    for number in range(1, count + 1):
+        for name, setups in jobs.items():
+            for setup, (command, found) in enumerate(zip(setups, samples[name], strict=True), start=1):
+                found.append(sample := measure(command))
+                say(f"Round {number}, {name}, set-up {setup}: {sample.seconds:.2f} s, score {sample.score}")
+    return {
+        name: min(each, key=lambda found: median(sample.seconds for sample in found))
         for name, each in samples.items()
     }
-    return {
-        name: middle[name]._replace(megabytes=median(s.megabytes for s in samples[name])) for name in samples
-    }
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
 
 
 def purerl(*arguments: object) -> list[str]:
@@ -81,7 +88,8 @@ def peer(name: str, *arguments: object) -> list[str]:
     home, pins = HERE / ".peers" / name, HERE / "peers" / f"{name}.txt"
     python, stamp = home / "bin" / "python", home / "installed.txt"
     if not stamp.exists() or stamp.read_text() != pins.read_text():
-        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        say(f"Installing {name} in {home}")
+        subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", pins], check=True)
         stamp.write_text(pins.read_text())
     return [str(python), str(HERE / "peers" / f"{name}_ppo.py"), *map(str, arguments)]

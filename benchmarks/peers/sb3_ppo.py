@@ -23,6 +23,7 @@ def cartpole() -> dict[str, float]:
         learning_rate=lambda left: 1e-3 * left,
         clip_range=lambda left: 0.2 * left,
         seed=0,
+        device="cpu",
     ).learn(100_000)
     score, _ = evaluate_policy(model, make_vec_env("CartPole-v1", n_envs=10, seed=1000), n_eval_episodes=10)
     return {"score": float(score)}
@@ -61,6 +62,7 @@ def ant(vector: str) -> dict[str, float]:
         use_sde=True,
         sde_sample_freq=4,
         policy_kwargs=network,
+        device="cpu",
     ).learn(8192)
     start = time.perf_counter()
     model.learn(2 * 8192, reset_num_timesteps=False)

@@ -13,7 +13,9 @@ from purerl.core.records import FrozenMapping, settings
 from purerl.training.loop import Budget
 
 EPISODE_COLUMNS = ("seed", "episode", "step", "return", "length")
-_TAKEN = (*EPISODE_COLUMNS, "update", "cut", "return_std")
+COUNTER_COLUMNS = ("seed", "update", "step", "episode")
+"""The columns that say when a row was logged. Every other column is a metric."""
+_TAKEN = (*EPISODE_COLUMNS, *COUNTER_COLUMNS, "cut", "return_std")
 MAX_SEEDS = 1000
 
 Seed: TypeAlias = Annotated[Whole, Field(ge=0, lt=2**32)]

@@ -13,6 +13,8 @@ import numpy as np
 from purerl.core.records import Array, seal
 
 Activation: TypeAlias = Literal["tanh", "relu", "sigmoid", "linear", "softmax"]
+WORTH_KEEPING = 2**20
+"""The most numbers in a shared constant array."""
 
 
 @lru_cache(maxsize=16)
@@ -22,7 +24,15 @@ def filled(value: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 def relu(z: Array) -> Array:
-    return np.asarray(np.maximum(z, filled(0, z.shape[-2:], z.dtype), out=z))
+    np.maximum(z, filled(0, z.shape if z.size <= WORTH_KEEPING else z.shape[-1:], z.dtype), out=z)
+    return z
+
+
+def relu_chain(y: Array, d_y: Array) -> Array:
+    """1[y > 0] dy"""
+    slope = (y > 0).astype(d_y.dtype)
+    slope *= d_y
+    return slope
 
 
 def tanh_chain(y: Array, d_y: Array) -> Array:
@@ -50,7 +60,7 @@ def softmax_chain(y: Array, d_y: Array) -> Array:
 
 ACTIVATIONS: dict[Activation, tuple[Callable[[Array], Array], Callable[[Array, Array], Array]]] = {
     "tanh": (lambda z: np.tanh(z, out=z), tanh_chain),
-    "relu": (relu, lambda y, d_y: d_y * (y > 0)),
+    "relu": (relu, relu_chain),
     "sigmoid": (sigmoid, lambda y, d_y: d_y * y * (1 - y)),
     "linear": (lambda z: z, lambda y, d_y: d_y),
     "softmax": (lambda z: np.exp(log_softmax(z)), softmax_chain),

@@ -12,6 +12,7 @@ from pydantic import Field, PositiveInt
 from purerl.core.keys import Key, draw
 from purerl.core.records import Array, Frozen, derived, freeze, record, seal, settings
 from purerl.numerics.activations import ACTIVATIONS, Activation, filled
+from purerl.numerics.products import product
 
 Initialisation: TypeAlias = Literal["orthogonal", "fan-in"]
 
@@ -81,7 +82,7 @@ def forward(net: Network, x: Array) -> tuple[Array, Tape]:
         raise ValueError(f"this network takes inputs of shape [{axes}], not {x.shape}")
     values = [freeze(x)]
     for weights, bias, activate, _ in net.views:
-        z = values[-1] @ weights
+        z = product(values[-1], weights)
         z += bias
         values.append(seal(activate(z)))
     return values[-1], Tape(values=tuple(values))
@@ -99,10 +100,9 @@ def backward(net: Network, tape: Tape, d_output: Array) -> Array:
     for depth in reversed(range(len(net.views))):
         (weights, _, _, chain), x, y = net.views[depth], tape.values[depth], tape.values[depth + 1]
         delta = chain(y, d_y)
-        pieces += [ones @ delta, (x.mT @ delta).reshape(flat)]
+        pieces += [ones @ delta, product(x.mT, delta).reshape(flat)]
         if depth > 0:
-            # With one output the product is an outer one, where `@` is several times slower than `*`.
-            d_y = delta @ weights.mT if delta.shape[-1] > 1 else delta * weights.mT
+            d_y = product(delta, weights.mT)
     return np.concatenate(pieces[::-1], -1)
 
 

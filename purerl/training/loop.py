@@ -24,6 +24,9 @@ class Budget(NamedTuple):
     def used(self, state: "TrainState") -> Array:
         return state.steps if self.unit == "steps" else state.episodes
 
+    def is_spent(self, state: "TrainState") -> Array:
+        return self.used(state) >= self.total
+
 
 @record
 class TrainState:
@@ -97,7 +100,7 @@ def iterate(
             position=position,
         )
         _check_finite(state, {**metrics, **dict(named_arrays(learned))})
-        finished = budget.used(state) >= budget.total
+        finished = budget.is_spent(state)
         yield Iteration(state, rollout, metrics, episodes, finished)
         if finished.all():
             return

@@ -198,6 +198,12 @@ def test_the_digest_is_the_same_for_one_two_or_three_workers(name, changes):
     assert one == two == three
 
 
+def test_a_worker_that_cannot_start_is_named_as_the_cause(monkeypatch):
+    monkeypatch.setattr("sys.executable", "no-such-python")
+    with pytest.raises(RunError, match="Cannot start a worker process"):
+        purerl.run(experiment("ppo", "Coin", steps=1), workers=2)
+
+
 def test_habits_that_gymnasium_tolerates_train_repeatably(caplog):
     changes = {
         "env__kwargs__max_episode_steps": 14,

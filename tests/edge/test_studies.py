@@ -13,6 +13,7 @@ from purerl import InputError
 from purerl.edge.runs.folder import Folder
 from purerl.edge.views.curves import read_curve
 from tests.support.cli import contents
+from tests.support.envs import Offsets
 from tests.support.make import experiment
 
 SMALL = {"steps": 1500, "seeds": 5, "agent__envs": 4, "agent__batch_size": 64}
@@ -88,6 +89,21 @@ def test_an_interrupted_sweep_carries_on_without_repeating_finished_work():
     assert resumed.comparison == purerl.sweep(base, grid, workers=1).comparison
     with pytest.raises(InputError, match="other settings"):
         purerl.sweep(small(seeds=2), grid, out="sweep")
+
+
+def test_a_sweep_does_not_carry_on_in_an_environment_whose_spaces_changed(monkeypatch):
+    def interrupt(status):
+        if status.steps:
+            raise KeyboardInterrupt
+
+    base, grid = small(seeds=1, steps=10**7), {"agent.gamma": [0.9]}
+    with pytest.raises(KeyboardInterrupt):
+        purerl.sweep(base, grid, out="sweep", workers=1, watch=interrupt)
+    before = contents("sweep")
+    monkeypatch.setattr("tests.support.envs.Coin", Offsets)
+    with pytest.raises(InputError, match="spaces that the policy learned"):
+        purerl.sweep(base, grid, out="sweep", workers=1)
+    assert contents("sweep") == before
 
 
 def test_a_short_reproduction_draws_every_figure_and_says_what_it_cannot_judge():

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from purerl import Layers, Network, backward, check_gradient, forward, init_network
 from purerl.core.stacks import take
 from purerl.numerics.activations import ACTIVATIONS
 from purerl.numerics.network import tangent
+from purerl.numerics.products import product
 from tests.support.make import randoms, stacks
 
 activations = st.sampled_from(list(ACTIVATIONS))
@@ -109,3 +110,22 @@ def test_fan_in_divides_weights_and_biases_by_the_root_of_the_inputs():
 @pytest.mark.parametrize(("factor", "right"), [(2, True), (2.001, False), (0, False), (np.nan, False)])
 def test_check_gradient_tells_right_from_wrong(scale, factor, right):
     assert bool(check_gradient(lambda p: (scale * p @ p, scale * factor * p), np.float32([1, -2]))) is right
+
+
+@given(
+    st.sampled_from([1, 3, 128, 250, 256, 512]),
+    st.sampled_from([1, 2, 64, 256, 300]),
+    st.sampled_from([1, 5, 16, 64]),
+    st.sampled_from([((), ()), ((1,), (1,)), ((2,), (2,)), ((1,), (3,)), ((2, 1), (1, 3))]),
+    st.booleans(),
+    randoms,
+)
+@example(256, 64, 64, ((1,), (3,)), True, np.random.default_rng(0))
+@example(3, 1, 5, ((1,), (3,)), False, np.random.default_rng(0))
+def test_product_is_the_matrix_product_however_it_is_arranged(rows, inner, columns, leads, flipped, random):
+    def matrix(stack, *shape):  # whole numbers, so every order of adding gives the same sum
+        drawn = random.integers(-9, 10, (*stack, *shape)).astype(np.float32)
+        return drawn.mT.copy().mT if flipped else drawn
+
+    a, b = matrix(leads[0], rows, inner), matrix(leads[1], inner, columns)
+    np.testing.assert_array_equal(product(a, b), a @ b, strict=True)

@@ -131,8 +131,6 @@ def _items(future: Any, ours: str) -> list[Report | Failure]:
 def _rest(job: Job, report: Report) -> Job:
     budget = job.experiment.budget
     left = {
-        seed: each
-        for seed, each in sorted(report.checkpoints.items())
-        if budget.used(each.state) < budget.total
+        seed: each for seed, each in sorted(report.checkpoints.items()) if not budget.is_spent(each.state)
     }
     return job._replace(seeds=list(left), checkpoints=list(left.values()))

@@ -34,7 +34,7 @@ def plan(
     """Jobs for the unfinished seeds, in stacks of a size that pays, and enough to fill `places`."""
     budget, config = experiment.budget, experiment.agent
     fresh = [seed for seed in experiment.all_seeds if seed not in checkpoints]
-    begun = [seed for seed, each in sorted(checkpoints.items()) if budget.used(each.state) < budget.total]
+    begun = [seed for seed, each in sorted(checkpoints.items()) if not budget.is_spent(each.state)]
     rows = getattr(config, "batch_size", config.rollout_size)
     most = STACKED_NUMBERS // (rows * config.width(source.spaces))
     most = max(1, most if source.is_pure else min(most, STACKED_SIMULATORS // config.envs))

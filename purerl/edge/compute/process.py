@@ -46,15 +46,7 @@ class Child:
 
     def __init__(self, serve: Callable[[Iterator[Any]], Iterator[Any]], inbox: Inbox) -> None:
         first = packed(serve)
-        # In a session of its own, a child misses the terminal's Ctrl-C. The parent decides when it stops.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import gc; gc.disable(); from {__name__} import main; main()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, **ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            start_new_session=True,
-            pipesize=PIPE_BYTES,
-        )
+        self._process = _spawn()
         self._inbox = inbox
         threading.Thread(target=self._listen, daemon=True).start()
         threading.Thread(target=self._watch, daemon=True).start()
@@ -91,6 +83,20 @@ class Child:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
+
+
+def _spawn() -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-c", f"import gc; gc.disable(); from {__name__} import main; main()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            start_new_session=True,  # so it misses the terminal's Ctrl-C: the parent decides when it stops
+            pipesize=PIPE_BYTES,
+        )
+    except OSError as error:
+        raise RunError(f"Cannot start a worker process: {error.strerror}. Use fewer workers.") from None
 
 
 def receive(inbox: Inbox) -> tuple[Child, Any]:

@@ -11,20 +11,21 @@ from purerl.core.records import Array
 from purerl.core.simulator import Outcome, SlotError
 from purerl.core.spaces import Choices, Spaces
 from purerl.edge.envs.making import Env
-from purerl.edge.envs.spaces import flat_mask, flattener, not_finite
+from purerl.edge.envs.spaces import flat_dtype, flat_mask, flattener, not_finite
 
 
 class Shim:
     def __init__(self, envs: Sequence[Env], spaces: Spaces, *, masks: bool = True) -> None:
         self.envs, self._spaces = envs, spaces
         self._flatten = flattener(spaces.observation)
+        self._dtype = flat_dtype(spaces.observation)
         self._masks = masks and isinstance(spaces.action, Choices)
         self._mask_readers: dict[int, Callable[[], Any] | None] = {}
         self._infos: list[Mapping[str, Any]] = [{}] * len(envs)
 
     def reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
-        observations, masks = [], []
-        for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
+        observations, masks = self._rows(slots), []
+        for row, (slot, seed) in enumerate(zip(slots.tolist(), seeds.tolist(), strict=True)):
             try:
                 observation, info = self.envs[slot].reset(seed=seed)
                 masks.append(self._mask(slot, info, False, resetting=True) if self._masks else None)
@@ -33,33 +34,39 @@ class Shim:
             except (Exception, SystemExit) as error:
                 raise SlotError(slot, _raised(error), resetting=True) from error
             try:
-                observations.append(self._flatten(observation))
+                observations[row] = self._flatten(observation)
             except ValueError as error:
                 raise SlotError(slot, str(error), resetting=True) from None
-        return self._finite(slots, np.array(observations), resetting=True), self._stacked(masks)
+        return self._finite(slots, observations, resetting=True), self._stacked(masks)
 
     def step(self, slots: Array, actions: Array) -> Outcome:
-        rows, masks, flatten = [], [], self._flatten
-        for slot, action in zip(slots.tolist(), as_env_actions(self._spaces, actions), strict=True):
+        observations = self._rows(slots)
+        rewards, (ended, cut), masks = [], np.zeros((2, len(slots)), bool), []
+        for row, (slot, action) in enumerate(
+            zip(slots.tolist(), as_env_actions(self._spaces, actions), strict=True)
+        ):
             try:
-                observation, reward, terminated, truncated, info = self.envs[slot].step(action)
-                terminated, truncated, self._infos[slot] = bool(terminated), bool(truncated), info
+                observation, reward, terminated, truncated, self._infos[slot] = self.envs[slot].step(action)
+                if over := bool(terminated or truncated):
+                    ended[row], cut[row] = bool(terminated), bool(truncated)
                 if self._masks:
-                    masks.append(self._mask(slot, info, terminated or truncated))
+                    masks.append(self._mask(slot, self._infos[slot], over))
             except SlotError:
                 raise
             except (Exception, SystemExit) as error:
                 raise SlotError(slot, _raised(error)) from error
             try:
-                reward = reward if isinstance(reward, float) and isfinite(reward) else _number(reward)
-                rows.append((flatten(observation), reward, terminated, truncated))
+                rewards.append(reward if isinstance(reward, float) and isfinite(reward) else _number(reward))
+                observations[row] = self._flatten(observation)
             except ValueError as error:
                 raise SlotError(slot, str(error)) from None
-        observations, rewards, ended, cut = map(np.array, zip(*rows, strict=True))
-        return Outcome(self._finite(slots, observations), rewards, ended, cut, self._stacked(masks))
+        return Outcome(self._finite(slots, observations), np.array(rewards), ended, cut, self._stacked(masks))
 
     def info(self, slot: int) -> Mapping[str, Any]:
         return self._infos[slot] or {}
+
+    def _rows(self, slots: Array) -> Array:
+        return np.empty((len(slots), self._spaces.features), self._dtype)
 
     def _finite(self, slots: Array, batch: Array, *, resetting: bool = False) -> Array:
         if np.count_nonzero(finite := np.isfinite(batch)) < batch.size:
@@ -79,7 +86,7 @@ class Shim:
             raise SlotError(slot, str(error), resetting=resetting) from None
 
     def _stacked(self, masks: list[Array | None]) -> Array | None:
-        if not [mask for mask in masks if mask is not None]:
+        if not masks or not [mask for mask in masks if mask is not None]:
             return None
         return np.array([np.ones(self._spaces.mask_size, bool) if mask is None else mask for mask in masks])
 

@@ -103,19 +103,26 @@ def gymnasium_space(space: Space, *, lossless: bool = False) -> gs.Space[Any]:
     return gs.MultiDiscrete(counts, np.int64 if lossless else dtype, start=starts)
 
 
+def flat_dtype(space: Space) -> np.dtype[Any]:
+    """One that holds every number of a flattened observation."""
+    narrow = all(isinstance(leaf, Choices) or leaf.dtype == "float32" for leaf in leaves(space))
+    return np.dtype(np.float32 if narrow else np.float64)
+
+
 @lru_cache(maxsize=64)
 def flattener(space: Space) -> Callable[[Any], Array]:
-    """A function from an observation to a fresh flat array. One that does not fit is a ValueError."""
+    """A function from an observation to a flat array, not always a copy. A misfit is a ValueError."""
     target = gymnasium_space(space, lossless=True)
-    if isinstance(space, Box):  # the common case, where flattening is a copy
+    if isinstance(space, Box):
         shape, dtype = space.shape, target.dtype
+        row = shape if len(shape) == 1 else None
 
-        def copy(observation: Any) -> Array:
-            if type(observation) is np.ndarray and observation.dtype is dtype and observation.shape == shape:
-                return observation.flatten()
-            return _check_shape(shape, "observation", observation).astype(dtype).ravel()
+        def flat(observation: Any) -> Array:
+            if type(observation) is np.ndarray and observation.dtype is dtype and observation.shape == row:
+                return observation  # the common case
+            return np.asarray(_check_shape(shape, "observation", observation), dtype).ravel()
 
-        return copy
+        return flat
     flatten: Any = partial(gs.flatten.dispatch(type(target)), target)
     check = _checker(space, "observation")
     return lambda observation: flatten(check(observation))

@@ -8,7 +8,7 @@ from purerl.core.errors import InputError, RunError
 from purerl.edge.envs.source import Source
 from purerl.edge.runs.drive import Place, Watcher, drive
 from purerl.edge.runs.folder import Folder
-from purerl.edge.runs.opening import claimed, new_directory, prepare
+from purerl.edge.runs.opening import claimed, new_directory, prepare, require_fit
 from purerl.edge.runs.results import RunResult
 from purerl.edge.runs.run import finished
 from purerl.edge.runs.writer import Writer, locked
@@ -51,7 +51,8 @@ def run_all(
             held.enter_context(
                 locked(folder.path) if begun else claimed(new_directory(folder.path, name), experiment)
             )
-            writers[Writer(folder, experiment, sources[name], folder.checkpoints(experiment))] = name
+            require_fit(folder, experiment, sources[name], checkpoints := folder.checkpoints(experiment))
+            writers[Writer(folder, experiment, sources[name], checkpoints)] = name
         if writers:
             outcomes |= {
                 writers[writer]: outcome for writer, outcome in drive(list(writers), place, root, watch)

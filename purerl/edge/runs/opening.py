@@ -100,6 +100,8 @@ def require_fit(
     folder: Folder, experiment: Experiment, source: Source, checkpoints: Mapping[int, Checkpoint]
 ) -> None:
     """`config.toml` may have been edited since. A new rate is fine; a new shape is not."""
+    if not checkpoints:
+        return
     fresh = agent_named(experiment.agent.name).init(experiment.agent, source.spaces, 0)
 
     def shapes(state: object) -> object:

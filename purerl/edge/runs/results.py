@@ -49,7 +49,7 @@ class RunResult:
 
 def is_complete(experiment: Experiment, checkpoints: Mapping[int, Checkpoint]) -> bool:
     budget = experiment.budget
-    return sum(budget.used(each.state) >= budget.total for each in checkpoints.values()) == experiment.seeds
+    return sum(budget.is_spent(each.state) for each in checkpoints.values()) == experiment.seeds
 
 
 def seed_results(last: Mapping[int, Checkpoint], first: Mapping[int, Checkpoint]) -> tuple[SeedResult, ...]:

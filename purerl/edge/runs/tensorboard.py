@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 from purerl.edge.extras import require
 from purerl.edge.runs.folder import Folder
 from purerl.edge.runs.logs import Log
-
-_COUNTERS = ("seed", "update", "step", "episode")
+from purerl.experiments.experiment import COUNTER_COLUMNS
 
 
 def require_tensorboard() -> None:
@@ -24,7 +23,7 @@ class Events:
             old.unlink()
         self._name = f"events.out.tfevents.{time.time_ns() // 10**6}.purerl"
         for log in folder.logs:
-            for name in (name for name in log.columns() if name not in _COUNTERS):
+            for name in (name for name in log.columns() if name not in COUNTER_COLUMNS):
                 self.add(log, ("seed", "step", name), log.read("seed", "step", name))
 
     def add(self, log: Log, columns: Sequence[str], rows: Iterable[Sequence[float | None]]) -> None:
@@ -35,7 +34,7 @@ class Events:
         for row in rows:
             cells = {name: value for name, value in zip(columns, row, strict=True) if value is not None}
             event = Event(wall_time=time.time(), step=int(cells["step"]))
-            for name in sorted(cells.keys() - set(_COUNTERS)):
+            for name in sorted(cells.keys() - set(COUNTER_COLUMNS)):
                 event.summary.value.add(tag=f"{log.path.stem}/{name}", simple_value=cells[name])
             events[int(cells["seed"])].append(event)
         for seed, new in events.items():

@@ -21,7 +21,7 @@ from purerl.edge.runs.logs import Log
 from purerl.edge.runs.results import RunResult, is_complete, seed_results
 from purerl.edge.runs.tensorboard import Events
 from purerl.edge.views.sketch import draw_curve
-from purerl.experiments.experiment import EPISODE_COLUMNS, Experiment
+from purerl.experiments.experiment import COUNTER_COLUMNS, EPISODE_COLUMNS, Experiment
 from purerl.policies import Policy
 
 LOCK = ".lock"
@@ -107,7 +107,7 @@ class Writer:
 
     def _append_rows(self, log: Log, rows: list[Row]) -> None:
         if rows:
-            columns = ("seed", "update", "step", "episode", *rows[0].values)
+            columns = (*COUNTER_COLUMNS, *rows[0].values)
             self._append(log, columns, [(*row[:-1], *row.values.values()) for row in rows])
 
     def _append(self, log: Log, columns: Sequence[str], rows: Sequence[Sequence[float | None]]) -> None:

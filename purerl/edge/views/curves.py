@@ -8,6 +8,7 @@ import numpy as np
 from purerl.core.errors import InputError, suggestion
 from purerl.core.records import Array
 from purerl.edge.runs.folder import Folder
+from purerl.experiments.experiment import COUNTER_COLUMNS
 
 Against: TypeAlias = Literal["steps", "episodes"]
 BINS = 100
@@ -20,12 +21,7 @@ class Curve(NamedTuple):
 
 
 def metric_names(folder: Folder) -> list[str]:
-    return [
-        name
-        for log in folder.logs
-        for name in log.columns()
-        if name not in ("seed", "update", "step", "episode")
-    ]
+    return [name for log in folder.logs for name in log.columns() if name not in COUNTER_COLUMNS]
 
 
 def read_curve(folder: Folder, metric: str, against: Against) -> Curve:

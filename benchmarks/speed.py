@@ -30,6 +30,10 @@ def jobs() -> dict[str, tuple[float | None, list[list[str]]]]:
         "purerl, Pendulum": (-300, [run(HERE / "pendulum.toml")]),
         "RLtools, Pendulum": (-300, [peer("rltools", threads) for threads in (1, 2)]),
         "purerl, Pendulum, one worker": (-300, [run(HERE / "pendulum.toml", "--workers", 1)]),
+        "purerl, Pendulum, clipped norm": (
+            -300,
+            [run(HERE / "pendulum.toml", "--set", "agent.max_grad_norm=0.5")],
+        ),
         "purerl, classic PPO": (190, [run("cartpole-ppo-classic")]),
         "purerl, classic PPO, 30 seeds": (190, [run("cartpole-ppo-classic", "--seeds", 30)]),
         "purerl --help": (None, [purerl("--help")]),
@@ -76,6 +80,7 @@ RATIOS = [
     Ratio("8 seeds of zoo against Rejax's vmap", *EIGHT, 1.5, 3),
     Ratio("8 seeds against Rejax's vmap, less its compile time", *EIGHT, cost=without_compiling),
     Ratio("Pendulum against RLtools", RLTOOLS, "purerl, Pendulum", 1, 1.5),
+    Ratio("Pendulum with a clipped norm against RLtools", RLTOOLS, "purerl, Pendulum, clipped norm"),
     Ratio("Pendulum with one worker against RLtools", RLTOOLS, "purerl, Pendulum, one worker"),
     Ratio("Peak memory of zoo against Stable-Baselines3", SB3, ZOO, 2, 4, attrgetter("megabytes")),
     Ratio(

@@ -1,13 +1,14 @@
 """Proximal policy optimisation: several passes over a rollout, without straying far from its policy."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field
 
-from purerl.core.agent import START, Agent, Envs, Metrics, Progress
+from purerl.core.agent import START, Agent, Envs, Halves, Metrics, Progress
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, NonNegative, Positive
 from purerl.core.records import Array, Frozen, fields_of, record, settings
@@ -16,8 +17,17 @@ from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
 from purerl.numerics.losses import clipped_loss, surrogate_loss
 from purerl.numerics.schedules import Constant, Schedule, scheduled
-from purerl.policies.descent import Loss, actor_loss, critic_loss, descend, policy_change, report, together
-from purerl.policies.learner import BatchedConfig, Learner, absorb, init_learner
+from purerl.policies.descent import (
+    Loss,
+    actor_loss,
+    critic_loss,
+    descend,
+    fit_critic,
+    policy_change,
+    report,
+    together,
+)
+from purerl.policies.learner import BatchedConfig, Learner, absorb, init_learner, with_critic_of
 from purerl.policies.model import Model, actor_forward
 from purerl.policies.samples import (
     Samples,
@@ -142,4 +152,20 @@ def _adapted(config: PPOConfig, penalty: Array, kl: Array) -> Array:
     return np.asarray(np.clip(penalty * factor, 1e-3, 1e3), penalty.dtype)
 
 
-AGENT = Agent(config=PPOConfig, state=PPOState, init=ppo_init, update=ppo_update)
+def _halves(config: PPOConfig) -> Halves | None:
+    """The actor and the critic learn apart, unless one gradient norm or a current critic's Â ties them."""
+    if config.max_grad_norm or config.estimator == "monte-carlo":
+        return None
+    actor_update = partial(ppo_update, replace(config, value_weight=0))
+    return Halves(first=actor_update, second=partial(_critic_update, config), join=with_critic_of)
+
+
+def _critic_update(
+    config: PPOConfig, state: PPOState, rollout: Rollout, *, key: Key, progress: Progress
+) -> PPOState:
+    state = absorb(config, state, rollout)
+    samples = estimate(state.policy, rollout, gamma=config.gamma, lam=config.gae_lambda)
+    return fit_critic(config, state, minibatches(config, samples, key, epochs=config.epochs), progress)
+
+
+AGENT = Agent(config=PPOConfig, state=PPOState, init=ppo_init, update=ppo_update, halves=_halves)

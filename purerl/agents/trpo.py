@@ -16,7 +16,7 @@ from purerl.numerics.conjugate_gradient import conjugate_gradient
 from purerl.numerics.distributions import Distribution
 from purerl.numerics.losses import surrogate_loss
 from purerl.numerics.network import Tape
-from purerl.policies.descent import Loss, actor_loss, critic_loss, descend, policy_change, report
+from purerl.policies.descent import Loss, actor_loss, fit_critic, policy_change, report
 from purerl.policies.learner import BatchedConfig, Learner, absorb, init_learner
 from purerl.policies.model import Model, actor_backward, actor_forward, actor_tangent
 from purerl.policies.samples import Samples, acted, estimate, minibatches, standardised, with_old_policy
@@ -100,13 +100,8 @@ def trpo_update(
         ).parameters
     state = replace(state, policy=replace(old, model=replace(model, parameters=parameters)))
 
-    still = np.zeros_like(parameters[..., : model.layout.critic_start])
-
-    def gradient(model: Model, batch: Samples) -> Array:
-        return np.concatenate([still, critic_loss(config, model, batch)[1]], axis=-1)
-
     batches = minibatches(config, samples, key, epochs=config.critic_epochs)
-    state = descend(config, state, batches, gradient, progress)
+    state = fit_critic(config, state, batches, progress)
     kl, log_ratio = policy_change(acted(old, rollout), state.policy, rollout)
     loss, _ = surrogate_loss(log_ratio, advantage=samples.advantage)
     return state, report(old, rollout, estimated, policy_loss=loss, entropy=behaviour.entropy, kl=kl)

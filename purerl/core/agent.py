@@ -1,7 +1,7 @@
 """What the training loop needs to know of an agent."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Protocol, TypeAlias
+from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from pydantic import Field
@@ -75,6 +75,17 @@ class Behaviour(Protocol):
         """Chosen actions as members of the action space, `[..., *space.shape]`."""
 
 
+class Halves(NamedTuple):
+    """An update as two parts that need nothing of each other, and together give the same bits."""
+
+    first: Callable[..., tuple[Any, Metrics]]
+    """`first(state, rollout, key=, progress=) -> state, metrics`."""
+    second: Callable[..., Any]
+    """It takes the same arguments, and returns a state."""
+    join: Callable[[Any, Any], Any]
+    """The whole update's state, from those two."""
+
+
 @settings
 class Agent:
     """An algorithm, as a record of types and pure functions."""
@@ -86,3 +97,5 @@ class Agent:
     """`init(config, spaces, key) -> state`. It raises `InputError` for spaces that it cannot handle."""
     update: Callable[..., tuple[Any, Metrics]]
     """`update(config, state, rollout, key=, progress=) -> state, metrics`."""
+    halves: Callable[[Any], Halves | None] = lambda config: None
+    """For the settings that allow it, how two cores can share `update`."""

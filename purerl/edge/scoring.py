@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from purerl.core.stacks import stack
-from purerl.edge.compute.job import evaluate_stack, one_thread
+from purerl.edge.compute.blas import one_thread
+from purerl.edge.compute.job import evaluate_stack
 from purerl.edge.envs.making import EnvFactory
 from purerl.edge.envs.source import Source, source_of
 from purerl.edge.runs.folder import find_run

@@ -10,7 +10,8 @@ from pydantic import AfterValidator
 
 from purerl.core.records import Frozen, FrozenMapping, record
 from purerl.core.stacks import digest, take
-from purerl.edge.compute.job import Job, check, one_thread, started
+from purerl.edge.compute.blas import one_thread
+from purerl.edge.compute.job import Job, check, started
 from purerl.edge.compute.local import worker_count
 from purerl.edge.envs.making import EnvFactory
 from purerl.edge.settings_files import experiment_from

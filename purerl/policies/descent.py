@@ -41,6 +41,9 @@ def actor_loss(
 
 def critic_loss(config: NetworkConfig, model: Model, batch: Samples) -> Loss:
     """`value_weight` times the mean of (v − G)², and the critic's gradient."""
+    if not config.value_weight:
+        nothing = np.zeros_like(model.parameters[..., model.layout.critic_start :])
+        return nothing[..., 0], nothing
     value, tape = critic_forward(model, batch.x)
     loss, d_value = squared_error(value, target=batch.target)
     weight = config.value_weight * batch.weight
@@ -86,6 +89,17 @@ def descend(
     if config.min_std:
         model = with_min_std(model, scheduled(config.min_std_schedule, config.min_std, progress))
     return replace(state, policy=replace(state.policy, model=model), optimizer=optimizer)
+
+
+def fit_critic(config: NetworkConfig, state: L, batches: Iterable[Samples], progress: Progress) -> L:
+    """`descend` on the critic's loss alone."""
+    model = state.policy.model
+    still = np.zeros_like(model.parameters[..., : model.layout.critic_start])
+
+    def gradient(model: Model, batch: Samples) -> Array:
+        return np.concatenate([still, critic_loss(config, model, batch)[1]], axis=-1)
+
+    return descend(config, state, batches, gradient, progress)
 
 
 def _rates(config: NetworkConfig, model: Model, progress: Progress) -> Array:

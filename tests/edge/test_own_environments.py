@@ -173,10 +173,12 @@ def test_a_fault_stops_the_run_at_its_step_and_the_last_good_checkpoint_stays(fa
     assert Folder("run").checkpoints(chosen)[0].state.steps == 72
 
 
-def test_a_diverging_update_stops_the_run():
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_diverging_update_stops_the_run(workers, capfd):
     wild = {"agent__optimizer": "sgd", "agent__learning_rate": 1e12, "agent__max_grad_norm": 0}
     with pytest.raises(RunError, match=r"diverged in update 1 of seed 0, at step 24: \S+ is NaN or infinite"):
-        purerl.run(experiment("ppo", "Pendulum-v1", **TINY, **wild), out="run")
+        purerl.run(experiment("ppo", "Pendulum-v1", **TINY, **wild), out="run", workers=workers)
+    assert not capfd.readouterr().err
 
 
 @pytest.mark.parametrize("estimator", ["gae", "monte-carlo"])
@@ -189,7 +191,10 @@ def test_a_last_batch_of_one_and_advantages_with_no_spread_give_no_nan(estimator
     assert snapshot.metrics["policy_loss"] == 0
 
 
-@pytest.mark.parametrize(("name", "changes"), [("ppo", TINY), ("reinforce", {"steps": 200})])
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [("ppo", TINY), ("ppo", TINY | {"agent__max_grad_norm": 0}), ("reinforce", {"steps": 200})],
+)
 def test_the_digest_is_the_same_for_one_two_or_three_workers(name, changes):
     env = "MaskByMethod" if name == "ppo" else "CartPole-v1"
     one, two, three = (

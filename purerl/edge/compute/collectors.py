@@ -1,15 +1,18 @@
-"""Collection spread over processes, each acting for its own environments through a whole rollout."""
+"""One job spread over processes. Each acts for its own environments through a whole rollout."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from purerl.core.agent import AgentConfig, Behaviour
+import numpy as np
+
+from purerl.core.agent import AgentConfig, Behaviour, Halves, Metrics
 from purerl.core.keys import Key
 from purerl.core.records import Array
 from purerl.core.stacks import map_arrays
+from purerl.edge.compute.blas import one_thread
 from purerl.edge.compute.process import Child, Failure, Inbox, receive, stop
 from purerl.edge.envs.source import Source
 from purerl.training.collect import Collected, Collector, Collects, join
@@ -31,7 +34,7 @@ def open_collector(
     children: list[Child] = []
     try:
         children.extend(Child(partial(_serve, source, config, seeds, share), inbox) for share in shares)
-        yield _Pool(children, shares, inbox)
+        yield Pool(children, shares, inbox)
     finally:
         stop(children)
 
@@ -39,13 +42,23 @@ def open_collector(
 def _serve(
     source: Source, config: AgentConfig, seeds: Sequence[int], envs: range, requests: Iterator[Any]
 ) -> Iterator[Any]:
-    with source.open(len(seeds) * len(envs)) as simulator:
+    with one_thread(), source.open(len(seeds) * len(envs)) as simulator:
         collector = Collector(simulator, config, seeds, envs, source.info)
+        methods: dict[str, Callable[..., Any]] = {
+            "start": collector.start,
+            "collect": collector.collect,
+            "update": _quietly,
+        }
         for method, *arguments in requests:
-            yield getattr(collector, method)(*arguments)
+            yield methods[method](*arguments)
 
 
-class _Pool:
+def _quietly(update: Callable[[], Any]) -> Any:
+    with np.errstate(all="ignore"):  # the training loop reports an overflow
+        return update()
+
+
+class Pool:
     def __init__(self, children: list[Child], shares: list[range], inbox: Inbox) -> None:
         self._children, self._inbox = children, inbox
         self._shares = [slice(share.start, share.stop) for share in shares]
@@ -71,16 +84,23 @@ class _Pool:
             self._ask(("collect", policy, _part(position, s), seeds, steps, key) for s in self._shares)
         )
 
+    def update(self, halves: Halves, _: AgentConfig, *data: Any, **named: Any) -> tuple[Any, Metrics]:
+        """An agent's `update`, with its second half in a worker, which has nothing to collect meanwhile."""
+        self._children[0].send(("update", partial(halves.second, *data, **named)))
+        first, metrics = halves.first(*data, **named)
+        return halves.join(first, self._reply()[1]), metrics
+
     def _ask(self, requests: Iterator[tuple[Any, ...]]) -> list[Any]:
         for child, request in zip(self._children, requests, strict=True):
             child.send(request)
-        replies: dict[Child, Any] = {}
-        while len(replies) < len(self._children):
-            child, reply = receive(self._inbox)
-            if isinstance(reply, Failure):
-                raise reply.error
-            replies[child] = reply
+        replies = dict(self._reply() for _ in self._children)
         return [replies[child] for child in self._children]
+
+    def _reply(self) -> tuple[Child, Any]:
+        child, reply = receive(self._inbox)
+        if isinstance(reply, Failure):
+            raise reply.error
+        return child, reply
 
 
 def _part(position: Position, share: slice) -> Position:

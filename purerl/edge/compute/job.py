@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from purerl.agents import agent_named
 from purerl.core.agent import Behaviour
@@ -16,7 +15,8 @@ from purerl.core.errors import InputError, RunError
 from purerl.core.keys import derive
 from purerl.core.records import Array, Frozen, record
 from purerl.core.stacks import stack, take
-from purerl.edge.compute.collectors import open_collector
+from purerl.edge.compute.blas import one_thread
+from purerl.edge.compute.collectors import Pool, open_collector
 from purerl.edge.envs.making import EnvFactory
 from purerl.edge.envs.source import Source, source_of
 from purerl.experiments.experiment import EvalConfig, Experiment
@@ -97,19 +97,6 @@ def check(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
     return source
 
 
-def one_thread() -> AbstractContextManager[object]:
-    """More BLAS threads only slow products this small, and would change their last bits."""
-    return _pools().limit(limits=1, user_api="blas")
-
-
-@cache
-def _pools() -> ThreadpoolController:
-    # Once glibc has freed a block this large, it stops handing smaller ones back to the system. Otherwise
-    # every large temporary array would fault its pages in anew, which costs a tenth of an update.
-    np.empty(30_000_000, np.uint8)
-    return ThreadpoolController()
-
-
 @contextmanager
 def started(job: Job) -> Iterator[tuple[TrainState, Iterator[Iteration], int]]:
     """Open a job's environments. Gives its first state, its updates, and how many episodes did not replay."""
@@ -124,6 +111,8 @@ def started(job: Job) -> Iterator[tuple[TrainState, Iterator[Iteration], int]]:
             learner = agent.init(config, job.source.spaces, derive(np.array(job.seeds), "init"))
             position, lost = collector.start(learner.policy, None, None)
             state = first_state(job.seeds, learner, position)
+        if isinstance(collector, Pool) and (halves := agent.halves(config)):
+            agent = replace(agent, update=partial(collector.update, halves))
         yield state, iterate(agent, config, job.experiment.budget, state, collector), lost
 
 

@@ -11,7 +11,6 @@ from statistics import median
 from typing import NamedTuple
 
 from measure import HERE, Sample, measure, peer, purerl, rounds, run, table
-from purerl.edge.views.figures import figure
 
 Samples = dict[str, list[Sample]]
 SECONDS = attrgetter("seconds")
@@ -123,6 +122,8 @@ def process_row(name: str, found: list[Sample], learned: bool) -> list[str]:
 
 
 def chart(samples: Samples, path: Path) -> None:
+    from purerl.edge.views.figures import figure  # late, since a child's peak memory starts at its parent's
+
     shown = [ratio for ratio in reversed(RATIOS) if not ratio.lower_is_better]
     with figure(path, x="peer ÷ purerl (right of 1, purerl wins)", y="") as axes:
         for ratio in shown:

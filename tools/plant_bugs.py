@@ -45,10 +45,13 @@ BUGS = {
     "bootstrapping from the wrong observation": (
         "policies/samples.py", "blocks.next_observation", "blocks.observation", "objectives",
     ),
+    "a critic joined without its momentum": (
+        "policies/learner.py", "joined(optimizer.m, other.optimizer.m)", "optimizer.m", "agents",
+    ),
     "Q-learning that bootstraps after an ending": (
         "agents/q_learning.py", "flat(rollout.terminated)", "False", "theorems",
     ),
-    "tanh's derivative without the square": ("numerics/activations.py", "1 - np.square(y)", "1 - y", "networks"),
+    "tanh's derivative without the square": ("numerics/activations.py", "np.square(y)", "y.copy()", "networks"),
     "a softmax that overflows": (
         "numerics/activations.py", "z - np.maximum.reduce(z, -1, keepdims=True)", "z", "networks",
     ),

@@ -147,9 +147,9 @@ def _from_network(g: _Graph, policy: NetworkPolicy, x: str, mask: str | None) ->
         x = g.clip(g("Div", g("Sub", x, moments.mean), moments.std), -CLIP, CLIP)
     actor, dtype = policy.model.actor, policy.model.parameters.dtype
     x = g.cast(x, dtype)
-    for layer in actor.views:  # separate heads are a leading axis, which MatMul broadcasts
-        x = g("Add", g("MatMul", x, layer.weights), layer.bias)
-        x = x if layer is actor.views[-1] else g(actor.layers.hidden.capitalize(), x)
+    for depth, (weights, bias, _, _) in enumerate(actor.views, start=1):
+        x = g("Add", g("MatMul", x, weights), bias)  # separate heads are a leading axis, which it broadcasts
+        x = x if depth == len(actor.views) else g(actor.layers.hidden.capitalize(), x)
     if policy.heads:
         x = g("Flatten", g("Transpose", x, perm=[1, 0, 2]), axis=1)
     if not (counts := policy.decoder.counts):

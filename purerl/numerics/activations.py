@@ -37,7 +37,8 @@ def relu_chain(y: Array, d_y: Array) -> Array:
 
 def tanh_chain(y: Array, d_y: Array) -> Array:
     """(1 − y²) dy"""
-    slope = 1 - np.square(y)
+    slope = np.square(y)
+    np.subtract(1, slope, out=slope)
     slope *= d_y
     return slope
 

@@ -15,13 +15,9 @@ from purerl.numerics.activations import ACTIVATIONS, Activation, filled
 from purerl.numerics.products import product
 
 Initialisation: TypeAlias = Literal["orthogonal", "fan-in"]
-
-
-class Layer(NamedTuple):
-    weights: Array  # [*stack, inputs, outputs]
-    bias: Array  # [*stack, 1, outputs]
-    activate: Callable[[Array], Array]
-    chain: Callable[[Array, Array], Array]
+Layer: TypeAlias = tuple[Array, Array, Callable[[Array], Array], Callable[[Array, Array], Array]]
+"""Weights `[*stack, inputs, outputs]`, a bias `[*stack, 1, outputs]`, the activation and its chain rule."""
+_WEIGHTS, _BIAS = np.s_[..., :-1, :], np.s_[..., -1:, :]
 
 
 @settings
@@ -49,7 +45,7 @@ class Layers:
         layers, stack = [], parameters.shape[:-1]
         for place, shape, activation in self._plan:
             block = parameters[..., place].reshape(stack + shape)
-            layers.append(Layer(block[..., :-1, :], block[..., -1:, :], *ACTIVATIONS[activation]))
+            layers.append((block[_WEIGHTS], block[_BIAS], *ACTIVATIONS[activation]))
         return layers
 
 
@@ -109,8 +105,9 @@ def backward(net: Network, tape: Tape, d_output: Array) -> Array:
 def tangent(net: Network, tape: Tape, direction: Array) -> Array:
     """How fast the output moves when the parameters move along `direction`: the product Jv."""
     d_x = np.zeros_like(tape.values[0])
-    for layer, d, (x, y) in zip(net.views, net.layers.split(direction), pairwise(tape.values), strict=True):
-        d_x = layer.chain(y, d_x @ layer.weights + x @ d.weights + d.bias)
+    layers = zip(net.views, net.layers.split(direction), pairwise(tape.values), strict=True)
+    for (weights, _, _, chain), (d_weights, d_bias, _, _), (x, y) in layers:
+        d_x = chain(y, d_x @ weights + x @ d_weights + d_bias)
     return d_x
 
 

@@ -96,14 +96,16 @@ def test_a_missing_stack_axis_is_refused_even_where_it_would_broadcast():
 
 @given(st.integers(1, 9), st.integers(1, 9), st.integers(0, 999))
 def test_orthogonal_weights_are_orthogonal(inputs, outputs, key):
-    [layer] = init_network(Layers(sizes=(inputs, outputs)), key, output_gain=3, dtype=np.float64).views
-    assert np.allclose(np.linalg.svd(layer.weights, compute_uv=False), 3)
-    assert not layer.bias.any()
+    [(weights, bias, _, _)] = init_network(
+        Layers(sizes=(inputs, outputs)), key, output_gain=3, dtype=np.float64
+    ).views
+    assert np.allclose(np.linalg.svd(weights, compute_uv=False), 3)
+    assert not bias.any()
 
 
 def test_fan_in_divides_weights_and_biases_by_the_root_of_the_inputs():
-    [layer] = init_network(Layers(sizes=(25, 4000)), 0, scheme="fan-in").views
-    assert (layer.weights.std(), layer.bias.std()) == pytest.approx((0.2, 0.2), rel=0.05)
+    [(weights, bias, _, _)] = init_network(Layers(sizes=(25, 4000)), 0, scheme="fan-in").views
+    assert (weights.std(), bias.std()) == pytest.approx((0.2, 0.2), rel=0.05)
 
 
 @pytest.mark.parametrize("scale", [1e-4, 1, 1e4])

@@ -16,31 +16,44 @@ Samples = dict[str, list[Sample]]
 SECONDS = attrgetter("seconds")
 
 
-def jobs() -> dict[str, tuple[float | None, list[list[str]]]]:
-    """name: (the least score that counts as learning, the set-ups to choose the fastest from)"""
+class Job(NamedTuple):
+    pass_mark: float | None
+    """The least score that counts as learning. Several seeds are judged by their mean."""
+    setups: list[list[str]]
+    """Commands, of which the fastest counts."""
+
+    def learned(self, found: list[Sample]) -> bool:
+        return self.pass_mark is None or all(sample.score >= self.pass_mark for sample in found)
+
+
+def rejax(seeds: int) -> list[list[str]]:
+    """JAX uses every core that it is allowed."""
+    return [[*cores, *peer("rejax", seeds)] for cores in ([], ["taskset", "-c", "0"])]
+
+
+def all_jobs() -> dict[str, Job]:
     return {
-        "purerl, zoo": (475, [run("cartpole-ppo-zoo")]),
-        "purerl, zoo through Gymnasium": (475, [run("cartpole-ppo-zoo", "--env", "CartPole-v1")]),
-        "purerl, cartpole-ppo": (475, [run("cartpole-ppo")]),
-        "Stable-Baselines3, zoo": (475, [peer("sb3", "cartpole", threads) for threads in (1, 2)]),
-        "Rejax, zoo": (475, [[*cpus, *peer("rejax", 1)] for cpus in ([], ["taskset", "-c", "0"])]),
-        "purerl, zoo, 8 seeds": (475, [run("cartpole-ppo-zoo", "--seeds", 8)]),
-        "Rejax, zoo, 8 seeds": (475, [peer("rejax", 8)]),
-        "purerl, Pendulum": (-300, [run(HERE / "pendulum.toml")]),
-        "RLtools, Pendulum": (-300, [peer("rltools", threads) for threads in (1, 2)]),
-        "purerl, Pendulum, one worker": (-300, [run(HERE / "pendulum.toml", "--workers", 1)]),
-        "purerl, Pendulum, clipped norm": (
-            -300,
-            [run(HERE / "pendulum.toml", "--set", "agent.max_grad_norm=0.5")],
+        "purerl, zoo": Job(475, [run("cartpole-ppo-zoo")]),
+        "purerl, zoo through Gymnasium": Job(475, [run("cartpole-ppo-zoo", "--env", "CartPole-v1")]),
+        "purerl, cartpole-ppo": Job(475, [run("cartpole-ppo")]),
+        "Stable-Baselines3, zoo": Job(475, [peer("sb3", "cartpole", threads) for threads in (1, 2)]),
+        "Rejax, zoo": Job(475, rejax(1)),
+        "purerl, zoo, 8 seeds": Job(475, [run("cartpole-ppo-zoo", "--seeds", 8)]),
+        "Rejax, zoo, 8 seeds": Job(475, rejax(8)),
+        "purerl, Pendulum": Job(-300, [run(HERE / "pendulum.toml")]),
+        "RLtools, Pendulum": Job(-300, [peer("rltools", threads) for threads in (1, 2)]),
+        "purerl, Pendulum, one worker": Job(-300, [run(HERE / "pendulum.toml", "--workers", 1)]),
+        "purerl, Pendulum, clipped norm": Job(
+            -300, [run(HERE / "pendulum.toml", "--set", "agent.max_grad_norm=0.5")]
         ),
-        "purerl, classic PPO": (190, [run("cartpole-ppo-classic")]),
-        "purerl, classic PPO, 30 seeds": (190, [run("cartpole-ppo-classic", "--seeds", 30)]),
-        "purerl --help": (None, [purerl("--help")]),
+        "purerl, classic PPO": Job(190, [run("cartpole-ppo-classic")]),
+        "purerl, classic PPO, 30 seeds": Job(190, [run("cartpole-ppo-classic", "--seeds", 30)]),
+        "purerl --help": Job(None, [purerl("--help")]),
     }
 
 
 class Ratio(NamedTuple):
-    """One job's cost divided by another's. Larger is better, unless the aim is below the target."""
+    """One job's cost divided by another's."""
 
     name: str
     over: str
@@ -48,10 +61,7 @@ class Ratio(NamedTuple):
     target: float | None = None
     aim: float | None = None
     cost: Callable[[Sample], float] = SECONDS
-
-    @property
-    def lower_is_better(self) -> bool:
-        return bool(self.target and self.aim and self.aim < self.target)
+    lower_is_better: bool = False
 
     def of_medians(self, samples: Samples) -> float:
         return median(map(self.cost, samples[self.over])) / median(map(self.cost, samples[self.under]))
@@ -88,24 +98,21 @@ RATIOS = [
         "purerl, classic PPO",
         3,
         1.5,
+        lower_is_better=True,
     ),
 ]
 
 
 def verdict(ratio: Ratio, samples: Samples, unlearned: set[str]) -> str:
     """purerl must learn for its time to count. A peer that falls short keeps its time."""
-    if any(name in unlearned and name.startswith("purerl") for name in (ratio.over, ratio.under)):
-        return "missed: did not learn"
     if ratio.target is None or ratio.aim is None:
         return ""
+    if any(name.startswith("purerl") for name in unlearned & {ratio.over, ratio.under}):
+        return "missed: did not learn"
     value = ratio.of_medians(samples)
-    return (
-        "aim met"
-        if ratio.reaches(value, ratio.aim)
-        else "met"
-        if ratio.reaches(value, ratio.target)
-        else "missed"
-    )
+    if not ratio.reaches(value, ratio.target):
+        return "missed"
+    return "aim met" if ratio.reaches(value, ratio.aim) else "met"
 
 
 def ratio_row(ratio: Ratio, samples: Samples) -> list[str]:
@@ -115,7 +122,8 @@ def ratio_row(ratio: Ratio, samples: Samples) -> list[str]:
 
 
 def process_row(name: str, found: list[Sample], learned: bool) -> list[str]:
-    seconds, core_seconds, megabytes = (median(sample[field] for sample in found) for field in range(3))
+    costs = map(attrgetter("seconds", "core_seconds", "megabytes"), found)
+    seconds, core_seconds, megabytes = map(median, zip(*costs, strict=True))
     score = "" if found[0].score is None else f"{min(sample.score for sample in found):.0f}"
     mark = "" if learned else " (below the pass mark)"
     return [name, f"{seconds:.2f}", f"{core_seconds:.2f}", f"{megabytes:.0f}", score + mark]
@@ -135,13 +143,9 @@ def chart(samples: Samples, path: Path) -> None:
         axes.margins(x=0.15)
 
 
-def report(samples: Samples, least: dict[str, float | None], out: Path) -> bool:
+def report(samples: Samples, jobs: dict[str, Job], out: Path) -> bool:
     """Write the tables and the chart. Returns whether every target is met."""
-    unlearned = {
-        name
-        for name, found in samples.items()
-        if least[name] is not None and any(sample.score < least[name] for sample in found)
-    }
+    unlearned = {name for name, job in jobs.items() if not job.learned(samples[name])}
     ratios = [[*ratio_row(ratio, samples), verdict(ratio, samples, unlearned)] for ratio in RATIOS]
     processes = [process_row(name, found, name not in unlearned) for name, found in samples.items()]
     text = table(["Measure", "Ratio", "By round", "Target", "Aim", "Verdict"], ratios)
@@ -154,10 +158,11 @@ def report(samples: Samples, least: dict[str, float | None], out: Path) -> bool:
 
 def main(out: str = "runs/benchmarks", count: str = "5") -> None:
     Path(out).mkdir(parents=True, exist_ok=True)
-    least, setups = ({name: job[part] for name, job in jobs().items()} for part in range(2))
+    jobs = all_jobs()
     measure(peer("rltools", 1))  # compiles its C++
     measure(run(HERE / "pendulum.toml", "--steps", 1))  # compiles purerl's bytecode
-    sys.exit(0 if report(rounds(setups, int(count)), least, Path(out)) else 1)
+    samples = rounds({name: job.setups for name, job in jobs.items()}, int(count))
+    sys.exit(0 if report(samples, jobs, Path(out)) else 1)
 
 
 if __name__ == "__main__":

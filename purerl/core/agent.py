@@ -79,7 +79,7 @@ class Halves(NamedTuple):
     """An update as two parts that need nothing of each other, and together give the same bits."""
 
     first: Callable[..., tuple[Any, Metrics]]
-    """`first(state, rollout, key=, progress=) -> state, metrics`."""
+    """`first(state, rollout, key=, progress=) -> state, metrics`. The metrics are the whole update's."""
     second: Callable[..., Any]
     """It takes the same arguments, and returns a state."""
     join: Callable[[Any, Any], Any]

@@ -41,9 +41,9 @@ def actor_loss(
 
 def critic_loss(config: NetworkConfig, model: Model, batch: Samples) -> Loss:
     """`value_weight` times the mean of (v − G)², and the critic's gradient."""
-    if not config.value_weight:
-        nothing = np.zeros_like(model.parameters[..., model.layout.critic_start :])
-        return nothing[..., 0], nothing
+    if not config.value_weight:  # spares the actor's half of a split update the critic's work
+        gradient = np.zeros_like(model.parameters[..., model.layout.critic_start :])
+        return np.zeros(gradient.shape[:-1], gradient.dtype), gradient
     value, tape = critic_forward(model, batch.x)
     loss, d_value = squared_error(value, target=batch.target)
     weight = config.value_weight * batch.weight

@@ -118,7 +118,9 @@ def test_check_gradient_tells_right_from_wrong(scale, factor, right):
     st.sampled_from([1, 3, 128, 250, 256, 512]),
     st.sampled_from([1, 2, 64, 256, 300]),
     st.sampled_from([1, 5, 16, 64]),
-    st.sampled_from([((), ()), ((1,), (1,)), ((2,), (2,)), ((1,), (3,)), ((2, 1), (1, 3))]),
+    st.sampled_from(
+        [((), ()), ((1,), (1,)), ((2,), (2,)), ((1,), (3,)), ((2, 1), (1, 3)), ((), (1,)), ((0,), (0,))]
+    ),
     st.booleans(),
     randoms,
 )
@@ -131,3 +133,10 @@ def test_product_is_the_matrix_product_however_it_is_arranged(rows, inner, colum
 
     a, b = matrix(leads[0], rows, inner), matrix(leads[1], inner, columns)
     np.testing.assert_array_equal(product(a, b), a @ b, strict=True)
+
+
+@given(st.integers(1, 3), st.integers(1, 2), st.integers(1, 3), randoms)
+def test_a_product_has_the_same_bytes_alone_as_in_a_stack_and_keeps_nan(rows, inner, columns, random):
+    a, b = (random.choice(np.float32([0, -1, 2]), (2, *shape)) for shape in ((rows, inner), (inner, columns)))
+    assert product(a, b)[:1].tobytes() == product(a[:1], b[:1]).tobytes()  # even the sign of a zero
+    assert np.isnan(product(np.nan * a[:1], 0 * b[:1])).all()

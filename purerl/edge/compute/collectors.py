@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from purerl.core.agent import AgentConfig, Behaviour, Halves, Metrics
+from purerl.core.agent import AgentConfig, Behaviour, Halves, Metrics, Progress
 from purerl.core.keys import Key
 from purerl.core.records import Array
+from purerl.core.rollout import Rollout
 from purerl.core.stacks import map_arrays
 from purerl.edge.compute.blas import one_thread
 from purerl.edge.compute.process import Child, Failure, Inbox, receive, stop
@@ -84,10 +85,12 @@ class Pool:
             self._ask(("collect", policy, _part(position, s), seeds, steps, key) for s in self._shares)
         )
 
-    def update(self, halves: Halves, _: AgentConfig, *data: Any, **named: Any) -> tuple[Any, Metrics]:
+    def update(
+        self, halves: Halves, _: AgentConfig, state: Any, rollout: Rollout, *, key: Key, progress: Progress
+    ) -> tuple[Any, Metrics]:
         """An agent's `update`, with its second half in a worker, which has nothing to collect meanwhile."""
-        self._children[0].send(("update", partial(halves.second, *data, **named)))
-        first, metrics = halves.first(*data, **named)
+        self._children[0].send(("update", partial(halves.second, state, rollout, key=key, progress=progress)))
+        first, metrics = halves.first(state, rollout, key=key, progress=progress)
         return halves.join(first, self._reply()[1]), metrics
 
     def _ask(self, requests: Iterator[tuple[Any, ...]]) -> list[Any]:

@@ -96,7 +96,7 @@ def _spawn() -> subprocess.Popen[bytes]:
             pipesize=PIPE_BYTES,
         )
     except OSError as error:
-        raise RunError(f"Cannot start a worker process: {error.strerror}. Use fewer workers.") from None
+        raise RunError(f"Cannot start a worker process: {error.strerror}. --workers 1 needs none.") from None
 
 
 def receive(inbox: Inbox) -> tuple[Child, Any]:

@@ -40,11 +40,10 @@ class Shim:
         return self._finite(slots, observations, resetting=True), self._stacked(masks)
 
     def step(self, slots: Array, actions: Array) -> Outcome:
-        observations = self._rows(slots)
-        rewards, (ended, cut), masks = [], np.zeros((2, len(slots)), bool), []
-        for row, (slot, action) in enumerate(
-            zip(slots.tolist(), as_env_actions(self._spaces, actions), strict=True)
-        ):
+        observations, rewards, masks = self._rows(slots), [], []
+        ended, cut = np.zeros(len(slots), bool), np.zeros(len(slots), bool)
+        each = zip(slots.tolist(), as_env_actions(self._spaces, actions), strict=True)
+        for row, (slot, action) in enumerate(each):
             try:
                 observation, reward, terminated, truncated, self._infos[slot] = self.envs[slot].step(action)
                 if over := bool(terminated or truncated):
@@ -58,7 +57,7 @@ class Shim:
             try:
                 rewards.append(reward if isinstance(reward, float) and isfinite(reward) else _number(reward))
                 observations[row] = self._flatten(observation)
-            except ValueError as error:
+            except (ValueError, OverflowError) as error:
                 raise SlotError(slot, str(error)) from None
         return Outcome(self._finite(slots, observations), np.array(rewards), ended, cut, self._stacked(masks))
 
@@ -86,7 +85,7 @@ class Shim:
             raise SlotError(slot, str(error), resetting=resetting) from None
 
     def _stacked(self, masks: list[Array | None]) -> Array | None:
-        if not masks or not [mask for mask in masks if mask is not None]:
+        if not [mask for mask in masks if mask is not None]:
             return None
         return np.array([np.ones(self._spaces.mask_size, bool) if mask is None else mask for mask in masks])
 

@@ -45,9 +45,6 @@ BUGS = {
     "bootstrapping from the wrong observation": (
         "policies/samples.py", "blocks.next_observation", "blocks.observation", "objectives",
     ),
-    "a critic joined without its momentum": (
-        "policies/learner.py", "joined(optimizer.m, other.optimizer.m)", "optimizer.m", "agents",
-    ),
     "Q-learning that bootstraps after an ending": (
         "agents/q_learning.py", "flat(rollout.terminated)", "False", "theorems",
     ),

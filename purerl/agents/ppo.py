@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field
 
-from purerl.core.agent import START, Agent, Envs, Halves, Metrics, Progress
+from purerl.core.agent import START, Agent, Aside, Envs, Metrics, Progress
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, NonNegative, Positive
 from purerl.core.records import Array, Frozen, fields_of, record, settings
@@ -17,17 +17,8 @@ from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
 from purerl.numerics.losses import clipped_loss, surrogate_loss
 from purerl.numerics.schedules import Constant, Schedule, scheduled
-from purerl.policies.descent import (
-    Loss,
-    actor_loss,
-    critic_loss,
-    descend,
-    fit_critic,
-    policy_change,
-    report,
-    together,
-)
-from purerl.policies.learner import BatchedConfig, Learner, absorb, init_learner, with_critic_of
+from purerl.policies.descent import Loss, actor_loss, critic_loss, descend, policy_change, report, together
+from purerl.policies.learner import BatchedConfig, Learner, absorb, init_learner
 from purerl.policies.model import Model, actor_forward
 from purerl.policies.samples import (
     Samples,
@@ -79,9 +70,12 @@ def ppo_init(config: PPOConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = 
     return PPOState(**fields_of(learner), penalty=np.full(np.shape(key), config.kl_penalty, dtype))
 
 
-def ppo_loss(config: PPOConfig, model: Model, batch: Samples, *, clip: Array, penalty: Array) -> Loss:
+def ppo_loss(
+    config: PPOConfig, model: Model, batch: Samples, *, clip: Array, penalty: Array, aside: Aside = partial
+) -> Loss:
     """PPO's whole objective on a batch, and its gradient. `clip` and `penalty` are `[*stack, 1]`."""
     assert batch.old_log_prob is not None
+    critic = critic_loss(config, model, batch, aside)  # a second core can work on it meanwhile
     pi, tape = actor_forward(model, batch.x, batch.mask)
     log_prob, score = pi.log_prob(batch.action)
     loss, d_log_prob = _policy_loss(config, log_prob - batch.old_log_prob, batch.advantage, clip)
@@ -91,11 +85,17 @@ def ppo_loss(config: PPOConfig, model: Model, batch: Samples, *, clip: Array, pe
         loss = loss + penalty * pi.kl_from(batch.old_outputs)
         d_outputs += penalty[..., None] * pi.d_kl_from(batch.old_outputs)
     actor = actor_loss(config, model, batch, pi, tape, (loss, d_outputs))
-    return together(actor, critic_loss(config, model, batch))
+    return together(actor, critic())
 
 
 def ppo_update(
-    config: PPOConfig, state: PPOState, rollout: Rollout, *, key: Key = 0, progress: Progress = START
+    config: PPOConfig,
+    state: PPOState,
+    rollout: Rollout,
+    *,
+    key: Key = 0,
+    progress: Progress = START,
+    aside: Aside = partial,
 ) -> tuple[PPOState, Metrics]:
     """Learn from one rollout of `state.policy`. `key` shuffles it, and `progress` drives the schedules."""
     old, state = acted(state.policy, rollout), absorb(config, state, rollout)
@@ -113,7 +113,7 @@ def ppo_update(
     def gradient(model: Model, batch: Samples) -> Array:
         if monte_carlo:
             batch = _scaled(config, with_current_critic(batch, model))
-        return ppo_loss(config, model, batch, clip=clip, penalty=penalty)[1]
+        return ppo_loss(config, model, batch, clip=clip, penalty=penalty, aside=aside)[1]
 
     batches = minibatches(config, samples, key, epochs=config.epochs)
     state = descend(config, state, batches, gradient, progress)
@@ -152,20 +152,4 @@ def _adapted(config: PPOConfig, penalty: Array, kl: Array) -> Array:
     return np.asarray(np.clip(penalty * factor, 1e-3, 1e3), penalty.dtype)
 
 
-def _halves(config: PPOConfig) -> Halves | None:
-    """The actor and the critic learn apart, unless one gradient norm or a current critic's Â ties them."""
-    if config.max_grad_norm or config.estimator == "monte-carlo":
-        return None
-    actor_update = partial(ppo_update, replace(config, value_weight=0))
-    return Halves(first=actor_update, second=partial(_critic_update, config), join=with_critic_of)
-
-
-def _critic_update(
-    config: PPOConfig, state: PPOState, rollout: Rollout, *, key: Key, progress: Progress
-) -> PPOState:
-    state = absorb(config, state, rollout)
-    samples = estimate(state.policy, rollout, gamma=config.gamma, lam=config.gae_lambda)
-    return fit_critic(config, state, minibatches(config, samples, key, epochs=config.epochs), progress)
-
-
-AGENT = Agent(config=PPOConfig, state=PPOState, init=ppo_init, update=ppo_update, halves=_halves)
+AGENT = Agent(config=PPOConfig, state=PPOState, init=ppo_init, update=ppo_update, sets_aside=True)

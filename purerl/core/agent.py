@@ -1,7 +1,7 @@
 """What the training loop needs to know of an agent."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
+from typing import Annotated, Any, Protocol, TypeAlias
 
 import numpy as np
 from pydantic import Field
@@ -12,6 +12,12 @@ from purerl.core.spaces import Spaces
 
 Metrics: TypeAlias = Mapping[str, Array]
 """What an update reports: for each name, one number per member of the stack."""
+
+Aside: TypeAlias = Callable[..., Callable[[], Any]]
+"""`aside(function, setting, *arrays)` sets a pure call aside, and returns what fetches its arrays.
+
+The plain one is `functools.partial`. Another may do the work meanwhile, on a second core.
+"""
 
 MAX_ROLLOUT = 2**22
 Envs: TypeAlias = Annotated[Count, Field(le=4096)]
@@ -75,17 +81,6 @@ class Behaviour(Protocol):
         """Chosen actions as members of the action space, `[..., *space.shape]`."""
 
 
-class Halves(NamedTuple):
-    """An update as two parts that need nothing of each other, and together give the same bits."""
-
-    first: Callable[..., tuple[Any, Metrics]]
-    """`first(state, rollout, key=, progress=) -> state, metrics`. The metrics are the whole update's."""
-    second: Callable[..., Any]
-    """It takes the same arguments, and returns a state."""
-    join: Callable[[Any, Any], Any]
-    """The whole update's state, from those two."""
-
-
 @settings
 class Agent:
     """An algorithm, as a record of types and pure functions."""
@@ -97,5 +92,5 @@ class Agent:
     """`init(config, spaces, key) -> state`. It raises `InputError` for spaces that it cannot handle."""
     update: Callable[..., tuple[Any, Metrics]]
     """`update(config, state, rollout, key=, progress=) -> state, metrics`."""
-    halves: Callable[[Any], Halves | None] = lambda config: None
-    """For the settings that allow it, how two cores can share `update`."""
+    sets_aside: bool = False
+    """Whether `update` also takes `aside=`."""

@@ -12,7 +12,7 @@ from purerl.core.records import Frozen, FrozenMapping, record
 from purerl.core.stacks import digest, take
 from purerl.edge.compute.blas import one_thread
 from purerl.edge.compute.job import Job, check, started
-from purerl.edge.compute.local import worker_count
+from purerl.edge.compute.local import with_cores, worker_count
 from purerl.edge.envs.making import EnvFactory
 from purerl.edge.settings_files import experiment_from
 from purerl.experiments.experiment import Experiment
@@ -64,7 +64,7 @@ def train(
         changes["env.id"] = env
     chosen = configure(experiment_from(experiment), changes)
     source = check(chosen, None if isinstance(env, str) else env)
-    return _snapshots(Job(chosen, source, chosen.all_seeds, workers=worker_count(workers)))
+    return _snapshots(with_cores(Job(chosen, source, chosen.all_seeds), worker_count(workers), insist=True))
 
 
 def _snapshots(job: Job) -> Generator[Snapshot, None, None]:

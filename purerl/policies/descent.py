@@ -2,22 +2,23 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from purerl.core.agent import Metrics, Progress
+from purerl.core.agent import Aside, Metrics, Progress
 from purerl.core.records import Array
 from purerl.core.rollout import Rollout
 from purerl.core.stacks import align, select
 from purerl.numerics.distributions import Distribution
 from purerl.numerics.losses import score_loss, squared_error
 from purerl.numerics.moments import explained_variance, mean_where
-from purerl.numerics.network import Tape, backward
+from purerl.numerics.network import Layers, Network, Tape, backward, forward
 from purerl.numerics.optimizers import clip_by_norm, optimizer_step
 from purerl.numerics.schedules import scheduled
 from purerl.policies.learner import L, NetworkConfig
-from purerl.policies.model import Model, actor_backward, actor_forward, critic_forward, with_min_std
+from purerl.policies.model import Model, actor_backward, actor_forward, with_min_std
 from purerl.policies.network_policy import NetworkPolicy
 from purerl.policies.samples import Acted, Samples, flat
 
@@ -39,15 +40,23 @@ def actor_loss(
     return np.vecdot(batch.weight, loss), actor_backward(model, tape, batch.weight[..., None] * d_outputs)
 
 
-def critic_loss(config: NetworkConfig, model: Model, batch: Samples) -> Loss:
-    """`value_weight` times the mean of (v − G)², and the critic's gradient."""
-    if not config.value_weight:  # spares the actor's half of a split update the critic's work
-        gradient = np.zeros_like(model.parameters[..., model.layout.critic_start :])
-        return np.zeros(gradient.shape[:-1], gradient.dtype), gradient
-    value, tape = critic_forward(model, batch.x)
-    loss, d_value = squared_error(value, target=batch.target)
-    weight = config.value_weight * batch.weight
-    return np.vecdot(weight, loss), backward(model.critic, tape, (weight * d_value)[..., None])
+def critic_loss(
+    config: NetworkConfig, model: Model, batch: Samples, aside: Aside = partial
+) -> Callable[[], Loss]:
+    """`value_weight` times the mean of (v − G)², and the critic's gradient. Call the result to get them."""
+    parameters, weight = (
+        model.parameters[..., model.layout.critic_start :],
+        config.value_weight * batch.weight,
+    )
+    return aside(regression_loss, model.layout.critic, parameters, batch.x, batch.target, weight)
+
+
+def regression_loss(layers: Layers, parameters: Array, x: Array, target: Array, weight: Array) -> Loss:
+    """Σ w (v(x) − G)² for a network v with one output, and its gradient."""
+    net = Network(layers=layers, parameters=parameters)
+    value, tape = forward(net, x)
+    loss, d_value = squared_error(value[..., 0], target=target)
+    return np.vecdot(weight, loss), backward(net, tape, (weight * d_value)[..., None])
 
 
 def together(actor: Loss, critic: Loss) -> Loss:
@@ -62,7 +71,7 @@ def policy_gradient_loss(config: NetworkConfig, model: Model, batch: Samples) ->
     loss, d_log_prob = score_loss(log_prob, advantage=advantage)
     d_outputs = d_log_prob[..., None] * score
     actor = actor_loss(config, model, batch, pi, tape, (loss, d_outputs))
-    return actor if model.layout.critic is None else together(actor, critic_loss(config, model, batch))
+    return actor if model.layout.critic is None else together(actor, critic_loss(config, model, batch)())
 
 
 def descend(
@@ -97,7 +106,7 @@ def fit_critic(config: NetworkConfig, state: L, batches: Iterable[Samples], prog
     still = np.zeros_like(model.parameters[..., : model.layout.critic_start])
 
     def gradient(model: Model, batch: Samples) -> Array:
-        return np.concatenate([still, critic_loss(config, model, batch)[1]], axis=-1)
+        return np.concatenate([still, critic_loss(config, model, batch)()[1]], axis=-1)
 
     return descend(config, state, batches, gradient, progress)
 

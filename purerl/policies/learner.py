@@ -11,7 +11,7 @@ from purerl.core.agent import AgentConfig
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
 from purerl.core.numbers import Count, Decay, NonNegative, Positive, Real
-from purerl.core.records import Array, Frozen, record, seal, settings
+from purerl.core.records import Frozen, record, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.numerics.moments import merge, moments_of, no_moments
@@ -149,21 +149,6 @@ def _layout(config: NetworkConfig, spaces: Spaces, critic: bool) -> tuple[Layout
     if (size := max(heads, 1) * layout.actor.count) > MAX_PARAMETERS:
         raise InputError(f"agent.hidden gives {size:,} parameters; the limit is {MAX_PARAMETERS:,}.")
     return layout, heads
-
-
-def with_critic_of(state: L, other: L) -> L:
-    """`state` with the other's critic, and the optimizer's moments that go with it."""
-    model, optimizer = state.policy.model, state.optimizer
-
-    def joined(ours: Array, theirs: Array) -> Array:
-        start = model.layout.critic_start
-        return seal(np.concatenate([ours[..., :start], theirs[..., start:]], axis=-1))
-
-    model = replace(model, parameters=joined(model.parameters, other.policy.model.parameters))
-    optimizer = replace(
-        optimizer, m=joined(optimizer.m, other.optimizer.m), v=joined(optimizer.v, other.optimizer.v)
-    )
-    return replace(state, policy=replace(state.policy, model=model), optimizer=optimizer)
 
 
 def absorb(config: NetworkConfig, state: L, rollout: Rollout) -> L:

@@ -8,15 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import purerl
 from purerl.agents import agent_named, agents
-from purerl.core.agent import START
 from purerl.core.stacks import named_arrays, take
 from purerl.experiments.overrides import from_table
 from tests.support import envs, make
-from tests.support.make import ACTIONS, final, random_rollout, random_state, randoms, stacks
+from tests.support.make import ACTIONS, final, random_rollout, random_state, randoms
 
 
 class Row(NamedTuple):
@@ -77,40 +75,6 @@ def test_an_update_is_pure_a_stack_equals_a_loop_and_float32_stays_float32(row, 
         alone, own_metrics = update(config, take(state, i), take(rollout, i), key=i)
         assert alone == take(new, i)
         assert own_metrics == {name: values[i] for name, values in metrics.items()}
-
-
-@pytest.mark.parametrize("tie", [{"max_grad_norm": 0.5}, {"max_grad_norm": 0, "estimator": "monte-carlo"}])
-def test_ppo_stays_whole_where_something_ties_the_actor_to_the_critic(tie):
-    assert agent_named("ppo").halves(make.agent_config(name="ppo", **tie)) is None
-
-
-@settings(max_examples=20)
-@given(
-    st.sampled_from(list(ACTIONS.values())),
-    st.fixed_dictionaries(
-        {},
-        optional={
-            "objective": st.just("kl-penalty"),
-            "optimizer": st.sampled_from(["sgd", "momentum", "rmsprop"]),
-            "critic_learning_rate": st.just(0.1),
-            "entropy_bonus": st.just(0.1),
-            "min_std": st.just(2.0),
-            "whole_episodes": st.just(True),
-        },
-    ),
-    stacks,
-    randoms,
-)
-def test_the_halves_of_ppo_make_the_whole(actions, changes, stack, random):
-    (space, extra), agent = actions, agent_named("ppo")
-    config = make.agent_config(**AGENTS["ppo"].settings | extra | changes | {"max_grad_norm": 0})
-    halves, state = agent.halves(config), random_state(config, space, random, stack, np.float32)
-    for key in range(2):  # the second update starts with momentum
-        data = state, random_rollout(config, state.policy, random, stack)
-        state, metrics = agent.update(config, *data, key=key, progress=START)
-        first, own_metrics = halves.first(*data, key=key, progress=START)
-        assert halves.join(first, halves.second(*data, key=key, progress=START)) == state
-        np.testing.assert_equal(own_metrics, metrics)
 
 
 @rows()

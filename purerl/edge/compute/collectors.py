@@ -1,17 +1,14 @@
-"""One job spread over processes. Each acts for its own environments through a whole rollout."""
+"""Collection spread over processes, each acting for its own environments through a whole rollout."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
-from purerl.core.agent import AgentConfig, Behaviour, Halves, Metrics, Progress
+from purerl.core.agent import AgentConfig, Behaviour
 from purerl.core.keys import Key
 from purerl.core.records import Array
-from purerl.core.rollout import Rollout
 from purerl.core.stacks import map_arrays
 from purerl.edge.compute.blas import one_thread
 from purerl.edge.compute.process import Child, Failure, Inbox, receive, stop
@@ -35,7 +32,7 @@ def open_collector(
     children: list[Child] = []
     try:
         children.extend(Child(partial(_serve, source, config, seeds, share), inbox) for share in shares)
-        yield Pool(children, shares, inbox)
+        yield _Pool(children, shares, inbox)
     finally:
         stop(children)
 
@@ -45,21 +42,11 @@ def _serve(
 ) -> Iterator[Any]:
     with one_thread(), source.open(len(seeds) * len(envs)) as simulator:
         collector = Collector(simulator, config, seeds, envs, source.info)
-        methods: dict[str, Callable[..., Any]] = {
-            "start": collector.start,
-            "collect": collector.collect,
-            "update": _quietly,
-        }
         for method, *arguments in requests:
-            yield methods[method](*arguments)
+            yield getattr(collector, method)(*arguments)
 
 
-def _quietly(update: Callable[[], Any]) -> Any:
-    with np.errstate(all="ignore"):  # the training loop reports an overflow
-        return update()
-
-
-class Pool:
+class _Pool:
     def __init__(self, children: list[Child], shares: list[range], inbox: Inbox) -> None:
         self._children, self._inbox = children, inbox
         self._shares = [slice(share.start, share.stop) for share in shares]
@@ -85,25 +72,16 @@ class Pool:
             self._ask(("collect", policy, _part(position, s), seeds, steps, key) for s in self._shares)
         )
 
-    def update(
-        self, halves: Halves, _: AgentConfig, state: Any, rollout: Rollout, *, key: Key, progress: Progress
-    ) -> tuple[Any, Metrics]:
-        """An agent's `update`, with its second half in a worker, which has nothing to collect meanwhile."""
-        self._children[0].send(("update", partial(halves.second, state, rollout, key=key, progress=progress)))
-        first, metrics = halves.first(state, rollout, key=key, progress=progress)
-        return halves.join(first, self._reply()[1]), metrics
-
     def _ask(self, requests: Iterator[tuple[Any, ...]]) -> list[Any]:
         for child, request in zip(self._children, requests, strict=True):
             child.send(request)
-        replies = dict(self._reply() for _ in self._children)
+        replies: dict[Child, Any] = {}
+        while len(replies) < len(self._children):
+            child, reply = receive(self._inbox)
+            if isinstance(reply, Failure):
+                raise reply.error
+            replies[child] = reply
         return [replies[child] for child in self._children]
-
-    def _reply(self) -> tuple[Child, Any]:
-        child, reply = receive(self._inbox)
-        if isinstance(reply, Failure):
-            raise reply.error
-        return child, reply
 
 
 def _part(position: Position, share: slice) -> Position:

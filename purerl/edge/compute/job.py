@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -16,7 +16,8 @@ from purerl.core.keys import derive
 from purerl.core.records import Array, Frozen, record
 from purerl.core.stacks import stack, take
 from purerl.edge.compute.blas import one_thread
-from purerl.edge.compute.collectors import Pool, open_collector
+from purerl.edge.compute.collectors import open_collector
+from purerl.edge.compute.helper import Helper
 from purerl.edge.envs.making import EnvFactory
 from purerl.edge.envs.source import Source, source_of
 from purerl.experiments.experiment import EvalConfig, Experiment
@@ -49,6 +50,9 @@ class Job(NamedTuple):
     checkpoints: Sequence[Checkpoint] = ()
     """One for each seed, or none at the start."""
     workers: int = 1
+    """The processes that collect."""
+    helped: bool = False
+    """Whether a second process takes what the agent's update sets aside."""
 
 
 class Row(NamedTuple):
@@ -101,7 +105,10 @@ def check(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
 def started(job: Job) -> Iterator[tuple[TrainState, Iterator[Iteration], int]]:
     """Open a job's environments. Gives its first state, its updates, and how many episodes did not replay."""
     config, agent = job.experiment.agent, agent_named(job.experiment.agent.name)
-    with open_collector(job.source, config, job.seeds, job.workers) as collector:
+    with open_collector(job.source, config, job.seeds, job.workers) as collector, ExitStack() as helpers:
+        if job.helped and agent.sets_aside:
+            helper = helpers.enter_context(closing(Helper()))
+            agent = replace(agent, update=partial(agent.update, aside=helper))
         if job.checkpoints:
             state = stack([checkpoint.state for checkpoint in job.checkpoints])
             trail = stack_trails([checkpoint.trail for checkpoint in job.checkpoints])
@@ -111,8 +118,6 @@ def started(job: Job) -> Iterator[tuple[TrainState, Iterator[Iteration], int]]:
             learner = agent.init(config, job.source.spaces, derive(np.array(job.seeds), "init"))
             position, lost = collector.start(learner.policy, None, None)
             state = first_state(job.seeds, learner, position)
-        if isinstance(collector, Pool) and (halves := agent.halves(config)):
-            agent = replace(agent, update=partial(collector.update, halves))
         yield state, iterate(agent, config, job.experiment.budget, state, collector), lost
 
 

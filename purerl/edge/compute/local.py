@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, TypeAlias
 
+from purerl.core.agent import AgentConfig
 from purerl.core.errors import InputError, RunError
 from purerl.edge.compute.job import Checkpoint, Job, Report, work
 from purerl.edge.compute.process import Child, Failure, Inbox, as_failure, cores, receive, stop
@@ -20,6 +21,8 @@ STACKED_NUMBERS = 200_000
 STACKED_SIMULATORS = 64
 WORTH_SHARING = 1024
 """A smaller rollout takes longer to send between processes than to collect."""
+WORTH_HELPING = 64
+"""With a smaller batch, sending a network to a helper takes about as long as running it."""
 
 
 def worker_count(workers: int | None) -> int:
@@ -35,8 +38,7 @@ def plan(
     budget, config = experiment.budget, experiment.agent
     fresh = [seed for seed in experiment.all_seeds if seed not in checkpoints]
     begun = [seed for seed, each in sorted(checkpoints.items()) if not budget.is_spent(each.state)]
-    rows = getattr(config, "batch_size", config.rollout_size)
-    most = STACKED_NUMBERS // (rows * config.width(source.spaces))
+    most = STACKED_NUMBERS // (_batch_size(config) * config.width(source.spaces))
     most = max(1, most if source.is_pure else min(most, STACKED_SIMULATORS // config.envs))
     jobs = []
     for seeds in (begun, fresh):
@@ -48,10 +50,10 @@ def plan(
 
 
 def run_here(jobs: Sequence[Job], workers: int | None) -> News:
-    """Seeds go to separate processes first. Cores left over share each job's collection."""
+    """Seeds go to separate processes first. Cores left over share each job's work."""
     count = worker_count(workers)
     spare = max(1, count // max(1, len(jobs)))
-    jobs = [job._replace(workers=spare if workers or _worth_sharing(job) else 1) for job in jobs]
+    jobs = [with_cores(job, spare, insist=bool(workers)) for job in jobs]
     if count > 1 and len(jobs) > 1:
         yield from _in_children(jobs, min(count, len(jobs)))
         return
@@ -60,8 +62,16 @@ def run_here(jobs: Sequence[Job], workers: int | None) -> News:
             yield from news
 
 
-def _worth_sharing(job: Job) -> bool:
-    return not job.source.is_pure and job.experiment.agent.rollout_size >= WORTH_SHARING
+def with_cores(job: Job, count: int, *, insist: bool) -> Job:
+    """A job that uses `count` cores for those parts of its work where that pays, or for all."""
+    config = job.experiment.agent
+    share = insist or (not job.source.is_pure and config.rollout_size >= WORTH_SHARING)
+    helped = insist or _batch_size(config) >= WORTH_HELPING
+    return job._replace(workers=count if share else 1, helped=helped and count > 1)
+
+
+def _batch_size(config: AgentConfig) -> int:
+    return getattr(config, "batch_size", config.rollout_size)
 
 
 def _attempt(index: int, job: Job) -> News:

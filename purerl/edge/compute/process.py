@@ -46,7 +46,7 @@ class Child:
 
     def __init__(self, serve: Callable[[Iterator[Any]], Iterator[Any]], inbox: Inbox) -> None:
         first = packed(serve)
-        self._process = _spawn()
+        self._process = spawn(__name__)
         self._inbox = inbox
         threading.Thread(target=self._listen, daemon=True).start()
         threading.Thread(target=self._watch, daemon=True).start()
@@ -69,8 +69,7 @@ class Child:
     def _watch(self) -> None:
         code = self._process.wait()
         time.sleep(0.2)  # let its last words arrive first
-        cause = f"signal {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"
-        self._inbox.put((self, pickle.dumps(Failure(RunError(f"A worker process died, with {cause}.")))))
+        self._inbox.put((self, pickle.dumps(Failure(death(code)))))
 
     def dismiss(self) -> None:
         assert self._process.stdin
@@ -85,18 +84,25 @@ class Child:
             self._process.wait()
 
 
-def _spawn() -> subprocess.Popen[bytes]:
+def spawn(module: str) -> subprocess.Popen[bytes]:
+    """Run the `main` of a module, which starts by calling `child_pipes`."""
     try:
         return subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import gc; gc.disable(); from {__name__} import main; main()"],
+            [sys.executable, "-P", "-c", f"import gc; gc.disable(); from {module} import main; main()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             start_new_session=True,  # so it misses the terminal's Ctrl-C: the parent decides when it stops
             pipesize=PIPE_BYTES,
+            bufsize=PIPE_BYTES,
         )
     except OSError as error:
         raise RunError(f"Cannot start a worker process: {error.strerror}. --workers 1 needs none.") from None
+
+
+def death(code: int) -> RunError:
+    cause = f"signal {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"
+    return RunError(f"A worker process died, with {cause}.")
 
 
 def receive(inbox: Inbox) -> tuple[Child, Any]:
@@ -139,14 +145,20 @@ def _frames(stream: IO[bytes]) -> Iterator[bytes]:
         yield data
 
 
-def main() -> None:
-    """The child's side. The pipes move to private descriptors, where no environment's printing can reach."""
+def child_pipes() -> tuple[IO[bytes], IO[bytes]]:
+    """From the parent and to it. They move to private descriptors, where no printing can reach."""
     gc.freeze()  # it was off while importing, which makes many objects and no garbage
     gc.enable()
-    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    incoming, outgoing = os.fdopen(os.dup(0), "rb", PIPE_BYTES), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+    return incoming, outgoing
+
+
+def main() -> None:
+    """A `Child`'s side."""
+    incoming, outgoing = child_pipes()
     messages: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
 
     def listen() -> None:

@@ -34,6 +34,7 @@ def rejax(seeds: int) -> list[list[str]]:
 def all_jobs() -> dict[str, Job]:
     return {
         "purerl, zoo": Job(475, [run("cartpole-ppo-zoo")]),
+        "purerl, zoo, one worker": Job(475, [run("cartpole-ppo-zoo", "--workers", 1)]),
         "purerl, zoo through Gymnasium": Job(475, [run("cartpole-ppo-zoo", "--env", "CartPole-v1")]),
         "purerl, cartpole-ppo": Job(475, [run("cartpole-ppo")]),
         "Stable-Baselines3, zoo": Job(475, [peer("sb3", "cartpole", threads) for threads in (1, 2)]),
@@ -43,9 +44,6 @@ def all_jobs() -> dict[str, Job]:
         "purerl, Pendulum": Job(-300, [run(HERE / "pendulum.toml")]),
         "RLtools, Pendulum": Job(-300, [peer("rltools", threads) for threads in (1, 2)]),
         "purerl, Pendulum, one worker": Job(-300, [run(HERE / "pendulum.toml", "--workers", 1)]),
-        "purerl, Pendulum, clipped norm": Job(
-            -300, [run(HERE / "pendulum.toml", "--set", "agent.max_grad_norm=0.5")]
-        ),
         "purerl, classic PPO": Job(190, [run("cartpole-ppo-classic")]),
         "purerl, classic PPO, 30 seeds": Job(190, [run("cartpole-ppo-classic", "--seeds", 30)]),
         "purerl --help": Job(None, [purerl("--help")]),
@@ -82,6 +80,7 @@ SB3, ZOO, RLTOOLS = "Stable-Baselines3, zoo", "purerl, zoo", "RLtools, Pendulum"
 EIGHT = "Rejax, zoo, 8 seeds", "purerl, zoo, 8 seeds"
 RATIOS = [
     Ratio("zoo against Stable-Baselines3", SB3, ZOO, 6, 10),
+    Ratio("zoo with one worker against Stable-Baselines3", SB3, "purerl, zoo, one worker"),
     Ratio("zoo through Gymnasium against Stable-Baselines3", SB3, "purerl, zoo through Gymnasium", 5, 8),
     Ratio("cartpole-ppo against Stable-Baselines3's zoo", SB3, "purerl, cartpole-ppo", 12, 20),
     Ratio("zoo against Rejax", "Rejax, zoo", ZOO, 2, 4),
@@ -89,7 +88,6 @@ RATIOS = [
     Ratio("8 seeds of zoo against Rejax's vmap", *EIGHT, 1.5, 3),
     Ratio("8 seeds against Rejax's vmap, less its compile time", *EIGHT, cost=without_compiling),
     Ratio("Pendulum against RLtools", RLTOOLS, "purerl, Pendulum", 1, 1.5),
-    Ratio("Pendulum with a clipped norm against RLtools", RLTOOLS, "purerl, Pendulum, clipped norm"),
     Ratio("Pendulum with one worker against RLtools", RLTOOLS, "purerl, Pendulum, one worker"),
     Ratio("Peak memory of zoo against Stable-Baselines3", SB3, ZOO, 2, 4, attrgetter("megabytes")),
     Ratio(

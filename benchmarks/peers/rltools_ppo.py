@@ -32,7 +32,7 @@ state = PPO(
     GAMMA=0.9,
     LAMBDA=0.95,
     OPTIMIZER_ALPHA=1e-3,
-    ACTION_ENTROPY_COEFFICIENT=0,
+    ACTION_ENTROPY_COEFFICIENT=0.01,
     EPISODE_STEP_LIMIT=200,
 ).State(0)
 while not state.step():

@@ -35,8 +35,15 @@ def freeze(value: Any) -> Array:
     return seal(array)
 
 
+def as_reals(array: Array) -> Array:
+    """Whole numbers as floats, since a result that takes their dtype would lose its fractions."""
+    return array if array.dtype.kind == "f" else seal(array.astype(np.float64))
+
+
 Frozen: TypeAlias = Annotated[Array, PlainValidator(freeze)]
 """The type of a record's array field."""
+Reals: TypeAlias = Annotated[Array, PlainValidator(lambda value: as_reals(freeze(value)))]
+"""A `Frozen` field of floats."""
 
 
 class FrozenMapping(Mapping[str, Any]):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from purerl.core.keys import Key, draw
-from purerl.core.records import Array, freeze
+from purerl.core.records import Array, as_reals, freeze
 from purerl.core.simulator import Outcome
 from purerl.core.spaces import Box, Choices, Spaces
 
@@ -39,7 +39,7 @@ def cartpole_step(state: Array, action: Array) -> tuple[Array, Array]:
     sin, cos = np.sin(angle), np.cos(angle)
     drive = (PUSHES[action] + POLE_MOMENT * (spin * spin) * sin) / TOTAL_MASS
     swing = (GRAVITY * sin - cos * drive) / (HALF_POLE * (INERTIA - POLE_MASS * (cos * cos) / TOTAL_MASS))
-    rates = np.empty_like(state)
+    rates = np.empty_like(as_reals(state))
     rates[..., 0::2] = state[..., 1::2]
     rates[..., 1] = drive - POLE_MOMENT * swing * cos / TOTAL_MASS
     rates[..., 3] = swing

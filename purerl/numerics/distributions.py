@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from purerl.core.records import Array, Frozen, derived, record, seal
+from purerl.core.records import Array, Reals, as_reals, derived, record, seal
 from purerl.numerics.activations import log_softmax, softmax_chain
 
 NEVER = -1e30
@@ -40,7 +40,7 @@ def _by_column(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 class Categorical:
     """One choice among K, with probabilities softmax(outputs)."""
 
-    outputs: Frozen
+    outputs: Reals
 
     @derived
     def log_p(self) -> Array:
@@ -90,7 +90,7 @@ class Categorical:
 class MultiCategorical:
     """Independent choices, the i-th among `counts[i]`. Their logits stand side by side in `outputs`."""
 
-    outputs: Frozen
+    outputs: Reals
     counts: tuple[int, ...]
 
     @derived
@@ -103,7 +103,7 @@ class MultiCategorical:
 
     def _in_rows(self, flat: Array, padding: float = NEVER) -> Array:
         """`[..., K]` as `[..., parts, most choices]`."""
-        rows = np.full(flat.shape[:-1] + self._used.shape, padding, flat.dtype)
+        rows = np.full(flat.shape[:-1] + self._used.shape, padding, as_reals(flat).dtype)
         rows[..., self._used] = flat
         return seal(rows)
 
@@ -144,8 +144,8 @@ class MultiCategorical:
 class Gaussian:
     """Independent normals. Its outputs are the means μ, then ln σ. `log_std` broadcasts against `mean`."""
 
-    mean: Frozen
-    log_std: Frozen
+    mean: Reals
+    log_std: Reals
 
     @property
     def outputs(self) -> Array:
@@ -170,8 +170,9 @@ class Gaussian:
         return log_prob, self._join(z / self.std, squared - 1)
 
     def entropy(self) -> Array:
-        each = self.log_std + 0.5 * (1 + log(2 * pi))
-        return np.asarray(np.broadcast_to(each, self.mean.shape).sum(axis=-1))
+        each = np.empty_like(self.mean)
+        each[...] = self.log_std + 0.5 * (1 + log(2 * pi))
+        return np.asarray(np.add.reduce(each, -1))
 
     def d_entropy(self) -> Array:
         return self._join(0, 1)

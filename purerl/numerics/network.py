@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from pydantic import Field, PositiveInt
 
 from purerl.core.keys import Key, draw
-from purerl.core.records import Array, Frozen, derived, freeze, record, seal, settings
+from purerl.core.records import Array, Reals, derived, freeze, record, seal, settings
 from purerl.numerics.activations import ACTIVATIONS, Activation, filled
 from purerl.numerics.products import product
 
@@ -54,7 +54,7 @@ class Network:
     """A shape, and its parameters as one flat array `[*stack, P]`."""
 
     layers: Layers
-    parameters: Frozen
+    parameters: Reals
 
     def __post_init__(self) -> None:
         if self.parameters.shape[-1:] != (self.layers.count,):

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from purerl.core.records import Array
+from purerl.core.records import Array, as_reals
 
 
 def discounted_sum(x: Array, *, done: Array, discount: float) -> Array:
     """Gₜ = xₜ + discount · Gₜ₊₁, cut at the end of each episode. Of rewards, the Monte Carlo return."""
+    x = as_reals(x)
     carry = np.where(done, 0, discount).astype(x.dtype).swapaxes(0, -2)
     total = x.swapaxes(0, -2).copy()
     for now, kept, later in zip(total[-2::-1], carry[-2::-1], total[:0:-1], strict=True):

@@ -24,11 +24,15 @@ class Shim:
         self._infos: list[Mapping[str, Any]] = [{}] * len(envs)
 
     def reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
-        observations, masks = self._rows(slots), []
+        observations = self._rows(slots)
+        masks: dict[int, Array | None] = {}
         for row, (slot, seed) in enumerate(zip(slots.tolist(), seeds.tolist(), strict=True)):
             try:
                 observation, info = self.envs[slot].reset(seed=seed)
-                masks.append(self._mask(slot, info, False, resetting=True) if self._masks else None)
+                if self._masks:
+                    if slot not in self._mask_readers:  # only after a reset, since a property may need one
+                        self._mask_readers[slot] = _mask_reader(self.envs[slot])
+                    masks[row] = self._mask(slot, info, False, resetting=True)
             except SlotError:
                 raise
             except (Exception, SystemExit) as error:
@@ -37,19 +41,21 @@ class Shim:
                 observations[row] = self._flatten(observation)
             except ValueError as error:
                 raise SlotError(slot, str(error), resetting=True) from None
-        return self._finite(slots, observations, resetting=True), self._stacked(masks)
+        return self._finite(slots, observations, resetting=True), self._stacked(slots, masks)
 
     def step(self, slots: Array, actions: Array) -> Outcome:
-        observations, rewards, masks = self._rows(slots), [], []
+        observations, rewards = self._rows(slots), []
+        masks: dict[int, Array | None] = {}
         ended, cut = np.zeros(len(slots), bool), np.zeros(len(slots), bool)
         each = zip(slots.tolist(), as_env_actions(self._spaces, actions), strict=True)
         for row, (slot, action) in enumerate(each):
             try:
-                observation, reward, terminated, truncated, self._infos[slot] = self.envs[slot].step(action)
-                if over := bool(terminated or truncated):
+                observation, reward, terminated, truncated, info = self.envs[slot].step(action)
+                self._infos[slot] = info
+                if terminated or truncated:
                     ended[row], cut[row] = bool(terminated), bool(truncated)
-                if self._masks:
-                    masks.append(self._mask(slot, self._infos[slot], over))
+                if self._masks and (info or self._mask_readers[slot]):
+                    masks[row] = self._mask(slot, info, bool(terminated or truncated))
             except SlotError:
                 raise
             except (Exception, SystemExit) as error:
@@ -59,7 +65,8 @@ class Shim:
                 observations[row] = self._flatten(observation)
             except (ValueError, OverflowError) as error:
                 raise SlotError(slot, str(error)) from None
-        return Outcome(self._finite(slots, observations), np.array(rewards), ended, cut, self._stacked(masks))
+        mask = self._stacked(slots, masks) if masks else None
+        return Outcome(self._finite(slots, observations), np.array(rewards), ended, cut, mask)
 
     def info(self, slot: int) -> Mapping[str, Any]:
         return self._infos[slot] or {}
@@ -75,8 +82,6 @@ class Shim:
 
     def _mask(self, slot: int, info: Any, ended: bool, *, resetting: bool = False) -> Array | None:
         mask = info.get("action_mask") if info else None
-        if slot not in self._mask_readers:  # only after a reset, since a property may need one
-            self._mask_readers[slot] = _mask_reader(self.envs[slot])
         if mask is None and (read := self._mask_readers[slot]):
             mask = read()
         try:
@@ -84,10 +89,12 @@ class Shim:
         except ValueError as error:
             raise SlotError(slot, str(error), resetting=resetting) from None
 
-    def _stacked(self, masks: list[Array | None]) -> Array | None:
-        if not [mask for mask in masks if mask is not None]:
+    def _stacked(self, slots: Array, masks: Mapping[int, Array | None]) -> Array | None:
+        if not (given := {row: mask for row, mask in masks.items() if mask is not None}):
             return None
-        return np.array([np.ones(self._spaces.mask_size, bool) if mask is None else mask for mask in masks])
+        stacked = np.ones((len(slots), self._spaces.mask_size), bool)
+        stacked[list(given)] = list(given.values())
+        return stacked
 
 
 def as_env_actions(spaces: Spaces, actions: Array) -> Sequence[Any]:

@@ -11,7 +11,7 @@ from pydantic import Field
 from purerl.core.agent import START, Agent, Aside, Envs, Metrics, Progress
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, NonNegative, Positive
-from purerl.core.records import Array, Frozen, fields_of, record, settings
+from purerl.core.records import Array, Reals, fields_of, record, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
@@ -60,7 +60,7 @@ class PPOConfig(BatchedConfig):
 class PPOState(Learner):
     """A learner, and the weight of its KL penalty."""
 
-    penalty: Frozen
+    penalty: Reals
     """β for each member of the stack."""
 
 

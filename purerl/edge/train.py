@@ -1,5 +1,6 @@
 """Training as an iterator: logging is the loop's body, and stopping is `break`."""
 
+import atexit
 from collections.abc import Generator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -69,6 +70,9 @@ def train(
 
 def _snapshots(job: Job) -> Generator[Snapshot, None, None]:
     with ExitStack() as stack:
+        # An unfinished iterator is collected only after Python has frozen the threads that closing waits for.
+        atexit.register(stack.close)
+        stack.callback(atexit.unregister, stack.close)
         with one_thread():
             _, iterations, _ = stack.enter_context(started(job))
         while True:

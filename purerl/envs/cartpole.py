@@ -37,7 +37,7 @@ def cartpole_step(state: Array, action: Array) -> tuple[Array, Array]:
     """One Euler step after a push left (0) or right (1): the new state, and whether it has failed."""
     angle, spin = state[..., 2], state[..., 3]
     sin, cos = np.sin(angle), np.cos(angle)
-    drive = (PUSHES[action] + POLE_MOMENT * (spin * spin) * sin) / TOTAL_MASS
+    drive = (PUSHES.take(action) + POLE_MOMENT * (spin * spin) * sin) / TOTAL_MASS
     swing = (GRAVITY * sin - cos * drive) / (HALF_POLE * (INERTIA - POLE_MASS * (cos * cos) / TOTAL_MASS))
     rates = np.empty_like(as_reals(state))
     rates[..., 0::2] = state[..., 1::2]

@@ -36,6 +36,12 @@ def _by_column(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     )
 
 
+def _require_parts(action: Array, parts: int) -> None:
+    """Without its last axis, a batch of actions could broadcast against the outputs in silence."""
+    if np.shape(action)[-1:] not in ((parts,), ()):
+        raise ValueError(f"actions need the shape [..., {parts}], not {np.shape(action)}")
+
+
 @record
 class Categorical:
     """One choice among K, with probabilities softmax(outputs)."""
@@ -61,6 +67,7 @@ class Categorical:
 
     def log_prob(self, action: Array) -> tuple[Array, Array]:
         """ln π(action), and its derivative: onehot − π."""
+        _require_parts(action, 1)
         one_hot = np.equal(action, np.arange(self.p.shape[-1]), out=np.empty_like(self.p))
         return np.add.reduce(one_hot * self.log_p, -1), one_hot - self.p
 
@@ -121,6 +128,7 @@ class MultiCategorical:
         return self._each.sample(self._in_rows(noise, 0))[..., 0]
 
     def log_prob(self, action: Array) -> tuple[Array, Array]:
+        _require_parts(action, len(self.counts))
         log_prob, derivative = self._each.log_prob(action[..., None])
         return log_prob.sum(axis=-1), self._flat(derivative)
 
@@ -164,6 +172,7 @@ class Gaussian:
 
     def log_prob(self, action: Array) -> tuple[Array, Array]:
         """ln π(action), and its derivative. With z = (a − μ) / σ, that is z / σ for μ and z² − 1 for ln σ."""
+        _require_parts(action, self.mean.shape[-1])
         z = (action - self.mean) / self.std
         squared = z * z
         log_prob = np.add.reduce(-0.5 * squared - (self.log_std + 0.5 * log(2 * pi)), -1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from purerl.core.records import Array
+from purerl.core.records import Array, as_reals
 
 
 def score_loss(log_prob: Array, *, advantage: Array) -> tuple[Array, Array]:
@@ -29,5 +29,5 @@ def clipped_loss(log_ratio: Array, *, advantage: Array, clip: Array | float) -> 
 
 def squared_error(value: Array, *, target: Array) -> tuple[Array, Array]:
     """(v − G)², and its derivative by v."""
-    error = value - target
+    error = as_reals(np.asarray(value)) - target
     return error * error, 2 * error

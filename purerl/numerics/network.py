@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from pydantic import Field, PositiveInt
 
 from purerl.core.keys import Key, draw
-from purerl.core.records import Array, Reals, derived, freeze, record, seal, settings
+from purerl.core.records import Array, Reals, as_reals, derived, freeze, record, seal, settings
 from purerl.numerics.activations import ACTIVATIONS, Activation, filled
 from purerl.numerics.products import product
 
@@ -91,8 +91,8 @@ def backward(net: Network, tape: Tape, d_output: Array) -> Array:
     """
     if d_output.shape != tape.values[-1].shape:
         raise ValueError(f"d_output has shape {d_output.shape}, but the output has {tape.values[-1].shape}")
-    flat, ones = (*d_output.shape[:-2], -1), filled(1, d_output.shape[-2:-1], d_output.dtype)
-    d_y, pieces = d_output, []
+    d_y, pieces = as_reals(d_output), []
+    flat, ones = (*d_y.shape[:-2], -1), filled(1, d_y.shape[-2:-1], d_y.dtype)
     for depth in reversed(range(len(net.views))):
         (weights, _, _, chain), x, y = net.views[depth], tape.values[depth], tape.values[depth + 1]
         delta = chain(y, d_y)

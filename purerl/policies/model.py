@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from purerl.core.records import Array, Frozen, derived, record, seal, settings
+from purerl.core.records import Array, Reals, derived, record, seal, settings
 from purerl.core.stacks import align
 from purerl.numerics.distributions import Categorical, Distribution, Gaussian, MultiCategorical, masked
 from purerl.numerics.network import Layers, Network, Tape, backward, forward, tangent
@@ -23,7 +23,7 @@ class Layout:
 @record
 class Model:
     layout: Layout
-    parameters: Frozen
+    parameters: Reals
 
     @derived
     def actor(self) -> Network:

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from purerl.core.records import Array, Frozen, derived, record, settings
+from purerl.core.records import Array, Frozen, Reals, derived, record, settings
 from purerl.core.spaces import Spaces, offsets
 from purerl.policies.actions import Decoder, decoder
 
@@ -27,7 +27,7 @@ class TablePolicy:
     spaces: Spaces
     levels: int
     axes: tuple[Axis, ...]
-    q: Frozen
+    q: Reals
     """`[*stack, states, actions]`. An action with several parts is numbered like a state."""
     epsilon: Frozen
 

@@ -126,3 +126,21 @@ def test_spare_cores_go_where_they_pay(name, cores, workers, helped):
     chosen = experiment(name, "CartPole-v1")
     job = with_cores(Job(chosen, check(chosen), [0]), cores, insist=False)
     assert (job.workers, job.helped) == (workers, helped)
+
+
+@pytest.mark.parametrize("envs", [1, 8], ids=["with a helper", "with collectors too"])
+def test_a_script_can_end_with_its_iterator_unfinished(envs):
+    script = (
+        "import purerl\n"
+        f"changes = {{'agent.envs': {envs}, 'agent.batch_size': 32}}\n"
+        "snapshots = purerl.train(purerl.configure(purerl.preset('cartpole-ppo-zoo'), changes), workers=2)\n"
+        "next(snapshots)\n"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_calls_stay_here_if_the_helper_never_starts(monkeypatch):
+    monkeypatch.setattr("sys.executable", "false")
+    with closing(ready()) as helper:
+        assert helper(where, None)() == [os.getpid()]

@@ -115,3 +115,16 @@ def test_correlated_noise_is_standard_normal_at_each_step(random, rho):
     noise = correlated(random.normal(size=(4, 20_000)), rho)
     lags = np.abs(np.subtract.outer(np.arange(4), np.arange(4)))
     assert np.allclose(np.cov(noise), rho**lags, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    "pi",
+    [
+        Categorical(outputs=np.eye(3)),
+        MultiCategorical(outputs=np.zeros((3, 4)), counts=(2, 2)),
+        Gaussian(mean=np.zeros((3, 1)), log_std=np.zeros(1)),
+    ],
+)
+def test_actions_without_their_last_axis_are_refused(pi):
+    with pytest.raises(ValueError, match="actions need the shape"):
+        pi.log_prob(np.array([1, 0, 1]))

@@ -4,11 +4,14 @@ from functools import partial
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
 import purerl
-from tests.support.make import randoms
+from purerl.agents import agent_named, agents
+from purerl.core.stacks import map_arrays, named_arrays
+from tests.support.make import agent_config, random_rollout, random_state, randoms
 
 SHAPE = 4, 5
 NEVER = np.zeros(SHAPE, bool)
@@ -68,3 +71,27 @@ def test_whole_numbers_count_as_reals(name, kinds, random):
     typed = CASES[name](*map(np.ndarray.astype, arrays, kinds))
     for found, wanted in zip(typed, CASES[name](*arrays.astype(float)), strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", agents())
+@given(randoms)
+def test_a_state_of_whole_numbers_learns_like_one_of_reals(name, random):
+    agent = agent_named(name)
+    extra = {"batch_size": 4} if hasattr(agent.config, "batch_size") else {}
+    extra |= {"objective": "kl-penalty"} if name == "ppo" else {}
+    config = agent_config(name=name, envs=2, rollout_steps=3, **extra)
+    whole = map_arrays(
+        lambda array: np.ceil(array).astype(int), random_state(config, spaces.Discrete(3), random)
+    )
+    real = map_arrays(lambda array: array.astype(float), whole)
+    rollout = random_rollout(config, real.policy, random)
+    found, wanted = (dict(named_arrays(agent.update(config, each, rollout)[0])) for each in (whole, real))
+    np.testing.assert_equal(found, wanted)
+
+
+def test_flags_and_bytes_count_as_numbers():
+    state, right = np.zeros((2, 4)), np.array([True, False])
+    np.testing.assert_equal(purerl.cartpole_step(state, right), purerl.cartpole_step(state, 1 * right))
+    assert purerl.squared_error(np.uint8([1]), target=np.uint8([20])) == (361, -38)
+    net, yes = purerl.init_network(purerl.Layers(sizes=(1, 1)), 0), np.ones((3, 1), bool)
+    assert purerl.backward(net, purerl.forward(net, yes)[1], yes).tolist() == [3, 3]

@@ -26,13 +26,17 @@ class Helper:
         assert self._process.stdin
         assert self._process.stdout
         self._wire = _Wire(self._process.stdout, self._process.stdin)
-        self.starting = threading.Thread(target=self._process.stdout.read, args=(1,), daemon=True)
+        self._ready = False
+        self.starting = threading.Thread(target=self._await, args=(self._process.stdout,), daemon=True)
         self.starting.start()
+
+    def _await(self, greeting: IO[bytes]) -> None:
+        self._ready = bool(greeting.read(1))
 
     def __call__(
         self, function: Callable[..., Sequence[Array]], setting: object, *arrays: Array
     ) -> Callable[[], Sequence[Array]]:
-        if self.starting.is_alive():
+        if not self._ready:
             return partial(function, setting, *arrays)
         with suppress(BrokenPipeError):  # `_result` reports its death
             self._wire.send((function, setting), arrays)

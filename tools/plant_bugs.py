@@ -31,7 +31,7 @@ BUGS = {
         "numerics/optimizers.py", "(np.sqrt(v) + config.epsilon)", "np.sqrt(v + config.epsilon)", "optimizers",
     ),
     "a float64 rate that widens float32": (
-        "numerics/optimizers.py", "np.asarray(factor, array.dtype)", "np.asarray(factor)", "optimizers",
+        "numerics/optimizers.py", "np.asarray(factor, as_reals(array).dtype)", "np.asarray(factor)", "optimizers",
     ),
     "a gradient norm taken across seeds": (
         "numerics/optimizers.py", "np.sqrt(np.vecdot(gradient, gradient))[..., None]", "np.linalg.norm(gradient)", "optimizers",

@@ -115,15 +115,17 @@ def test_check_gradient_tells_right_from_wrong(scale, factor, right):
 
 
 @given(
-    st.integers(1, 5),
-    st.integers(1, 3),
-    st.integers(1, 5),
+    st.sampled_from([1, 3, 128, 250, 256, 512]),
+    st.sampled_from([1, 2, 64, 256, 300]),
+    st.sampled_from([1, 5, 16, 64]),
     st.sampled_from(
         [((), ()), ((1,), (1,)), ((2,), (2,)), ((1,), (3,)), ((2, 1), (1, 3)), ((), (1,)), ((0,), (0,))]
     ),
     st.booleans(),
     randoms,
 )
+@example(256, 64, 64, ((1,), (3,)), True, np.random.default_rng(0))
+@example(3, 0, 5, ((), ()), False, np.random.default_rng(0))
 @example(3, 1, 5, ((1,), (3,)), False, np.random.default_rng(0))
 def test_product_is_the_matrix_product_however_it_is_arranged(rows, inner, columns, leads, flipped, random):
     def matrix(stack, *shape):  # whole numbers, so every order of adding gives the same sum

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from purerl.core.records import Array, Frozen, record
+from purerl.core.records import Array, Frozen, as_reals, record
 
 CLIP = 10.0
 """A normalised observation is kept within this many deviations."""
@@ -14,9 +14,7 @@ def mean_where(x: Array, valid: Array) -> Array:
     The sum is strictly sequential. `np.sum` adds in pairs, so padding would change its last bits.
     """
     total = np.where(valid, x, 0).cumsum(axis=-1, dtype=np.float64)[..., -1]
-    return np.asarray(
-        total / np.maximum(valid.sum(axis=-1), 1), x.dtype if x.dtype.kind == "f" else np.float64
-    )
+    return np.asarray(total / np.maximum(valid.sum(axis=-1), 1), as_reals(x).dtype)
 
 
 def variance_where(x: Array, valid: Array) -> Array:

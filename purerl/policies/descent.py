@@ -44,11 +44,8 @@ def critic_loss(
     config: NetworkConfig, model: Model, batch: Samples, aside: Aside = partial
 ) -> Callable[[], Loss]:
     """`value_weight` times the mean of (v − G)², and the critic's gradient. Call the result to get them."""
-    parameters, weight = (
-        model.parameters[..., model.layout.critic_start :],
-        config.value_weight * batch.weight,
-    )
-    return aside(regression_loss, model.layout.critic, parameters, batch.x, batch.target, weight)
+    weight = config.value_weight * batch.weight
+    return aside(regression_loss, model.layout.critic, model.critic_parameters, batch.x, batch.target, weight)
 
 
 def regression_loss(layers: Layers, parameters: Array, x: Array, target: Array, weight: Array) -> Loss:

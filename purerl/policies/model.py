@@ -32,7 +32,11 @@ class Model:
     @derived
     def critic(self) -> Network:
         assert self.layout.critic is not None, "this model has no critic"
-        return Network(layers=self.layout.critic, parameters=self.parameters[..., self.layout.critic_start :])
+        return Network(layers=self.layout.critic, parameters=self.critic_parameters)
+
+    @property
+    def critic_parameters(self) -> Array:
+        return self.parameters[..., self.layout.critic_start :]
 
     @derived
     def log_std(self) -> Array:

@@ -65,7 +65,7 @@ class Shim:
                 observations[row] = self._flatten(observation)
             except (ValueError, OverflowError) as error:
                 raise SlotError(slot, str(error)) from None
-        mask = self._stacked(slots, masks) if masks else None
+        mask = self._stacked(slots, masks)
         return Outcome(self._finite(slots, observations), np.array(rewards), ended, cut, mask)
 
     def info(self, slot: int) -> Mapping[str, Any]:

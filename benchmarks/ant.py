@@ -11,10 +11,10 @@ import pybullet
 import purerl
 from measure import measure, peer, run, table
 from purerl.core.stacks import stack
-from purerl.edge.compute.blas import one_thread
-from purerl.edge.compute.collectors import open_collector
-from purerl.edge.compute.job import check
-from purerl.edge.envs.making import make_env
+from purerl.envs.making import make_env
+from purerl.system.blas import one_thread
+from purerl.workers.collectors import open_collector
+from purerl.workers.job import check
 
 REPEATS = 3
 

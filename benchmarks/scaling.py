@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from measure import measure, run, table
-from purerl.edge.runs.checkpoints import read_checkpoint, save_checkpoint
+from purerl.runs.checkpoints import read_checkpoint, save_checkpoint
 
 PAIRS = {
     "CartPole, steps": ("cartpole-ppo", "cartpole-ppo --steps 1.5e6"),

@@ -6,7 +6,7 @@ import numpy as np
 
 import purerl
 from measure import table
-from purerl.edge.runs.folder import Folder
+from purerl.runs.folder import Folder
 
 FIRST_SEED = 1000  # tuning used 100 to 109
 SHORTENED = ("trpo", "actor-critic")  # to 100,000 steps

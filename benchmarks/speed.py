@@ -128,7 +128,7 @@ def process_row(name: str, found: list[Sample], learned: bool) -> list[str]:
 
 
 def chart(samples: Samples, path: Path) -> None:
-    from purerl.edge.views.figures import figure  # late, since a child's peak memory starts at its parent's
+    from purerl.analysis.figures import figure  # late, since a child's peak memory starts at its parent's
 
     shown = [ratio for ratio in reversed(RATIOS) if not ratio.lower_is_better]
     with figure(path, x="peer ÷ purerl (right of 1, purerl wins)", y="") as axes:

@@ -5,36 +5,32 @@ from purerl.agents.ppo import PPOConfig, PPOState, ppo_init, ppo_loss, ppo_updat
 from purerl.agents.q_learning import Grid, QConfig, QState, q_init, q_update
 from purerl.agents.reinforce import ReinforceConfig, reinforce_init, reinforce_update
 from purerl.agents.trpo import TRPOConfig, trpo_update
+from purerl.analysis.compare import compare
+from purerl.analysis.figures import plot
+from purerl.analysis.sweep import sweep
+from purerl.analysis.watch import watch
+from purerl.classic.reproduce import reproduce
 from purerl.core.agent import Progress
 from purerl.core.errors import InputError, RunError
 from purerl.core.keys import derive
 from purerl.core.rollout import Rollout
 from purerl.core.stacks import digest
-from purerl.edge.acting import Predictor, act, probabilities, q_values, value
-from purerl.edge.envs.registered import register
-from purerl.edge.envs.spaces import describe
-from purerl.edge.export import export_onnx
-from purerl.edge.runs.checkpoints import save_policy
-from purerl.edge.runs.drive import Status
-from purerl.edge.runs.folder import load_policy
-from purerl.edge.runs.results import RunResult
-from purerl.edge.runs.run import resume, run
-from purerl.edge.scoring import evaluate, evaluate_run
-from purerl.edge.settings_files import preset, presets
-from purerl.edge.studies.compare import compare
-from purerl.edge.studies.reproduce import reproduce
-from purerl.edge.studies.sweep import sweep
-from purerl.edge.train import Snapshot, train
-from purerl.edge.views.figures import plot
-from purerl.edge.views.watch import watch
+from purerl.deploy.acting import Predictor, act, probabilities, q_values, value
+from purerl.deploy.onnx_model import export_onnx
 from purerl.envs.cartpole import cartpole_reset, cartpole_step
+from purerl.envs.registered import register
+from purerl.envs.spaces import describe
 from purerl.experiments.experiment import EnvConfig, Experiment
 from purerl.experiments.overrides import configure
-from purerl.numerics.distributions import Categorical, Gaussian, MultiCategorical
-from purerl.numerics.gradient_check import check_gradient
-from purerl.numerics.losses import clipped_loss, squared_error
-from purerl.numerics.network import Layers, Network, backward, forward, init_network
-from purerl.numerics.optimizers import (
+from purerl.experiments.settings_files import preset, presets
+from purerl.learning.learner import Learner, init_learner
+from purerl.learning.losses import clipped_loss, squared_error
+from purerl.learning.returns import discounted_sum, gae
+from purerl.learning.schedules import Constant, Linear, Logarithmic, scheduled
+from purerl.nn.distributions import Categorical, Gaussian, MultiCategorical
+from purerl.nn.gradient_check import check_gradient
+from purerl.nn.network import Layers, Network, backward, forward, init_network
+from purerl.nn.optimizers import (
     Adam,
     Momentum,
     OptimizerState,
@@ -47,10 +43,14 @@ from purerl.numerics.optimizers import (
     rmsprop_step,
     sgd_step,
 )
-from purerl.numerics.returns import discounted_sum, gae
-from purerl.numerics.schedules import Constant, Linear, Logarithmic, scheduled
 from purerl.policies import Policy
-from purerl.policies.learner import Learner, init_learner
+from purerl.runs.checkpoints import save_policy
+from purerl.runs.drive import Status
+from purerl.runs.folder import load_policy
+from purerl.runs.results import RunResult
+from purerl.runs.run import resume, run
+from purerl.runs.scoring import evaluate, evaluate_run
+from purerl.runs.train import Snapshot, train
 from purerl.training.evaluate import Score
 
 __version__ = "0.1.0"

@@ -15,60 +15,60 @@ ROOT = Path(__file__).parent.parent
 # name: (file, the right code, the wrong code, the part of the specification to try first)
 BUGS = {
     "the report's PPO slip: Â / r for Â · r": (
-        "numerics/losses.py", "return loss, loss", "return loss, -advantage / np.exp(log_ratio)", "objectives",
+        "learning/losses.py", "return loss, loss", "return loss, -advantage / np.exp(log_ratio)", "objectives",
     ),
     "the report's PPO slip: no gradient on either side of the clip": (
-        "numerics/losses.py", "np.where(loss < cap,", "np.where(np.abs(np.expm1(log_ratio)) > clip,", "objectives",
+        "learning/losses.py", "np.where(loss < cap,", "np.where(np.abs(np.expm1(log_ratio)) > clip,", "objectives",
     ),
     "the report's return, which skips the first reward": (
-        "numerics/returns.py", "x.swapaxes(0, -2).copy()", "np.roll(x, -1, -2).swapaxes(0, -2).copy()", "returns",
+        "learning/returns.py", "x.swapaxes(0, -2).copy()", "np.roll(x, -1, -2).swapaxes(0, -2).copy()", "returns",
     ),
-    "the report's fan-in, multiplied": ("numerics/network.py", "/ np.sqrt(inputs)", "* inputs", "networks"),
+    "the report's fan-in, multiplied": ("nn/network.py", "/ np.sqrt(inputs)", "* inputs", "networks"),
     "Adam without bias correction": (
-        "numerics/optimizers.py", "rate / corrections[..., :1]", "rate", "optimizers",
+        "nn/optimizers.py", "rate / corrections[..., :1]", "rate", "optimizers",
     ),
     "RMSProp's ε inside the root": (
-        "numerics/optimizers.py", "(np.sqrt(v) + config.epsilon)", "np.sqrt(v + config.epsilon)", "optimizers",
+        "nn/optimizers.py", "(np.sqrt(v) + config.epsilon)", "np.sqrt(v + config.epsilon)", "optimizers",
     ),
     "a float64 rate that widens float32": (
-        "numerics/optimizers.py", "np.asarray(factor, as_reals(array).dtype)", "np.asarray(factor)", "optimizers",
+        "nn/optimizers.py", "np.asarray(factor, as_reals(array).dtype)", "np.asarray(factor)", "optimizers",
     ),
     "a gradient norm taken across seeds": (
-        "numerics/optimizers.py", "np.sqrt(np.vecdot(gradient, gradient))[..., None]", "np.linalg.norm(gradient)", "optimizers",
+        "nn/optimizers.py", "np.sqrt(np.vecdot(gradient, gradient))[..., None]", "np.linalg.norm(gradient)", "optimizers",
     ),
     "a time limit taken for an ending": (
-        "policies/samples.py", "policy.shared(rollout.terminated)", "policy.shared(rollout.done)", "objectives",
+        "learning/samples.py", "policy.shared(rollout.terminated)", "policy.shared(rollout.done)", "objectives",
     ),
     "an advantage that crosses a time limit": (
-        "numerics/returns.py", "np.logical_or(terminated, truncated)", "terminated", "returns",
+        "learning/returns.py", "np.logical_or(terminated, truncated)", "terminated", "returns",
     ),
     "bootstrapping from the wrong observation": (
-        "policies/samples.py", "blocks.next_observation", "blocks.observation", "objectives",
+        "learning/samples.py", "blocks.next_observation", "blocks.observation", "objectives",
     ),
     "Q-learning that bootstraps after an ending": (
         "agents/q_learning.py", "flat(rollout.terminated)", "False", "theorems",
     ),
-    "tanh's derivative without the square": ("numerics/activations.py", "np.square(y)", "y.copy()", "networks"),
+    "tanh's derivative without the square": ("nn/activations.py", "np.square(y)", "y.copy()", "networks"),
     "a softmax that overflows": (
-        "numerics/activations.py", "z - np.maximum.reduce(z, -1, keepdims=True)", "z", "networks",
+        "nn/activations.py", "z - np.maximum.reduce(z, -1, keepdims=True)", "z", "networks",
     ),
     "an entropy bonus with the wrong sign": (
-        "policies/descent.py", "d_outputs - config.entropy_bonus", "d_outputs + config.entropy_bonus", "objectives",
+        "learning/descent.py", "d_outputs - config.entropy_bonus", "d_outputs + config.entropy_bonus", "objectives",
     ),
-    "ln σ's gradient without its −1": ("numerics/distributions.py", "squared - 1)", "squared)", "distributions"),
+    "ln σ's gradient without its −1": ("nn/distributions.py", "squared - 1)", "squared)", "distributions"),
     "merged variances that forget the gap between means": (
-        "numerics/moments.py", " + share * (1 - share) * gap * gap", "", "returns",
+        "nn/moments.py", " + share * (1 - share) * gap * gap", "", "returns",
     ),
-    "γᵗ off by one": ("policies/samples.py", "gamma**rollout.t", "gamma ** (rollout.t + 1)", "theorems"),
+    "γᵗ off by one": ("learning/samples.py", "gamma**rollout.t", "gamma ** (rollout.t + 1)", "theorems"),
     "a line search that ignores the KL bound": ("agents/trpo.py", "kl <= config.max_kl and ", "", "objectives"),
     "a short seed's optimizer that keeps stepping": (
-        "policies/descent.py", "select(busy, new=stepped, old=optimizer)", "stepped", "agents",
+        "learning/descent.py", "select(busy, new=stepped, old=optimizer)", "stepped", "agents",
     ),
     "values left in normalised units": (
         "policies/network_policy.py", "value * align(self.reward_scale, value.ndim)", "value", "agents",
     ),
     "an update that writes into its input": (
-        "numerics/optimizers.py", "    norm = np.sqrt(", "    gradient *= 0.99\n    norm = np.sqrt(", "purity",
+        "nn/optimizers.py", "    norm = np.sqrt(", "    gradient *= 0.99\n    norm = np.sqrt(", "purity",
     ),
 }  # fmt: skip
 

@@ -17,17 +17,12 @@ DOCS = Path(__file__).parent.parent / "docs"
 PUBLIC = [getattr(purerl, name) for name in purerl.__all__]
 CONFIGS = [each for each in PUBLIC if inspect.isclass(each) and issubclass(each, AgentConfig)]
 SECTIONS = {
-    "Training and using a policy": (
-        "edge.train",
-        "edge.acting",
-        "edge.scoring",
-        "edge.settings",
-        "experiments",
-        "training",
-    ),
-    "Run folders and studies": ("edge",),
+    "Training and using a policy": ("runs.train", "runs.scoring", "deploy", "experiments", "training"),
+    "Run folders and studies": ("runs", "analysis", "classic", "workers"),
+    "Environments": ("envs",),
     "Agents": ("agents", "policies"),
-    "The maths": ("numerics", "envs"),
+    "What agents share": ("learning",),
+    "Networks, distributions and optimizers": ("nn",),
     "Records, keys and errors": ("core",),
 }
 

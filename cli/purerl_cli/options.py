@@ -52,8 +52,8 @@ RunSeed = Annotated[int | None, number("Which of the run's seeds to take the pol
 def experiment(
     what: str, assignments: list[str] | None, tensorboard: bool, env: str | None, **options: int | None
 ) -> "Experiment":
-    from purerl.edge.settings_files import experiment_from
     from purerl.experiments.overrides import configure, given, parse_value, split_assignment
+    from purerl.experiments.settings_files import experiment_from
 
     changes = {key: parse_value(text) for key, text in map(split_assignment, assignments or [])}
     changes |= given(**{"env.id": env, "log.tensorboard": tensorboard or None}, **options)

@@ -113,7 +113,7 @@ def export(
     """Write a policy that runs without purerl: raw observations in, greedy actions out."""
     with session(as_json) as terminal:
         import purerl
-        from purerl.edge.export import input_layout
+        from purerl.deploy.onnx_model import input_layout
 
         policy = purerl.load_policy(run_dir, run_seed, best=best)
         path, layout = purerl.export_onnx(policy, onnx, masks=masks), input_layout(policy)

@@ -9,7 +9,7 @@ from purerl_cli import options as o
 from purerl_cli.terminal import session, table
 
 if TYPE_CHECKING:
-    from purerl.experiments.comparison import Comparison
+    from purerl.analysis.comparison import Comparison
 
 SWEEP_SEEDS = 5
 
@@ -42,7 +42,7 @@ def compare(
     with session(as_json) as terminal:
         import purerl
         from purerl.core.records import as_table
-        from purerl.edge.files import unused
+        from purerl.system.files import unused
 
         comparison = purerl.compare(run_dirs, out := out or unused(Path("compare.png")))
         rows = [[f"{p.a} beats {p.b}", f"{p.probability:.2f}", f"{p.p_value:.2g}"] for p in comparison.pairs]

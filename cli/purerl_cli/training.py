@@ -65,7 +65,7 @@ def presets(
     with session(as_json) as terminal:
         import purerl
         from purerl.core.records import as_table
-        from purerl.edge.settings_files import to_toml
+        from purerl.experiments.settings_files import to_toml
 
         if name is not None:
             experiment = purerl.preset(name)

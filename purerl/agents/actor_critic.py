@@ -6,10 +6,10 @@ from purerl.core.agent import START, Agent, Metrics, Progress
 from purerl.core.keys import Key
 from purerl.core.records import Array, settings
 from purerl.core.rollout import Rollout
-from purerl.policies.descent import descend, policy_gradient_loss, report
-from purerl.policies.learner import Learner, NetworkConfig, absorb, init_learner
+from purerl.learning.descent import descend, policy_gradient_loss, report
+from purerl.learning.learner import Learner, NetworkConfig, absorb, init_learner
+from purerl.learning.samples import Samples, acted, estimate, with_discount
 from purerl.policies.model import Model
-from purerl.policies.samples import Samples, acted, estimate, with_discount
 
 
 @settings

@@ -15,12 +15,10 @@ from purerl.core.records import Array, Reals, fields_of, record, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
-from purerl.numerics.losses import clipped_loss, surrogate_loss
-from purerl.numerics.schedules import Constant, Schedule, scheduled
-from purerl.policies.descent import Loss, actor_loss, critic_loss, descend, policy_change, report, together
-from purerl.policies.learner import BatchedConfig, Learner, absorb, init_learner
-from purerl.policies.model import Model, actor_forward
-from purerl.policies.samples import (
+from purerl.learning.descent import Loss, actor_loss, critic_loss, descend, policy_change, report, together
+from purerl.learning.learner import BatchedConfig, Learner, absorb, init_learner
+from purerl.learning.losses import clipped_loss, surrogate_loss
+from purerl.learning.samples import (
     Samples,
     acted,
     estimate,
@@ -29,6 +27,8 @@ from purerl.policies.samples import (
     with_current_critic,
     with_old_policy,
 )
+from purerl.learning.schedules import Constant, Schedule, scheduled
+from purerl.policies.model import Model, actor_forward
 
 
 @settings

@@ -16,8 +16,8 @@ from purerl.core.numbers import Count, Fraction, Real
 from purerl.core.records import Array, record, seal, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Box, Spaces, is_one_hot, leaves
-from purerl.numerics.returns import td_error
-from purerl.numerics.schedules import Constant, Linear, Schedule, scheduled
+from purerl.learning.returns import td_error
+from purerl.learning.schedules import Constant, Linear, Schedule, scheduled
 from purerl.policies.actions import WIDEST, Levels, decoder
 from purerl.policies.table_policy import Axis, TablePolicy
 

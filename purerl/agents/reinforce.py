@@ -11,10 +11,9 @@ from purerl.core.numbers import Count
 from purerl.core.records import Array, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
-from purerl.policies.descent import descend, policy_change, policy_gradient_loss, report
-from purerl.policies.learner import BatchedConfig, Learner, absorb, init_learner
-from purerl.policies.model import Model
-from purerl.policies.samples import (
+from purerl.learning.descent import descend, policy_change, policy_gradient_loss, report
+from purerl.learning.learner import BatchedConfig, Learner, absorb, init_learner
+from purerl.learning.samples import (
     Samples,
     acted,
     estimate,
@@ -23,6 +22,7 @@ from purerl.policies.samples import (
     with_current_critic,
     with_discount,
 )
+from purerl.policies.model import Model
 
 
 @settings

@@ -12,14 +12,14 @@ from purerl.core.numbers import Count, Fraction, NonNegative, Positive
 from purerl.core.records import Array, settings
 from purerl.core.rollout import Rollout
 from purerl.core.stacks import take
-from purerl.numerics.conjugate_gradient import conjugate_gradient
-from purerl.numerics.distributions import Distribution
-from purerl.numerics.losses import surrogate_loss
-from purerl.numerics.network import Tape
-from purerl.policies.descent import Loss, actor_loss, fit_critic, policy_change, report
-from purerl.policies.learner import BatchedConfig, Learner, absorb, init_learner
+from purerl.learning.descent import Loss, actor_loss, fit_critic, policy_change, report
+from purerl.learning.learner import BatchedConfig, Learner, absorb, init_learner
+from purerl.learning.losses import surrogate_loss
+from purerl.learning.samples import Samples, acted, estimate, minibatches, standardised, with_old_policy
+from purerl.nn.conjugate_gradient import conjugate_gradient
+from purerl.nn.distributions import Distribution
+from purerl.nn.network import Tape
 from purerl.policies.model import Model, actor_backward, actor_forward, actor_tangent
-from purerl.policies.samples import Samples, acted, estimate, minibatches, standardised, with_old_policy
 
 
 @settings

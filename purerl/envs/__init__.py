@@ -1,1 +1,1 @@
-"""Pure, batched environments."""
+"""Live environments: the built-in tasks, and adapters for Gymnasium and old Gym."""

@@ -4,8 +4,8 @@ import numpy as np
 
 from purerl.core.records import Array, Reals, derived, record, seal, settings
 from purerl.core.stacks import align
-from purerl.numerics.distributions import Categorical, Distribution, Gaussian, MultiCategorical, masked
-from purerl.numerics.network import Layers, Network, Tape, backward, forward, tangent
+from purerl.nn.distributions import Categorical, Distribution, Gaussian, MultiCategorical, masked
+from purerl.nn.network import Layers, Network, Tape, backward, forward, tangent
 
 
 @settings

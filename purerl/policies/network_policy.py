@@ -8,8 +8,8 @@ from purerl.core.errors import InputError
 from purerl.core.records import Array, derived, record, seal
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
-from purerl.numerics.distributions import Distribution, Gaussian, correlated
-from purerl.numerics.moments import CLIP, Moments
+from purerl.nn.distributions import Distribution, Gaussian, correlated
+from purerl.nn.moments import CLIP, Moments
 from purerl.policies.actions import Decoder, decoder
 from purerl.policies.model import Model, actor_forward, critic_forward
 

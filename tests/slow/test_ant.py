@@ -13,7 +13,7 @@ from PIL import Image
 
 import purerl
 from purerl import EnvConfig
-from purerl.edge.envs.making import make_env
+from purerl.envs.making import make_env
 from tests.support.cli import cli_json
 from tests.support.make import experiment, final
 

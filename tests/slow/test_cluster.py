@@ -82,7 +82,7 @@ def test_a_worker_with_another_version_is_refused(cluster):
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):
-    monkeypatch.setattr("purerl.edge.compute.cluster.CONNECT_SECONDS", 1)
+    monkeypatch.setattr("purerl.workers.cluster.CONNECT_SECONDS", 1)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))  # held, but not listening
         with pytest.raises(InputError, match="Cannot reach a Dask scheduler"):

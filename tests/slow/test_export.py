@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import purerl
-from purerl.edge.envs.spaces import gymnasium_space
-from purerl.edge.runs.folder import Folder
+from purerl.envs.spaces import gymnasium_space
+from purerl.runs.folder import Folder
 from tests.support import envs
 from tests.support.cli import cli
 from tests.support.make import action_spaces, experiment, final, observation_spaces

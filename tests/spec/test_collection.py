@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import purerl
-from purerl.edge.compute.job import Job, check, started
+from purerl.workers.job import Job, check, started
 from tests.support.make import experiment, final, randoms
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from purerl import Categorical, Gaussian, MultiCategorical, check_gradient
-from purerl.numerics.distributions import correlated, masked
+from purerl.nn.distributions import correlated, masked
 from tests.support.make import randoms, stacks
 
 DISCRETE = {

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from purerl import Layers, Network, backward, check_gradient, forward, init_network
 from purerl.core.stacks import take
-from purerl.numerics.activations import ACTIVATIONS
-from purerl.numerics.network import tangent
-from purerl.numerics.products import product
+from purerl.nn.activations import ACTIVATIONS
+from purerl.nn.network import tangent
+from purerl.nn.products import product
 from tests.support.make import randoms, stacks
 
 activations = st.sampled_from(list(ACTIVATIONS))

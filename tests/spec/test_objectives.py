@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from purerl import Progress, check_gradient, discounted_sum, gae, ppo_loss, ppo_update, trpo_update
 from purerl.agents import agent_named
 from purerl.agents.trpo import fisher_product, trpo_loss
+from purerl.learning.samples import acted, estimate, minibatches, with_old_policy
 from purerl.policies.model import actor_backward, actor_forward, critic_forward
-from purerl.policies.samples import acted, estimate, minibatches, with_old_policy
 from tests.support.make import ACTIONS, agent_config, random_rollout, random_state, randoms, with_parameters
 
 PLAIN = {

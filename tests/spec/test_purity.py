@@ -11,7 +11,7 @@ from hypothesis import given, settings
 import purerl
 from purerl.agents import agents
 from purerl.core.records import record
-from purerl.policies.samples import acted, estimate, with_old_policy
+from purerl.learning.samples import acted, estimate, with_old_policy
 from tests.support.make import agent_config, random_rollout, random_state, randoms
 
 # Their purpose is an effect: they touch files, processes or live environments.

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from purerl import check_gradient, clipped_loss, discounted_sum, gae, squared_error
-from purerl.numerics.losses import score_loss, surrogate_loss
-from purerl.numerics.moments import explained_variance, mean_where, merge, moments_of, no_moments, standardise
+from purerl.learning.losses import score_loss, surrogate_loss
+from purerl.nn.moments import explained_variance, mean_where, merge, moments_of, no_moments, standardise
 from tests.support.make import randoms, stacks
 
 fractions = st.floats(0, 1)

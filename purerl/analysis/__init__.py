@@ -1,0 +1,1 @@
+"""From runs to results: statistics, comparisons, sweeps, plots and films."""

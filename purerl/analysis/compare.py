@@ -1,0 +1,87 @@
+"""Comparing finished runs."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from purerl.analysis.comparison import Comparison, compare_returns
+from purerl.analysis.figures import figure, short_names
+from purerl.core.errors import InputError
+from purerl.core.records import as_table
+from purerl.envs.ids import canonical
+from purerl.experiments.experiment import EnvConfig
+from purerl.runs.folder import find_run
+from purerl.runs.results import RunResult
+from purerl.runs.run import finished
+
+
+def compare(run_dirs: Sequence[str | Path], plot: str | Path | None = None) -> Comparison:
+    """Rank runs of one task by their seeds' final evaluations. `plot` is a file to draw the result in."""
+    folders = [find_run(each) for each in run_dirs]
+    if len({folder.path.resolve() for folder in folders}) < len(folders):
+        raise InputError("The same run is given twice.")
+    results = {}
+    for name, folder in zip(short_names(folders), folders, strict=True):
+        if not (result := finished(folder)):
+            raise InputError(
+                f"{folder.path} is not finished. Run: purerl resume {shlex.quote(str(folder.path))}"
+            )
+        results[name] = result
+    tasks = {name: task_of(result.experiment.env) for name, result in results.items()}
+    if len(set(tasks.values())) > 1:
+        raise InputError(f"These runs are on different tasks, so they cannot be ranked: {_listing(tasks)}.")
+    comparison = compare_results(results)
+    if plot is not None:
+        draw_comparison(comparison, plot)
+    return comparison
+
+
+def task_of(env: EnvConfig) -> str:
+    """Two runs have the same task if this is the same. Our CartPoles are Gymnasium's."""
+    name = canonical(env.id).replace("purerl/CartPole", "CartPole")
+    parts = [f"{key}={value!r}" for key, value in sorted(env.kwargs.items())]
+    parts += [f"{wrapper.name}({as_table(wrapper.kwargs) or ''})" for wrapper in env.wrappers]
+    return f"{name} ({', '.join(parts)})" if parts else name
+
+
+def compare_results(results: Mapping[str, RunResult], *, every_pair: bool = True) -> Comparison:
+    experiments = {name: result.experiment for name, result in results.items()}
+    differences = {
+        "budgets": {name: f"{each.budget.total:,} {each.budget.unit}" for name, each in experiments.items()},
+        "tasks": {name: task_of(each.env) for name, each in experiments.items()},
+        "evaluations": {
+            name: f"{'sampled' if each.eval.sample else 'greedy'}, cut at {each.eval.max_steps:,} steps"
+            for name, each in experiments.items()
+        },
+    }
+    notes = [
+        f"The {what} differ, so this is not like for like: {_listing(values)}."
+        for what, values in differences.items()
+        if len(set(values.values())) > 1
+    ]
+    returns = {name: [run.score.mean_return for run in result.runs] for name, result in results.items()}
+    return compare_returns(returns, notes, every_pair=every_pair)
+
+
+def draw_comparison(comparison: Comparison, path: str | Path) -> None:
+    groups = comparison.ranking[::-1]
+    with figure(path, x="final evaluation return", y="", height=1.6 + 0.4 * len(groups)) as axes:
+        for row, group in enumerate(groups):
+            first = row == 0
+            heights = [row - 0.2] * len(group.returns)
+            axes.plot(group.returns, heights, ".", color="gray", alpha=0.6, label="one seed" * first)
+            axes.plot(
+                [group.low, group.high],
+                [row, row],
+                "C0",
+                linewidth=4,
+                alpha=0.45,
+                label="95% interval" * first,
+            )
+            axes.plot(group.iqm, row, "C0o", label="interquartile mean" * first)
+        axes.set_yticks(range(len(groups)), [group.name for group in groups])
+        axes.set_ylim(-0.7, len(groups) - 0.4)
+
+
+def _listing(values: Mapping[str, str]) -> str:
+    return "; ".join(f"{name} has {value}" for name, value in values.items())

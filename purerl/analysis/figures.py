@@ -1,0 +1,78 @@
+"""Matplotlib figures, in one style. Nothing here needs a display or touches pyplot's global state."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from purerl.core.errors import InputError
+from purerl.core.records import Array
+from purerl.runs.curves import Against, read_curve
+from purerl.runs.folder import Folder, find_run
+from purerl.system import files
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FORMATS = (".png", ".svg", ".pdf", ".jpg")
+_STYLE = {
+    "text.parse_math": False,  # a $ in a folder's name is text
+    "axes.grid": True,
+    "grid.alpha": 0.3,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.fontsize": "small",
+}
+
+
+@contextmanager
+def figure(path: str | Path, *, x: str, y: str, title: str = "", height: float = 4.2) -> Iterator["Axes"]:
+    """Axes to draw on. They are saved to `path` afterwards, with a legend if any line has a label."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    path = files.output_file(path, *FORMATS)
+    with rc_context(_STYLE):  # type: ignore[arg-type]
+        axes = (page := Figure((7.5, height), dpi=110, layout="constrained")).subplots()
+        axes.set(xlabel=x, ylabel=y, title=title)
+        yield axes
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend()
+        with files.replacing(path) as file:
+            page.savefig(file, format=path.suffix[1:].lower())
+
+
+def band(axes: "Axes", x: Array, mean: Array, spread: Array | None, label: str) -> None:
+    """A line with ± `spread` shaded around it."""
+    visible = label if not label.startswith("_") else f" {label}"  # Matplotlib hides labels with a leading _
+    [line] = axes.plot(x, mean, label=visible, marker="o" if len(x) < 30 else "", markersize=4)
+    if spread is not None:
+        axes.fill_between(x, mean - spread, mean + spread, color=line.get_color(), alpha=0.18, linewidth=0)
+
+
+def seeds_band(axes: "Axes", x: Array, y: Array, label: str) -> None:
+    """The mean of `y` `[seeds, len(x)]`, and the deviation across seeds."""
+    several = len(y) > 1
+    note = f"mean ± s.d. of {len(y)} seeds" if several else "1 seed"
+    band(axes, x, y.mean(axis=0), y.std(axis=0, ddof=1) if several else None, f"{label} ({note})")
+
+
+def short_names(folders: Sequence[Folder]) -> list[str]:
+    """Each folder's own name, or the whole paths if two would be alike."""
+    names = [folder.path.resolve().name for folder in folders]
+    return names if len(set(names)) == len(names) else [str(folder.path) for folder in folders]
+
+
+def plot(
+    run_dirs: Sequence[str | Path], out: str | Path, *, metric: str = "return", against: Against = "steps"
+) -> Path:
+    """Draw any column of the runs' logs, with the spread across seeds."""
+    folders = [find_run(each) for each in run_dirs]
+    curves = [read_curve(folder, metric, against) for folder in folders]
+    for folder, curve in zip(folders, curves, strict=True):
+        if not curve.x.size:
+            raise InputError(f"{folder.path} has logged no {metric} yet.")
+    with figure(out, x=against, y=metric) as axes:
+        for name, curve in zip(short_names(folders), curves, strict=True):
+            seeds_band(axes, *curve, name)
+    return Path(out)

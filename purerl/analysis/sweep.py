@@ -1,0 +1,114 @@
+"""Training every combination of some settings, and ranking them."""
+
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from purerl.analysis.compare import compare_results, draw_comparison
+from purerl.analysis.comparison import Comparison
+from purerl.core.errors import InputError
+from purerl.core.records import as_table, settings
+from purerl.experiments.experiment import Experiment
+from purerl.experiments.overrides import configure
+from purerl.experiments.settings_files import experiment_from
+from purerl.runs.drive import Watcher, place_for
+from purerl.runs.folder import Folder
+from purerl.runs.opening import file_name, new_directory, require_empty
+from purerl.runs.results import RunResult
+from purerl.runs.run import run_name
+from purerl.runs.side_by_side import MAX_RUNS, prepare_all, run_all
+from purerl.runs.writer import locked
+from purerl.system import files
+
+
+@settings
+class SweepResult:
+    out: Path
+    comparison: Comparison | None
+    """Of the combinations that finished, named like their folders. None if none did."""
+    failed: tuple[tuple[str, str], ...]
+    """The name and error of each that did not."""
+
+    @property
+    def command(self) -> str | None:
+        """The command that trains the winner again."""
+        if self.comparison is None:
+            return None
+        return shlex.join(["purerl", "run", str(Folder(self.out / self.comparison.ranking[0].name).config)])
+
+    def as_json(self) -> dict[str, Any]:
+        ranked = {"groups": []} if self.comparison is None else as_table(self.comparison)
+        ranked["groups"].sort(key=lambda group: -group["iqm"])
+        failed = [{"name": name, "error": error} for name, error in self.failed]
+        return {"out": str(self.out), **ranked, "failed": failed, "command": self.command}
+
+
+def sweep(
+    experiment: Experiment | str | Path,
+    grid: Mapping[str, Sequence[Any]],
+    *,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    watch: Watcher | None = None,
+) -> SweepResult:
+    """Train each combination of `grid`, which maps dotted paths to values, into a run folder under `out`.
+
+    Every combination is checked before any trains. Calling it again with the same `out` carries on.
+    """
+    base = experiment_from(experiment)
+    experiments = combinations(base, grid)
+    sources = prepare_all(experiments)
+    with place_for(workers, cluster) as place:
+        root = new_directory(out, f"sweep-{run_name(base)}")
+        if not (marker := root / "sweep.json").exists():
+            require_empty(root)
+        with locked(root):
+            if not marker.exists():
+                files.write(marker, b"{}")
+            outcomes = run_all(experiments, sources, root, place, watch)
+            done = {name: each for name, each in outcomes.items() if isinstance(each, RunResult)}
+            result = SweepResult(
+                out=root,
+                comparison=compare_results(done, every_pair=False) if done else None,
+                failed=tuple((name, str(each)) for name, each in outcomes.items() if name not in done),
+            )
+            files.write(marker, json.dumps(result.as_json(), indent=1).encode())
+            if result.comparison:
+                draw_comparison(result.comparison, root / "ranking.png")
+    return result
+
+
+def combinations(base: Experiment, grid: Mapping[str, Sequence[Any]]) -> dict[str, Experiment]:
+    """Each combination, under the name of its folder."""
+    if not 0 < (count := prod(map(len, grid.values())) if grid else 0) <= MAX_RUNS:
+        raise InputError(f"The grid has {count:,} combinations; it needs 1 to {MAX_RUNS}. Use --grid KEY=A,B")
+    if "env.id" in grid:
+        raise InputError(
+            "A sweep ranks runs of one task, so env.id cannot be in the grid. Sweep each with --env."
+        )
+    last_parts = [path.rpartition(".")[2] for path in grid]
+    labels = last_parts if len(set(last_parts)) == len(grid) else list(grid)
+    experiments: dict[str, Experiment] = {}
+    for values in product(*grid.values()):
+        name = file_name(
+            ",".join(f"{label}={_text(value)}" for label, value in zip(labels, values, strict=True))
+        )
+        experiment = configure(base, dict(zip(grid, values, strict=True)))
+        if experiment in experiments.values():
+            raise InputError(f"The grid gives {name} twice.")
+        taken = name.lower() in map(str.lower, experiments)
+        experiments[f"{name}-{len(experiments)}" if taken else name] = experiment
+    return experiments
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "-".join(map(_text, value.values()))
+    if isinstance(value, list | tuple):
+        return "x".join(map(_text, value)) or "none"
+    return str(value).lower() if isinstance(value, bool) else str(value)

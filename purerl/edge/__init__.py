@@ -1,1 +1,0 @@
-"""All that is impure: simulators, files, processes and plots."""

@@ -1,1 +1,0 @@
-"""Where the work happens: in this process, in others, or on a cluster."""

@@ -1,1 +1,0 @@
-"""Live environments: Gymnasium, old Gym and PyBullet."""

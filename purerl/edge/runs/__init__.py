@@ -1,1 +1,0 @@
-"""Run folders: their logs, their checkpoints and their life cycle."""

@@ -1,1 +1,0 @@
-"""From runs to results: compare, sweep and reproduce."""

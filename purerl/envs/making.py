@@ -1,0 +1,129 @@
+"""Making one live environment, with its arguments, its time limit and its wrappers."""
+
+import inspect
+import logging
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+import gymnasium
+
+from purerl.core.errors import InputError, RunError, suggestion
+from purerl.envs.bullet import connect_privately, uses_bullet
+from purerl.envs.ids import canonical, find_env, import_module
+from purerl.envs.old_gym import AnyGym, accepts
+from purerl.experiments.experiment import EnvConfig, Wrapper
+from purerl.system.extras import missing
+
+Env: TypeAlias = gymnasium.Env[Any, Any]
+EnvFactory: TypeAlias = Callable[..., Any]
+"""A class or function that makes an environment of any Gym generation."""
+
+
+@contextmanager
+def opened(config: EnvConfig, factory: EnvFactory | None = None, *, render: bool = False) -> Iterator[Env]:
+    """An environment that is closed afterwards. A failure to close must not cost a run, or hide its error."""
+    env = make_env(config, factory, render=render)
+    try:
+        yield env
+    finally:
+        try:
+            env.close()
+        except (Exception, SystemExit) as error:
+            logging.getLogger("purerl").warning(f"Closing the environment failed: {error!r}")
+
+
+def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bool = False) -> Env:
+    """One live environment with its wrappers. `factory` takes the place of `config.id`."""
+    limit = config.kwargs.get("max_episode_steps", None)
+    if limit is not None and (
+        isinstance(limit, bool) or not isinstance(limit, int | float) or not 1 <= limit < 1e15
+    ):
+        raise InputError(
+            f"env.kwargs.max_episode_steps = {limit!r}: should be a number of steps, at least 1."
+        )
+    try:
+        found = factory or find_env(canonical(config.id))
+        render_mode = "rgb_array" if render else None
+        raw, limit = _build(found, dict(config.kwargs), int(limit) if limit else None, render_mode)
+        wrappers = [(_wrapper(each), each) for each in config.wrappers]
+        if uses_bullet(getattr(raw, "unwrapped", raw)):
+            connect_privately(raw)
+        # Wrappers written for old Gym want to see its API and its spaces, so they go on first.
+        while wrappers and not isinstance(raw, gymnasium.Env) and not _is_modern(wrappers[0][0]):
+            raw = _wrap(raw, *wrappers.pop(0))
+        env: Env = AnyGym(raw, render_mode)
+        env = gymnasium.wrappers.TimeLimit(env, limit) if limit else env
+        for each in wrappers:
+            env = wrapped if isinstance(wrapped := _wrap(env, *each), gymnasium.Env) else AnyGym(wrapped)
+    except (InputError, RunError):
+        raise
+    except gymnasium.error.DependencyNotInstalled as error:
+        needs_pygame = "pygame" in str(error)
+        raise InputError(missing("video", config.id) if needs_pygame else f"{config.id}: {error}") from None
+    except (Exception, SystemExit) as error:
+        raise RunError(f"Making the environment {config.id} failed:\n{traceback.format_exc()}") from error
+    return env
+
+
+def _build(
+    found: Any, kwargs: dict[str, Any], limit: int | None, render_mode: str | None
+) -> tuple[Any, int | None]:
+    """Registered or not, new or old: the bare environment, and the time limit that it should get."""
+    spec, creator = None, found
+    if not callable(found):
+        spec, creator, limit = found, found.entry_point, limit or found.max_episode_steps
+        kwargs = {**(getattr(spec, "kwargs", None) or getattr(spec, "_kwargs", {})), **kwargs}
+        if not callable(creator):
+            module, _, name = creator.partition(":")
+            creator = attrgetter(name)(import_module(module))
+    if "max_episode_steps" not in inspect.signature(creator).parameters:
+        kwargs.pop("max_episode_steps", None)
+    if render_mode and accepts(creator, "render_mode"):
+        kwargs["render_mode"] = render_mode
+    _check_arguments(creator, kwargs, "env.kwargs")
+    if isinstance(spec, gymnasium.envs.registration.EnvSpec):
+        spec = replace(spec, kwargs=kwargs, max_episode_steps=limit)
+        if spec.additional_wrappers:
+            return gymnasium.make(spec, disable_env_checker=True), None
+    env = creator(**kwargs)
+    if spec:
+        getattr(env, "unwrapped", env).spec = spec
+    return env, limit
+
+
+def _wrapper(wrapper: Wrapper) -> Any:
+    module, _, name = wrapper.name.rpartition(":")
+    if not module:
+        raise InputError(
+            f"env.wrappers: {wrapper.name!r} should be module:Class, as in gymnasium.wrappers:ClipAction."
+        )
+    if not callable(kind := getattr(import_module(module), name, None)):
+        raise InputError(
+            f"env.wrappers: {module} has no {name!r}. {suggestion(name, dir(import_module(module)))}"
+        )
+    return kind
+
+
+def _is_modern(kind: Any) -> bool:
+    return inspect.isclass(kind) and issubclass(kind, gymnasium.Env)
+
+
+def _wrap(env: Any, kind: Any, wrapper: Wrapper) -> Any:
+    _check_arguments(kind, dict(wrapper.kwargs), f"env.wrappers ({wrapper.name})", env)
+    return kind(env, **wrapper.kwargs)
+
+
+def _check_arguments(function: Any, kwargs: dict[str, Any], setting: str, *first: Any) -> None:
+    signature = inspect.signature(function)
+    try:
+        signature.bind(*first, **kwargs)
+    except TypeError as error:
+        unknown = [name for name in kwargs if not accepts(function, name)]
+        hint = suggestion(unknown[0], [*signature.parameters, "max_episode_steps"]) if unknown else ""
+        raise InputError(
+            f"{setting}: {getattr(function, '__name__', 'it')} {error}. {hint}".strip()
+        ) from None

@@ -1,0 +1,56 @@
+"""Experiments as TOML: presets, users' files and a run's `config.toml`."""
+
+import tomllib
+from pathlib import Path
+
+import tomli_w
+
+from purerl.core.errors import InputError, suggestion
+from purerl.core.records import as_table
+from purerl.experiments.experiment import Experiment
+from purerl.experiments.overrides import from_table
+
+_PRESETS = Path(__file__).parent / "presets"
+
+
+def presets() -> dict[str, str]:
+    """Each preset's name and description, which is the first line of its file."""
+    files = sorted(_PRESETS.glob("*.toml"), key=lambda file: file.stem)
+    return {file.stem: file.read_text("utf-8").splitlines()[0].removeprefix("# ") for file in files}
+
+
+def preset(name: str) -> Experiment:
+    """The experiment that `purerl run NAME` trains."""
+    if name not in (known := presets()):
+        raise InputError(f"There is no preset {name!r}. {suggestion(name, known)}")
+    return read_experiment(_PRESETS / f"{name}.toml")
+
+
+def read_experiment(path: Path) -> Experiment:
+    try:
+        return from_table(tomllib.loads(path.read_text("utf-8-sig")))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    except InputError as error:
+        raise InputError(f"In {path}: {error}") from None
+
+
+def experiment_from(what: Experiment | str | Path) -> Experiment:
+    """An experiment from itself, a preset's name or a TOML file."""
+    if isinstance(what, Experiment):
+        return what
+    if isinstance(what, str) and (what in presets() or not (Path(what).suffix or Path(what).is_file())):
+        return preset(what)
+    return read_experiment(Path(what))
+
+
+def to_toml(experiment: Experiment) -> str:
+    """Every setting, in a form that reads back as the same experiment."""
+    try:
+        return tomli_w.dumps(as_table(experiment))
+    except TypeError as error:
+        raise InputError(f"A setting cannot be saved, as TOML has no such value: {error}.") from None

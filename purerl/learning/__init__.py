@@ -1,0 +1,1 @@
+"""What agents share: returns, losses, mini-batches, steps and metrics."""

@@ -1,0 +1,170 @@
+"""The settings and state that the policy-gradient agents share, and how that state begins."""
+
+from dataclasses import replace
+from typing import Annotated, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+from pydantic import Field
+
+from purerl.core.agent import AgentConfig
+from purerl.core.errors import InputError
+from purerl.core.keys import Key, derive
+from purerl.core.numbers import Count, Decay, NonNegative, Positive, Real
+from purerl.core.records import Frozen, record, settings
+from purerl.core.rollout import Rollout
+from purerl.core.spaces import Spaces
+from purerl.learning.schedules import Constant, Linear, Schedule
+from purerl.nn.moments import merge, moments_of, no_moments
+from purerl.nn.network import Initialisation, Layers, init_network
+from purerl.nn.optimizers import Adam, Optimizer, OptimizerState, init_optimizer
+from purerl.policies.actions import Levels, decoder
+from purerl.policies.model import Layout, Model
+from purerl.policies.network_policy import NetworkPolicy
+
+MAX_PARAMETERS = 50_000_000
+
+
+@settings
+class NetworkConfig(AgentConfig):
+    """The settings of every agent that learns a network."""
+
+    hidden: Annotated[tuple[Annotated[Count, Field(le=4096)], ...], Field(max_length=16)] = (64, 64)
+    """The widths of the hidden layers, of the actor and of the critic."""
+    activation: Literal["tanh", "relu", "sigmoid"] = "tanh"
+    """The hidden layers' activation."""
+    init: Initialisation = "orthogonal"
+    """How weights start."""
+    initial_log_std: Annotated[Real, Field(ge=-10, le=10)] = -0.5
+    """The first ln σ of a Gaussian policy, where a bounded action runs from −1 to 1."""
+    min_std: NonNegative = 0.0
+    """After each update, σ is raised to at least this, so that exploration cannot die early."""
+    min_std_schedule: Schedule = Constant()
+    """How that floor changes."""
+    noise_correlation: Decay = 0.0
+    """How much of a Gaussian policy's noise carries over to the next step. It explores with larger
+    movements, at the price of a biased gradient, since the loss treats steps as independent."""
+    levels: Levels = 0
+    """Split each number of a Box action into this many values, and choose among them. 0 does not."""
+    separate_heads: bool = False
+    """Give each part of the action an actor and a critic of its own."""
+    optimizer: Optimizer = Adam()
+    """`adam`, `rmsprop`, `momentum` or `sgd`."""
+    learning_rate: Positive = 1e-3
+    """The step size α at the start."""
+    critic_learning_rate: Positive | None = None
+    """The critic's, where it differs."""
+    schedule: Schedule = Linear()
+    """How both rates change: `linear`, `constant` or `logarithmic`."""
+    max_grad_norm: NonNegative = 0.5
+    """Gradients are shortened to this length. 0 leaves them alone."""
+    value_weight: NonNegative = 0.5
+    """The weight of the critic's squared error in the loss."""
+    entropy_bonus: NonNegative = 0.0
+    """The weight of the policy's entropy, which is subtracted from the loss."""
+    normalize_observations: bool = True
+    """Centre and scale each feature by its running mean and deviation."""
+    normalize_rewards: bool = True
+    """Scale rewards by the running spread of the discounted return."""
+
+    def width(self, spaces: Spaces) -> int:
+        return spaces.features + sum(self.hidden)
+
+
+@settings
+class BatchedConfig(NetworkConfig):
+    """The settings of an agent that passes over a rollout in mini-batches."""
+
+    batch_size: Count = 256
+    """Steps in a mini-batch. A short last one is still divided by this."""
+    normalize_advantages: bool = True
+    """Give advantages mean 0 and deviation 1: over the rollout for GAE, else over each mini-batch."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.batch_size > self.rollout_size:
+            raise ValueError(
+                f"batch_size ({self.batch_size}) is larger than the rollout (envs × rollout_steps = "
+                f"{self.rollout_size}). Lower agent.batch_size or raise agent.rollout_steps"
+            )
+
+
+@record
+class Learner:
+    """The state of an agent that learns a network."""
+
+    policy: NetworkPolicy
+    optimizer: OptimizerState
+    running_return: Frozen
+    """`[*stack, env]`: each episode's discounted sum of past rewards, whose spread scales the rewards."""
+
+
+L = TypeVar("L", bound=Learner)
+
+
+def init_learner(
+    config: NetworkConfig, spaces: Spaces, key: Key, *, critic: bool = True, dtype: DTypeLike = np.float32
+) -> Learner:
+    """A fresh learner; an array of keys gives a stack of them."""
+    stack, (layout, heads) = np.shape(key), _layout(config, spaces, critic)
+    keys = derive(np.asarray(key)[..., None], "head", np.arange(heads)) if heads else key
+    # A small last layer starts the policy close to uniform, whatever the observations.
+    actor = init_network(
+        layout.actor, derive(keys, "actor"), scheme=config.init, output_gain=0.01, dtype=dtype
+    )
+    log_std = np.full(
+        (*np.shape(keys), layout.critic_start - layout.actor.count), config.initial_log_std, dtype
+    )
+    pieces = [actor.parameters, log_std]
+    if layout.critic is not None:
+        pieces.append(
+            init_network(layout.critic, derive(keys, "critic"), scheme=config.init, dtype=dtype).parameters
+        )
+    model = Model(layout=layout, parameters=np.concatenate(pieces, axis=-1))
+    policy = NetworkPolicy(
+        spaces=spaces,
+        levels=config.levels,
+        heads=heads,
+        noise_correlation=config.noise_correlation,
+        model=model,
+        observations=no_moments(stack, spaces.features) if config.normalize_observations else None,
+        returns=no_moments(stack, 1) if config.normalize_rewards else None,
+    )
+    running_return = np.zeros((*stack, config.envs))
+    return Learner(policy=policy, optimizer=init_optimizer(model.parameters), running_return=running_return)
+
+
+def _layout(config: NetworkConfig, spaces: Spaces, critic: bool) -> tuple[Layout, int]:
+    actions = decoder(spaces.action, config.levels)
+    counts, parts, heads = actions.counts, actions.low.size, 0
+    if config.separate_heads:
+        if len(set(counts)) > 1:
+            raise InputError(f"agent.separate_heads needs equally many values in each part, not {counts}.")
+        counts, parts, heads = counts[:1], 1, parts
+
+    def layers(outputs: int) -> Layers:
+        return Layers(sizes=(spaces.features, *config.hidden, outputs), hidden=config.activation)
+
+    layout = Layout(actor=layers(sum(counts) or parts), critic=layers(1) if critic else None, counts=counts)
+    if (size := max(heads, 1) * layout.actor.count) > MAX_PARAMETERS:
+        raise InputError(f"agent.hidden gives {size:,} parameters; the limit is {MAX_PARAMETERS:,}.")
+    return layout, heads
+
+
+def absorb(config: NetworkConfig, state: L, rollout: Rollout) -> L:
+    """Merge a rollout into the normalisers, which stay frozen while the policy acts."""
+    policy, running = state.policy, state.running_return
+    observations, returns = policy.observations, policy.returns
+    if observations is None and returns is None:
+        return state
+    real = rollout.real.reshape((*policy.stack, -1))
+    if observations is not None:
+        observations = merge(observations, moments_of(rollout.observation.reshape((*real.shape, -1)), real))
+    if returns is not None:
+        seen, carry = np.empty(rollout.reward.shape), config.gamma * ~rollout.done
+        for t in range(rollout.reward.shape[-2]):
+            seen[..., t, :] = running + rollout.reward[..., t, :]
+            running = carry[..., t, :] * seen[..., t, :]
+        returns = merge(returns, moments_of(seen.reshape((*real.shape, 1)), real))
+    policy = replace(policy, observations=observations, returns=returns)
+    return replace(state, policy=policy, running_return=running)

@@ -1,0 +1,1 @@
+"""Modules, distributions and optimizers: arrays in, arrays out."""

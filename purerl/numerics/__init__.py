@@ -1,1 +1,0 @@
-"""The maths: arrays in, arrays out."""

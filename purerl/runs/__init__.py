@@ -1,0 +1,1 @@
+"""Training and scoring as users call them, and the folders that runs are kept in."""

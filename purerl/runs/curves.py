@@ -1,0 +1,52 @@
+"""A logged metric as one smoothed curve for each seed."""
+
+from collections import Counter, defaultdict
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from purerl.core.errors import InputError, suggestion
+from purerl.core.records import Array
+from purerl.experiments.experiment import COUNTER_COLUMNS
+from purerl.runs.folder import Folder
+
+Against: TypeAlias = Literal["steps", "episodes"]
+BINS = 100
+
+
+class Curve(NamedTuple):
+    x: Array
+    y: Array
+    """`[seeds, len(x)]`"""
+
+
+def metric_names(folder: Folder) -> list[str]:
+    return [name for log in folder.logs for name in log.columns() if name not in COUNTER_COLUMNS]
+
+
+def read_curve(folder: Folder, metric: str, against: Against) -> Curve:
+    """Each seed's mean in up to 100 equal bins, joined by straight lines and held level past its ends."""
+    if metric not in (known := metric_names(folder)):
+        hint = suggestion(metric, known) if known else "It has logged nothing yet."
+        raise InputError(f"{folder.path} has no metric {metric!r}. {hint}")
+    log = next(log for log in folder.logs if metric in log.columns())
+    column = against.removesuffix("s")
+    end, counts = 1.0, Counter[float]()
+    for seed, x in log.read("seed", column):
+        end, counts[seed] = max(end, x + 1), counts[seed] + 1
+    # Episodes that end together would draw a false jump if a thin bin split them.
+    bins = min(BINS, max(5, max(counts.values(), default=0) // 10)) if log is folder.episodes else BINS
+    sums: dict[float, list[list[float]]] = defaultdict(lambda: [[0.0, 0.0, 0.0] for _ in range(bins)])
+    for seed, x, y in log.read("seed", column, metric):
+        cell = sums[seed][min(int(x * bins / end), bins - 1)]  # a run that is still going may have grown
+        cell[:] = cell[0] + 1, cell[1] + x, cell[2] + y
+    if not sums:
+        return Curve(np.zeros(0), np.zeros((0, 0)))
+    table = np.array(list(sums.values()))
+    grid = _means(table.sum(axis=0))[0]
+    return Curve(grid, np.array([np.interp(grid, *_means(cells)) for cells in table]))
+
+
+def _means(cells: Array) -> Array:
+    cells = cells[cells[:, 0] > 0]
+    return np.asarray((cells[:, 1:] / cells[:, :1]).T)

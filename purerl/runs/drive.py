@@ -1,0 +1,114 @@
+"""Carrying runs to their end, wherever their jobs are done."""
+
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from purerl.core.errors import RunError
+from purerl.runs.results import RunResult
+from purerl.runs.writer import Writer
+from purerl.workers.cluster import connected, run_on_cluster
+from purerl.workers.job import Job
+from purerl.workers.local import News, plan, run_here, worker_count
+from purerl.workers.process import Failure
+
+
+class Status(NamedTuple):
+    """How far the work in `out` has come. Steps count every seed."""
+
+    out: Path
+    fraction: float
+    steps: int
+    steps_per_second: float
+    seconds_left: float | None
+    recent_return: float | None
+
+
+Watcher: TypeAlias = Callable[[Status], None]
+
+
+class Place(NamedTuple):
+    """Where jobs run, and how many at once."""
+
+    size: int
+    run: Callable[[Sequence[Job]], News]
+
+
+@contextmanager
+def place_for(workers: int | None, cluster: str | None) -> Iterator[Place]:
+    size = worker_count(workers)
+    if cluster is None:
+        yield Place(size, lambda jobs: run_here(jobs, workers))
+        return
+    with connected(cluster) as (client, size):
+        yield Place(size, lambda jobs: run_on_cluster(client, jobs))
+
+
+def drive(
+    writers: Sequence[Writer], place: Place, out: Path, watch: Watcher | None
+) -> Generator[tuple[Writer, RunResult | Exception], None, None]:
+    """Yield each run as it finishes or fails. However this ends, every run is saved as far as it came."""
+    each = -(-place.size // len(writers))
+    planned = [
+        (writer, job)
+        for writer in writers
+        for job in plan(writer.experiment, writer.source, writer.first, each)
+    ]
+    meter, failed = _Meter(writers, out), set()
+    try:
+        if watch:
+            watch(meter.status())
+        for writer in writers:
+            writer.begin()
+            if writer.complete:
+                yield writer, writer.finish()
+        with closing(place.run([job for _, job in planned])) as news:
+            for index, item in news:
+                writer = planned[index][0]
+                if not isinstance(item, Failure):
+                    writer.add(item)
+                    if watch:
+                        watch(meter.status())
+                    if writer.complete:
+                        yield writer, writer.finish()
+                elif writer not in failed:
+                    failed.add(writer)
+                    yield writer, item.error
+    except OSError as error:
+        raise RunError(
+            f"Cannot write to {out}: {error.strerror or error}. Earlier checkpoints are safe."
+        ) from error
+    finally:
+        for writer in writers:
+            with suppress(OSError):  # the checkpoint before it is still whole
+                writer.save()
+
+
+class _Meter:
+    def __init__(self, writers: Sequence[Writer], out: Path) -> None:
+        self._writers, self._out = writers, out
+        self._started, self._before = time.monotonic(), self._totals()
+
+    def _totals(self) -> tuple[float, int]:
+        states = [(w.experiment.budget, each.state) for w in self._writers for each in w.latest.values()]
+        done = sum(min(int(budget.used(state)) / budget.total, 1) for budget, state in states)
+        return done / sum(w.experiment.seeds for w in self._writers), sum(
+            int(state.steps) for _, state in states
+        )
+
+    def status(self) -> Status:
+        (fraction, steps), seconds = self._totals(), max(time.monotonic() - self._started, 1e-6)
+        gained, recent = (
+            fraction - self._before[0],
+            self._writers[0].recent if len(self._writers) == 1 else (),
+        )
+        return Status(
+            out=self._out,
+            fraction=fraction,
+            steps=steps,
+            steps_per_second=(steps - self._before[1]) / seconds,
+            seconds_left=seconds * (1 - fraction) / gained if gained > 0 else None,
+            recent_return=sum(recent) / len(recent) if recent else None,
+        )

@@ -1,0 +1,79 @@
+"""What a run folder holds, and reading it."""
+
+from pathlib import Path
+
+from purerl.core.errors import InputError
+from purerl.experiments.experiment import Experiment
+from purerl.experiments.settings_files import presets, read_experiment
+from purerl.policies import Policy
+from purerl.runs.checkpoints import read_checkpoint, read_policy
+from purerl.runs.logs import Log
+from purerl.workers.job import Checkpoint
+
+_SHIPPED = Path(__file__).parents[1] / "shipped"
+
+
+class Folder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.config = self.path / "config.toml"
+        self.result = self.path / "result.json"
+        self.episodes = Log(self.path / "episodes.csv")
+        self.metrics = Log(self.path / "metrics.csv")
+        self.evaluations = Log(self.path / "evaluations.csv")
+        self.logs = self.episodes, self.evaluations, self.metrics
+
+    def checkpoint(self, seed: int, *, best: bool = False) -> Path:
+        return self.path / "checkpoints" / f"seed-{seed}" / f"{'best' if best else 'last'}.safetensors"
+
+    def experiment(self) -> Experiment:
+        return read_experiment(self.config)
+
+    def checkpoints(self, experiment: Experiment) -> dict[int, Checkpoint]:
+        """The last checkpoint of each seed that has one."""
+        paths = {seed: self.checkpoint(seed) for seed in experiment.all_seeds}
+        return {seed: read_checkpoint(path) for seed, path in paths.items() if path.exists()}
+
+    def seeds(self, only: int | None = None) -> list[int]:
+        """The seeds that have a checkpoint, or `only` that one."""
+        names = (
+            path.parent.name.removeprefix("seed-")
+            for path in self.path.glob("checkpoints/*/last.safetensors")
+        )
+        if not (seeds := sorted(int(name) for name in names if name.isdecimal())):
+            raise InputError(f"{self.path} has no checkpoint yet. `purerl resume` carries the run on.")
+        if only is not None and only not in seeds:
+            raise InputError(f"{self.path} has no seed {only}. It has: {', '.join(map(str, seeds))}.")
+        return seeds if only is None else [only]
+
+    def policy(self, seed: int, *, best: bool = False) -> Policy:
+        if best and not self.checkpoint(seed, best=True).exists():
+            raise InputError(f"{self.path} has no best checkpoint for seed {seed}; only the last.")
+        return read_policy(self.checkpoint(seed, best=best))
+
+
+def find_run(where: str | Path, *, shipped: bool = False) -> Folder:
+    """An existing run. With `shipped`, a preset's name stands for the trained policy in the package."""
+    folder, name = Folder(where), str(where)
+    if folder.config.is_file():
+        return folder
+    if name in presets():
+        if shipped and (_SHIPPED / name).is_dir():
+            return Folder(_SHIPPED / name)
+        raise InputError(f"{name} is a preset, not a run folder. Train it first: purerl run {name}")
+    if not folder.path.exists():
+        raise InputError(f"There is no run folder {name}.")
+    inside = sorted(folder.path.glob("*/config.toml"))
+    hint = f" Did you mean {inside[-1].parent}?" if inside else ""
+    raise InputError(f"{name} is not a run folder: it has no config.toml.{hint}")
+
+
+def load_policy(run_dir: str | Path, seed: int | None = None, *, best: bool = False) -> Policy:
+    """A run's last policy, or its best. `seed` picks among several; the default is the lowest.
+
+    It also opens a single checkpoint file, or a shipped policy by its preset's name.
+    """
+    if Path(run_dir).is_file():
+        return read_policy(Path(run_dir))
+    folder = Folder(run_dir) if (Path(run_dir) / "checkpoints").is_dir() else find_run(run_dir, shipped=True)
+    return folder.policy(folder.seeds(seed)[0], best=best)

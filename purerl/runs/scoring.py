@@ -1,0 +1,64 @@
+"""Scoring a policy, or a run's."""
+
+from pathlib import Path
+
+import numpy as np
+
+from purerl.core.stacks import stack
+from purerl.envs.making import EnvFactory
+from purerl.envs.source import Source, source_of
+from purerl.experiments.experiment import EnvConfig, EvalConfig
+from purerl.experiments.overrides import configure, given
+from purerl.policies import Policy
+from purerl.runs.folder import find_run
+from purerl.system.blas import one_thread
+from purerl.training.evaluate import Score
+from purerl.workers.job import evaluate_stack
+
+
+def evaluate(
+    policy: Policy,
+    env: str | EnvConfig | EnvFactory,
+    *,
+    episodes: int = 10,
+    seed: int = 0,
+    sample: bool = False,
+    max_steps: int = 10_000,
+) -> Score:
+    """Play `episodes` greedy or sampled episodes, each cut after `max_steps`. `env` is as for `train`."""
+    config = EnvConfig(id=env) if isinstance(env, str) else env
+    source = source_of(config) if isinstance(config, EnvConfig) else source_of(EnvConfig(), config)
+    return _score(source, EvalConfig(episodes=episodes, sample=sample, max_steps=max_steps), policy, seed)
+
+
+def evaluate_run(
+    run_dir: str | Path,
+    *,
+    episodes: int | None = None,
+    seed: int | None = None,
+    sample: bool = False,
+    best: bool = False,
+    max_steps: int | None = None,
+    env: str | None = None,
+    run_seed: int | None = None,
+) -> dict[int, Score]:
+    """The score of each seed's last or best policy, or of `run_seed`'s alone.
+
+    By default each plays the episodes of its run's own evaluations. With `seed`, all play that seed's.
+    Actions are greedy unless `sample` is set. `env` replaces the id, and keeps arguments and wrappers.
+    """
+    folder = find_run(run_dir, shipped=True)
+    changes = given(**{"eval.episodes": episodes, "eval.max_steps": max_steps, "env.id": env, "seed": seed})
+    experiment = configure(folder.experiment(), changes | {"eval.sample": sample})
+    policies = {each: folder.policy(each, best=best) for each in folder.seeds(run_seed)}
+    source = source_of(experiment.env)
+    return {
+        each: _score(source, experiment.eval, policy, each if seed is None else seed)
+        for each, policy in policies.items()
+    }
+
+
+def _score(source: Source, config: EvalConfig, policy: Policy, seed: int) -> Score:
+    source.require_spaces(policy.spaces)
+    with one_thread():
+        return evaluate_stack(source, config, stack([policy]), np.array([seed]))[0]

@@ -1,0 +1,1 @@
+"""This machine: its files, its optional packages and its threads."""

@@ -1,0 +1,1 @@
+"""Doing a run's work: in this process, in child processes or on Dask."""

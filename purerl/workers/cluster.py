@@ -1,0 +1,136 @@
+"""Jobs on a Dask cluster, in legs. Each leg takes checkpoints and returns reports, so no file is shared
+and a lost worker costs one leg."""
+
+import pickle
+import queue
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from purerl.core.errors import InputError, RunError
+from purerl.system.extras import require
+from purerl.workers.job import Job, Report, work
+from purerl.workers.local import News
+from purerl.workers.process import Failure, as_failure, packed
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+CONNECT_SECONDS, NO_WORKER_SECONDS = 10, 60
+FIRST_LEG, LONGEST_LEG = 1.0, 60.0
+
+
+def _version_probe() -> Any:
+    """A local function travels by value, so it also runs where purerl is missing or different."""
+
+    def installed() -> str:
+        try:
+            return str(import_module("purerl").__version__)
+        except (ImportError, AttributeError):
+            return "none"
+
+    return installed
+
+
+@contextmanager
+def connected(address: str) -> Iterator[tuple["Client", int]]:
+    """A client whose workers all have this purerl, and how many jobs they can take at once."""
+    require("dask", "--cluster", "distributed")
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=2 * CONNECT_SECONDS)
+        except TimeoutError:
+            raise InputError(
+                f"The scheduler at {address} has no workers. Start one: dask worker {address}"
+            ) from None
+        for worker, version in client.run(probe := _version_probe(), on_error="ignore").items():
+            if version != probe():
+                raise InputError(_mismatch(f"The worker {worker}", version, probe()))
+        yield client, max(1, sum(client.nthreads().values()))
+
+
+def _mismatch(worker: str, theirs: str, ours: str) -> str:
+    return (
+        f"{worker} has purerl version {theirs}, but this is {ours}. Install the same version on every worker."
+    )
+
+
+def run_on_cluster(client: "Client", jobs: Sequence[Job]) -> News:
+    probe = _version_probe()
+    ours = probe()
+
+    def task(job: bytes, seconds: float) -> bytes | str:
+        # A worker may have joined since the check. The job is opaque, so the scheduler needs no purerl.
+        if (theirs := probe()) != ours:
+            return str(theirs)
+        return pickle.dumps(import_module("purerl.workers.cluster").leg(pickle.loads(job), seconds))
+
+    running: dict[Any, tuple[int, Job, float]] = {}
+    ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def submit(index: int, job: Job, seconds: float) -> None:
+        future = client.submit(task, packed(job), seconds, pure=False, priority=-index)
+        running[future] = index, job, seconds
+        future.add_done_callback(ended.put)
+
+    for index, job in enumerate(jobs):
+        submit(index, job, FIRST_LEG)
+    last_seen = time.monotonic()
+    while running:
+        try:
+            future = ended.get(timeout=2)
+        except queue.Empty:
+            future = None
+        if client.status != "running":
+            raise RunError("The Dask scheduler was lost.")
+        if future is not None or client.nthreads():
+            last_seen = time.monotonic()
+        elif time.monotonic() - last_seen > NO_WORKER_SECONDS:
+            raise RunError(f"The cluster has had no workers for {NO_WORKER_SECONDS} seconds.")
+        if future is not None:
+            index, job, seconds = running.pop(future)
+            items = _items(future, ours)
+            if not isinstance(items[-1], Failure) and (rest := _rest(job, items[-1])).seeds:
+                submit(index, rest, min(2 * seconds, LONGEST_LEG))
+            yield from ((index, item) for item in items)
+
+
+def leg(job: Job, seconds: float) -> list[Report | Failure]:
+    """Work for about so long. Returns one report, a failure, or both."""
+    merged: Report | None = None
+    deadline = time.monotonic() + seconds
+    try:
+        with closing(work(job)) as reports:
+            for report in reports:
+                merged = report if merged is None else merged.followed_by(report)
+                if time.monotonic() > deadline:
+                    break
+    except Exception as error:
+        return [*filter(None, [merged]), as_failure(error)]
+    return [*filter(None, [merged])]
+
+
+def _items(future: Any, ours: str) -> list[Report | Failure]:
+    try:
+        result = future.result()
+    except Exception as error:  # Dask has already tried other workers
+        return [Failure(RunError(f"The cluster could not finish a job: {type(error).__name__}: {error}"))]
+    if isinstance(result, str):
+        return [Failure(RunError(_mismatch("A worker", result, ours)))]
+    return list(pickle.loads(result))
+
+
+def _rest(job: Job, report: Report) -> Job:
+    budget = job.experiment.budget
+    left = {
+        seed: each for seed, each in sorted(report.checkpoints.items()) if not budget.is_spent(each.state)
+    }
+    return job._replace(seeds=list(left), checkpoints=list(left.values()))

@@ -1,0 +1,117 @@
+"""Sharing out a run's seeds over this machine's cores."""
+
+from collections import deque
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any, TypeAlias
+
+from purerl.core.agent import AgentConfig
+from purerl.core.errors import InputError, RunError
+from purerl.envs.source import Source
+from purerl.experiments.experiment import Experiment
+from purerl.workers.job import Checkpoint, Job, Report, work
+from purerl.workers.process import Child, Failure, Inbox, as_failure, cores, receive, stop
+
+News: TypeAlias = Generator[tuple[int, Report | Failure], None, None]
+"""Reports and failures as they come, each with the index of its job."""
+
+MAX_WORKERS = 256
+STACKED_NUMBERS = 200_000
+"""A stack removes Python's overhead, not arithmetic, and stops paying once a batch outgrows the cache."""
+STACKED_SIMULATORS = 64
+WORTH_SHARING = 1024
+"""A smaller rollout takes longer to send between processes than to collect."""
+WORTH_HELPING = 64
+"""With a smaller batch, sending a network to a helper takes about as long as running it."""
+
+
+def worker_count(workers: int | None) -> int:
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers = {workers}: should be from 1 to {MAX_WORKERS}.")
+    return workers or cores()
+
+
+def plan(
+    experiment: Experiment, source: Source, checkpoints: Mapping[int, Checkpoint], places: int
+) -> list[Job]:
+    """Jobs for the unfinished seeds, in stacks of a size that pays, and enough to fill `places`."""
+    budget, config = experiment.budget, experiment.agent
+    fresh = [seed for seed in experiment.all_seeds if seed not in checkpoints]
+    begun = [seed for seed, each in sorted(checkpoints.items()) if not budget.is_spent(each.state)]
+    most = STACKED_NUMBERS // (_batch_size(config) * config.width(source.spaces))
+    most = max(1, most if source.is_pure else min(most, STACKED_SIMULATORS // config.envs))
+    jobs = []
+    for seeds in (begun, fresh):
+        rounds = -(-len(seeds) // (most * places))
+        count = min(len(seeds), rounds * places)
+        for share in (seeds[len(seeds) * i // count : len(seeds) * (i + 1) // count] for i in range(count)):
+            jobs.append(Job(experiment, source, share, [checkpoints[s] for s in share if s in checkpoints]))
+    return jobs
+
+
+def run_here(jobs: Sequence[Job], workers: int | None) -> News:
+    """Seeds go to separate processes first. Cores left over share each job's work."""
+    count = worker_count(workers)
+    spare = max(1, count // max(1, len(jobs)))
+    jobs = [with_cores(job, spare, insist=bool(workers)) for job in jobs]
+    if count > 1 and len(jobs) > 1:
+        yield from _in_children(jobs, min(count, len(jobs)))
+        return
+    for index, job in enumerate(jobs):
+        with closing(_attempt(index, job)) as news:
+            yield from news
+
+
+def with_cores(job: Job, count: int, *, insist: bool) -> Job:
+    """A job that uses `count` cores for those parts of its work where that pays, or for all."""
+    config = job.experiment.agent
+    share = insist or (not job.source.is_pure and config.rollout_size >= WORTH_SHARING)
+    helped = insist or _batch_size(config) >= WORTH_HELPING
+    return job._replace(workers=count if share else 1, helped=helped and count > 1)
+
+
+def _batch_size(config: AgentConfig) -> int:
+    return getattr(config, "batch_size", config.rollout_size)
+
+
+def _attempt(index: int, job: Job) -> News:
+    try:
+        with closing(work(job)) as reports:
+            for report in reports:
+                yield index, report
+    except (RunError, InputError, MemoryError) as error:
+        yield index, as_failure(error)
+
+
+def _serve(requests: Iterator[Any]) -> Iterator[Any]:
+    for index, job in requests:
+        yield from _attempt(index, job)
+        yield None
+
+
+def _in_children(jobs: Sequence[Job], count: int) -> News:
+    waiting, inbox = deque(enumerate(jobs)), Inbox()
+    children: list[Child] = []
+    busy: dict[Child, int] = {}
+    idle: list[Child] = []
+    try:
+        while waiting or busy:
+            for _ in range(min(len(waiting), count - len(busy)) - len(idle)):
+                children.append(Child(_serve, inbox))
+                idle.append(children[-1])
+            while waiting and idle:
+                child = idle.pop()
+                busy[child] = waiting[0][0]
+                child.send(waiting.popleft())
+            child, message = receive(inbox)
+            if child not in busy:
+                continue
+            if isinstance(message, Failure):  # the child itself is gone; another takes its place
+                yield busy.pop(child), message
+            elif message is None:
+                del busy[child]
+                idle.append(child)
+            else:
+                yield message
+    finally:
+        stop(children)

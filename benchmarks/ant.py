@@ -13,8 +13,8 @@ from measure import measure, peer, run, table
 from purerl.core.stacks import stack
 from purerl.envs.making import make_env
 from purerl.system.blas import one_thread
+from purerl.workers.admission import admit
 from purerl.workers.collectors import open_collector
-from purerl.workers.job import check
 
 REPEATS = 3
 
@@ -36,7 +36,7 @@ def collection(workers: int) -> float:
     """Steps a second of `ant-ppo`'s collection, with the shipped policy acting."""
     experiment, policy = purerl.preset("ant-ppo"), stack([purerl.load_policy("ant-ppo")])
     seeds = np.zeros(1, int)
-    with one_thread(), open_collector(check(experiment), experiment.agent, [0], workers) as collector:
+    with one_thread(), open_collector(admit(experiment), experiment.agent, [0], workers) as collector:
         position, _ = collector.start(policy, None, None)
         start = time.perf_counter()
         for key in range(3):

@@ -44,6 +44,7 @@ from purerl.nn.optimizers import (
     sgd_step,
 )
 from purerl.policies import Policy
+from purerl.runs.checking import Findings, check
 from purerl.runs.checkpoints import save_policy
 from purerl.runs.drive import Status
 from purerl.runs.folder import load_policy
@@ -61,6 +62,7 @@ __all__ = [
     "Constant",
     "EnvConfig",
     "Experiment",
+    "Findings",
     "Gaussian",
     "Grid",
     "InputError",
@@ -95,6 +97,7 @@ __all__ = [
     "backward",
     "cartpole_reset",
     "cartpole_step",
+    "check",
     "check_gradient",
     "clip_by_norm",
     "clipped_loss",

@@ -15,13 +15,14 @@ from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, Real
 from purerl.core.records import Array, record, seal, settings
 from purerl.core.rollout import Rollout
-from purerl.core.spaces import Box, Spaces, is_one_hot, leaves
+from purerl.core.spaces import Box, Spaces, is_bound, is_one_hot, leaves
 from purerl.learning.returns import td_error
 from purerl.learning.schedules import Constant, Linear, Schedule, scheduled
-from purerl.policies.actions import WIDEST, Levels, decoder
+from purerl.policies.actions import Levels, decoder
 from purerl.policies.table_policy import Axis, TablePolicy
 
 MAX_TABLE = 10_000_000
+MAX_FEATURES_A_STEP = 2_000_000
 
 
 @settings
@@ -67,13 +68,19 @@ class QState:
 
 def q_init(config: QConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float64) -> QState:
     """A table of zeros. It is float64 by default, as many small steps add up in each entry."""
-    counts = decoder(spaces.action, config.levels).counts
+    counts = decoder(spaces, config.levels).counts
     if not counts:
         raise InputError("q-learning needs discrete actions, not a Box. Use 'ppo', or set agent.levels=5.")
     axes = tuple(axis for axis in _axes(config, spaces) if axis.points > 1)
     shape = prod(axis.points for axis in axes), prod(counts)
     if prod(shape) > MAX_TABLE:
         raise InputError(f"The Q-table would pass {MAX_TABLE:,} entries. Use 'ppo', or a coarser agent.grid.")
+    if config.envs * spaces.features > MAX_FEATURES_A_STEP:
+        raise InputError(
+            f"An observation is coded as {spaces.features:,} numbers, which is too many for {config.envs} "
+            f"environments. Set agent.envs={MAX_FEATURES_A_STEP // spaces.features}, or observe the parts of "
+            "the state as a MultiDiscrete."
+        )
     q, epsilon = np.zeros(np.shape(key) + shape, dtype), np.full(np.shape(key), config.epsilon)
     return QState(policy=TablePolicy(spaces=spaces, levels=config.levels, axes=axes, q=q, epsilon=epsilon))
 
@@ -108,7 +115,9 @@ def q_update(
     next_episode = replace(progress, episodes=progress.episodes + flat(rollout.done).sum(axis=-1))
     epsilon = scheduled(config.epsilon_schedule, config.epsilon, next_episode) + np.zeros(stack)
     metrics = {"td_error": np.abs(delta).mean(axis=-1), "epsilon": policy.epsilon}
-    return QState(policy=replace(policy, q=seal(q), epsilon=epsilon)), metrics
+    return QState(
+        policy=replace(policy, spaces=rollout.noted_in(policy.spaces), q=seal(q), epsilon=epsilon)
+    ), metrics
 
 
 def _axes(config: QConfig, spaces: Spaces) -> Iterator[Axis]:
@@ -121,7 +130,7 @@ def _axes(config: QConfig, spaces: Spaces) -> Iterator[Axis]:
     for leaf in leaves(spaces.observation):
         if isinstance(leaf, Box):
             for bounds in zip(leaf.low, leaf.high, strict=True):
-                yield _grid_axis(next(grids), feature, *bounds)
+                yield _grid_axis(next(grids), feature, leaf.dtype, *bounds)
                 feature += 1
         else:
             for count in leaf.counts:
@@ -129,11 +138,11 @@ def _axes(config: QConfig, spaces: Spaces) -> Iterator[Axis]:
                 feature += count if is_one_hot(leaf) else 1
 
 
-def _grid_axis(grid: Grid, feature: int, low: float, high: float) -> Axis:
+def _grid_axis(grid: Grid, feature: int, dtype: str, low: float, high: float) -> Axis:
     low, high = low if grid.low is None else grid.low, high if grid.high is None else grid.high
     if grid.points == 1 or low == high:
         return Axis(first_feature=feature, points=1)
-    if not 0 < high - low <= (WIDEST if grid.low is None or grid.high is None else np.inf):
+    if high < low or not is_bound(np.array([low, high]), dtype).all():
         raise InputError(
             f"q-learning cannot lay a grid on observation number {feature}, from {low:g} to {high:g}. "
             "Give agent.grid a low and a high for it, or use 'ppo'."

@@ -14,8 +14,8 @@ import numpy as np
 from purerl.core.errors import InputError
 from purerl.core.records import Array, settings
 from purerl.core.stacks import stack
-from purerl.envs.making import Env, opened
-from purerl.envs.shim import Shim
+from purerl.envs.generators import borrowed_generators
+from purerl.envs.making import Env
 from purerl.envs.source import source_of
 from purerl.experiments.overrides import configure, given
 from purerl.runs.folder import find_run
@@ -53,10 +53,9 @@ def watch(
     experiment = configure(
         folder.experiment(), {"eval.max_steps": max_steps, "seed": run_seed} | given(seed=seed)
     )
-    source = source_of(experiment.env)
-    source.require_spaces(policy.spaces)
-    with opened(experiment.env, render=True) as env:
-        shim = Shim([env], source.spaces, masks=experiment.env.masks)
+    source = source_of(experiment.env).as_seen_by(policy.spaces)
+    with borrowed_generators, source.shim(1, render=True) as shim:
+        [env] = shim.envs
         moments = play(
             shim,
             stack([policy]),

@@ -48,7 +48,7 @@ class AgentConfig:
 
     def width(self, spaces: Spaces) -> int:
         """About how many numbers an update holds for each step. It decides how many seeds share a stack."""
-        return spaces.features
+        return spaces.features + spaces.mask_size
 
 
 @record

@@ -1,8 +1,11 @@
 """Experience, in the one form that every agent learns from."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from purerl.core.records import Array, Frozen, derived, record
+from purerl.core.spaces import Spaces
 from purerl.core.stacks import map_arrays
 
 
@@ -51,6 +54,10 @@ class Rollout:
             return self
         lead = self.reward.ndim - 2
         return map_arrays(lambda a: a.reshape((*a.shape[:lead], 1, -1, *a.shape[lead + 2 :])), self)
+
+    def noted_in(self, spaces: Spaces) -> Spaces:
+        """A policy's spaces after it learns from this rollout: once given masks, it always needs them."""
+        return replace(spaces, masks="given") if self.mask is not None and spaces.masks == "none" else spaces
 
     @property
     def done(self) -> Array:

@@ -39,3 +39,7 @@ class SlotError(RunError):
     def placed(self, environment: str, age: int, context: str) -> RunError:
         moment = "on reset (step 0 of an episode)" if self.resetting else f"at step {age + 1} of an episode"
         return RunError(f"{environment} failed {moment}, {context}: {self}")
+
+
+class VoidStep(Exception):
+    """A simulator's last results do not count, and it has mended the cause. Replay its episodes."""

@@ -1,7 +1,7 @@
 """Observation and action spaces as plain records, so that a stored policy carries its own."""
 
 from collections.abc import Iterator
-from math import prod
+from math import inf, prod
 from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
@@ -74,6 +74,10 @@ class Spaces:
 
     observation: Space
     action: ActionSpace
+    masks: Literal["none", "given", "observed"] = "none"
+    """Where action masks come from: beside the observation, or from its part `action_mask`."""
+    widest_action: float = inf
+    """An action whose bounds lie further apart than this counts as unbounded."""
 
     @derived
     def features(self) -> int:
@@ -84,3 +88,27 @@ class Spaces:
     def mask_size(self) -> int:
         """The length of an action mask: one flag for each value of each choice."""
         return sum(self.action.counts) if isinstance(self.action, Choices) else 0
+
+    @derived
+    def mask_features(self) -> Array:
+        """Which features hold the flags of the part `action_mask`. Of stacked frames, the newest."""
+        assert isinstance(self.observation, Group)
+        place = self.observation.keys.index("action_mask")
+        *before, part = self.observation.parts[: place + 1]
+        start = sum(flat_size(leaf) for each in before for leaf in leaves(each))
+        flags: list[int] = []
+        for leaf in leaves(part):
+            step = 2 if is_one_hot(leaf) else 1  # a flag that is a choice of two is coded as (no, yes)
+            flags += range(start + step - 1, start + flat_size(leaf), step)
+            start += flat_size(leaf)
+        stacked = isinstance(part, Box) and part.shape[-1:] == (self.mask_size,)
+        return np.array(flags[-self.mask_size :] if stacked else flags)
+
+
+def is_bound(bounds: Array, dtype: str) -> Array:
+    """Which of these are real bounds. One near the limit of its type, or of float32, stands for none."""
+    kind, size = np.dtype(dtype), np.abs(bounds)
+    limits = [float(np.finfo(each).max) for each in ("float32", "float64", dtype) if "float" in each]
+    limits += [float(np.iinfo(kind).max) + 1] if kind.kind in "iu" and kind.itemsize >= 4 else []
+    near = [(limit / 4 <= size) & (size / 1.001 <= limit) for limit in limits]
+    return np.asarray(np.isfinite(size) & ~np.any(near, axis=0))

@@ -1,61 +1,85 @@
 """Using a trained policy on raw observations."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
 
 from purerl.core.errors import InputError
-from purerl.core.keys import Key, derive, draw
+from purerl.core.keys import Key, derive, generators
 from purerl.core.records import Array
 from purerl.core.spaces import Group, Space
 from purerl.envs.shim import as_env_actions
-from purerl.envs.spaces import flat_mask, flattener, not_finite
-from purerl.policies import Policy, TablePolicy
+from purerl.envs.values import flattener, mask_for, not_finite
+from purerl.policies import Policy, TablePolicy, as_policy
 
 
 def act(policy: Policy, observation: Any, key: Key | None = None, *, mask: Any = None) -> Any:
     """The greedy action, ready for `env.step`. With a `key`, which is any integer, a sampled one.
 
-    `mask` is the environment's action mask: an action that it forbids is never returned.
+    `mask` is the environment's action mask: an action that it forbids is never returned. A policy that
+    trained with masks needs it, unless it is part of the observation.
     """
+    policy, noise = as_policy(policy), None
+    if key is not None:
+        noise = policy.noise(_generator(key), (1,))
     x, flags = _batch_of_one(policy, observation, mask)
-    noise = None if key is None else draw(derive(key, "act"), lambda generator: policy.noise(generator, (1,)))
     return as_env_actions(policy.spaces, policy.for_env(policy.choose(x, noise=noise, mask=flags)))[0]
 
 
 def value(policy: Policy, observation: Any, *, mask: Any = None) -> float:
     """The expected discounted return from here, in the environment's own reward units."""
-    return float(policy.value(*_batch_of_one(policy, observation, mask))[0])
+    policy = as_policy(policy)
+    return float(
+        policy.value(*_batch_of_one(policy, observation, mask, needs_mask=hasattr(policy, "q_values")))[0]
+    )
 
 
 def probabilities(policy: Policy, observation: Any, *, mask: Any = None) -> Array:
     """How likely each discrete action is. An action's parts stand side by side, as in a mask."""
+    policy = as_policy(policy)
     return np.array(policy.probabilities(*_batch_of_one(policy, observation, mask))[0])
 
 
 def q_values(policy: Policy, observation: Any, *, mask: Any = None) -> Array:
     """A Q-learning policy's value for each action; −∞ where it is masked."""
-    if not isinstance(policy, TablePolicy):
+    if not isinstance(policy := as_policy(policy), TablePolicy):
         raise InputError("Only q-learning has Q-values. For this policy, use probabilities() or value().")
     return np.array(policy.q_values(*_batch_of_one(policy, observation, mask))[0])
 
 
-def _batch_of_one(policy: Policy, observation: Any, mask: Any) -> tuple[Array, Array | None]:
+def _generator(key: object) -> np.random.Generator:
+    if isinstance(key, np.random.Generator):
+        return key
+    if isinstance(key, list | tuple) or (array := np.asarray(key)).ndim or type(array.item()) is not int:
+        hint = " Give an action mask by name: mask=..." if isinstance(key, Sized) else ""
+        raise InputError(f"key should be an integer or a NumPy Generator, not {key!r:.60}.{hint}")
+    return generators(derive(array.item(), "act"))[0]
+
+
+def _batch_of_one(
+    policy: Policy, observation: Any, mask: Any, *, needs_mask: bool = True
+) -> tuple[Array, Array | None]:
+    if mask is None and needs_mask and policy.spaces.masks == "given":
+        raise InputError(
+            "This policy trained with action masks, and knows nothing of the actions that they forbade. "
+            "Give it the environment's mask: mask= for act, and action_masks= for Predictor."
+        )
     try:
         x = flattener(policy.spaces.observation)(observation).astype(np.float64)
         if not np.isfinite(x).all():
             raise ValueError(not_finite(policy.spaces.observation, x))
-        return x[None], None if mask is None else flat_mask(policy.spaces.action, mask)[None]
+        flags = mask_for(policy.spaces, x, mask)
     except ValueError as error:
         raise InputError(f"This does not fit the policy: {error}.") from None
+    return x[None], None if flags is None else flags[None]
 
 
 class Predictor:
     """A policy behind Stable-Baselines3's `predict`, for its `evaluate_policy` and tools like it."""
 
     def __init__(self, policy: Policy, seed: int = 0) -> None:
-        self.policy, self._seed, self._calls = policy, seed, 0
+        self.policy, self._seed, self._calls = as_policy(policy), seed, 0
 
     def predict(
         self,

@@ -8,10 +8,10 @@ import numpy as np
 
 from purerl.core.errors import InputError
 from purerl.core.records import Array
-from purerl.core.spaces import Choices, Group, Space, is_one_hot, leaves, offsets
+from purerl.core.spaces import Choices, Group, Space, flat_size, is_one_hot, leaves, offsets
 from purerl.nn.distributions import NEVER
 from purerl.nn.moments import CLIP
-from purerl.policies import NetworkPolicy, Policy, TablePolicy
+from purerl.policies import NetworkPolicy, Policy, TablePolicy, as_policy
 from purerl.runs.folder import load_policy
 from purerl.system import files
 from purerl.system.extras import require
@@ -51,17 +51,21 @@ class _Graph:
 def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = False) -> Path:
     """Write a policy, or a run folder's, as a model from `observation` to `action`.
 
-    The input is float32 `[batch, *space.shape]`. For a Dict or Tuple it is `[batch, n]`: the raw numbers of
-    its parts, side by side. With `masks`, a second input `mask` takes each row's flat action mask.
+    The input is `[batch, *space.shape]`. For a Dict or Tuple it is `[batch, n]`: the raw numbers of its
+    parts, side by side. It is float32, unless that would lose the signal. With `masks`, or if the policy
+    trained with masks beside its observations, a second input `mask` takes each row's flat action mask.
     """
     require("onnx", "Exporting to ONNX", "onnx")
     from onnx import helper
 
-    policy = load_policy(policy) if isinstance(policy, str | Path) else policy
+    policy = load_policy(policy) if isinstance(policy, str | Path) else as_policy(policy)
     path, spaces, g = files.output_file(path), policy.spaces, _Graph()
     if masks and not spaces.mask_size:
         raise InputError("This policy's actions are a Box, which has no masks.")
+    masks = masks or spaces.masks == "given"
     x, mask = _features(g, spaces.observation), "mask" if masks else None
+    if spaces.masks == "observed" and not masks:
+        mask = g("Greater", g("Gather", x, spaces.mask_features, axis=1), 0.5)
     chosen = (
         _from_table(g, policy, x, mask)
         if isinstance(policy, TablePolicy)
@@ -77,7 +81,7 @@ def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = 
     def port(name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
         return helper.make_tensor_value_info(name, _element_type(dtype), ["batch", *shape])
 
-    inputs = [port("observation", np.float32, _raw_shape(spaces.observation))]
+    inputs = [port("observation", _input_dtype(policy), _raw_shape(spaces.observation))]
     inputs += [port("mask", bool, (spaces.mask_size,))] * masks
     graph = helper.make_graph(
         g.nodes, "policy", inputs, [port("action", decoder.dtype, decoder.shape)], g.constants
@@ -88,17 +92,48 @@ def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = 
         opset_imports=opsets,
         ir_version=IR_VERSION,
         producer_name="purerl",
-        doc_string=input_layout(policy),
+        doc_string=input_layout(policy, masks=masks),
     )
     files.write(path, model.SerializeToString())
     return path
 
 
-def input_layout(policy: Policy) -> str:
-    """What the model's input holds. Gymnasium sorts a plain dict's keys, which is easy to miss."""
+def input_layout(policy: Policy, *, masks: bool = False) -> str:
+    """What the model's inputs hold. Gymnasium sorts a plain dict's keys, which is easy to miss."""
     space = policy.spaces.observation
-    shape = f"observation: float32 [{', '.join(map(str, ['batch', *_raw_shape(space)]))}]"
-    return f"{shape}, in the order {', '.join(_columns(space, ''))}" if isinstance(space, Group) else shape
+    text = f"observation: {_input_dtype(policy)} [{', '.join(map(str, ['batch', *_raw_shape(space)]))}]"
+    if isinstance(space, Group):
+        text += f", in the order {', '.join(_columns(space, ''))}"
+    if masks or policy.spaces.masks == "given":
+        text += f"\nmask: bool [batch, {policy.spaces.mask_size}]"
+    return text
+
+
+def _input_dtype(policy: Policy) -> str:
+    """float64 only where rounding to float32 would move a feature by over a thousandth of its spread."""
+    parts = list(leaves(policy.spaces.observation))
+    if any(
+        abs(start) + n > 2**24
+        for leaf in parts
+        if isinstance(leaf, Choices)
+        for start, n in zip(leaf.starts, leaf.counts, strict=True)
+    ):
+        return "float64"
+    size, spread = np.zeros(policy.spaces.features), np.zeros(policy.spaces.features)
+    if isinstance(policy, TablePolicy):
+        for axis in policy.axes:
+            size[axis.first_feature], spread[axis.first_feature] = abs(axis.low), axis.spacing
+    elif policy.observations is not None:
+        size, spread = np.abs(policy.observations.mean), np.sqrt(policy.observations.variance)
+    wide = np.repeat([not np.can_cast(leaf.dtype, np.float32) for leaf in parts], list(map(flat_size, parts)))
+    limits = np.finfo(np.float32)
+    lost = (spread > 0) & (np.maximum(size * float(limits.eps), float(limits.tiny)) > spread / 1000)
+    # A constant must stay the very same number, or it would count as far from its mean.
+    with np.errstate(over="ignore"):
+        lost |= ((spread == 0) & (size.astype(np.float32) != size)) | (
+            size + CLIP * spread > float(limits.max)
+        )
+    return "float64" if (wide & lost).any() else "float32"
 
 
 def _columns(space: Space, name: str) -> list[str]:

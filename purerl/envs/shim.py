@@ -8,63 +8,93 @@ from typing import Any
 import numpy as np
 
 from purerl.core.records import Array
-from purerl.core.simulator import Outcome, SlotError
+from purerl.core.simulator import Outcome, SlotError, VoidStep
 from purerl.core.spaces import Choices, Spaces
+from purerl.envs.generators import Turns
 from purerl.envs.making import Env
-from purerl.envs.spaces import flat_dtype, flat_mask, flattener, not_finite
+from purerl.envs.values import flat_dtype, flattener, mask_for, not_finite
 
 
 class Shim:
-    def __init__(self, envs: Sequence[Env], spaces: Spaces, *, masks: bool = True) -> None:
-        self.envs, self._spaces = envs, spaces
+    """Call it with `borrowed_generators` held. `draws` says that the environments are known to use those."""
+
+    def __init__(
+        self, envs: Sequence[Env], spaces: Spaces, *, masks: bool = True, draws: bool = False
+    ) -> None:
+        self.envs, self.spaces, self.turns = list(envs), spaces, Turns(envs, active=draws)
         self._flatten = flattener(spaces.observation)
         self._dtype = flat_dtype(spaces.observation)
         self._masks = masks and isinstance(spaces.action, Choices)
+        self._observed = spaces.masks == "observed"
         self._mask_readers: dict[int, Callable[[], Any] | None] = {}
         self._infos: list[Mapping[str, Any]] = [{}] * len(envs)
+        self.latest: Any = None
+        """The last observation, as the environment gave it."""
 
     def reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
+        try:
+            return self._reset(slots, seeds)
+        finally:  # even an error may come of a number that was not the environment's to draw
+            if not self.turns.end(resetting=True):
+                raise VoidStep
+
+    def step(self, slots: Array, actions: Array) -> Outcome:
+        try:
+            return self._step(slots, actions)
+        finally:
+            if not self.turns.end(resetting=False):
+                raise VoidStep
+
+    def _reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
         observations = self._rows(slots)
         masks: dict[int, Array | None] = {}
         for row, (slot, seed) in enumerate(zip(slots.tolist(), seeds.tolist(), strict=True)):
+            if self.turns.active:
+                self.turns.give(slot, seed)
             try:
-                observation, info = self.envs[slot].reset(seed=seed)
-                if self._masks:
-                    if slot not in self._mask_readers:  # only after a reset, since a property may need one
-                        self._mask_readers[slot] = _mask_reader(self.envs[slot])
-                    masks[row] = self._mask(slot, info, False, resetting=True)
-            except SlotError:
-                raise
+                self.latest, info = self.envs[slot].reset(seed=seed)
+                if self._masks and slot not in self._mask_readers:  # a property may need a reset first
+                    self._mask_readers[slot] = _mask_reader(self.envs[slot])
+                mask = self._given_mask(slot, info) if self._masks else None
             except (Exception, SystemExit) as error:
                 raise SlotError(slot, _raised(error), resetting=True) from error
             try:
-                observations[row] = self._flatten(observation)
+                observations[row] = self._flatten(self.latest)
+                masks[row] = mask_for(self.spaces, observations[row], mask, ended=False)
             except ValueError as error:
                 raise SlotError(slot, str(error), resetting=True) from None
         return self._finite(slots, observations, resetting=True), self._stacked(slots, masks)
 
-    def step(self, slots: Array, actions: Array) -> Outcome:
-        observations, rewards = self._rows(slots), []
+    def _step(self, slots: Array, actions: Array) -> Outcome:
+        observations, rewards, in_turns = self._rows(slots), [], self.turns.active
         masks: dict[int, Array | None] = {}
         ended, cut = np.zeros(len(slots), bool), np.zeros(len(slots), bool)
-        each = zip(slots.tolist(), as_env_actions(self._spaces, actions), strict=True)
+        each = zip(slots.tolist(), as_env_actions(self.spaces, actions), strict=True)
         for row, (slot, action) in enumerate(each):
+            if in_turns:
+                self.turns.give(slot)
             try:
                 observation, reward, terminated, truncated, info = self.envs[slot].step(action)
                 self._infos[slot] = info
                 if terminated or truncated:
                     ended[row], cut[row] = bool(terminated), bool(truncated)
-                if self._masks and (info or self._mask_readers[slot]):
-                    masks[row] = self._mask(slot, info, bool(terminated or truncated))
-            except SlotError:
-                raise
+                mask = (
+                    self._given_mask(slot, info)
+                    if self._masks and (info or self._mask_readers[slot])
+                    else None
+                )
             except (Exception, SystemExit) as error:
                 raise SlotError(slot, _raised(error)) from error
             try:
                 rewards.append(reward if isinstance(reward, float) and isfinite(reward) else _number(reward))
                 observations[row] = self._flatten(observation)
+                if mask is not None or self._observed:
+                    masks[row] = mask_for(
+                        self.spaces, observations[row], mask, ended=bool(terminated or truncated)
+                    )
             except (ValueError, OverflowError) as error:
                 raise SlotError(slot, str(error)) from None
+        self.latest = observation
         mask = self._stacked(slots, masks)
         return Outcome(self._finite(slots, observations), np.array(rewards), ended, cut, mask)
 
@@ -72,27 +102,22 @@ class Shim:
         return self._infos[slot] or {}
 
     def _rows(self, slots: Array) -> Array:
-        return np.empty((len(slots), self._spaces.features), self._dtype)
+        return np.empty((len(slots), self.spaces.features), self._dtype)
 
     def _finite(self, slots: Array, batch: Array, *, resetting: bool = False) -> Array:
         if np.count_nonzero(finite := np.isfinite(batch)) < batch.size:
             row = finite.all(axis=1).argmin()
-            raise SlotError(slots[row], not_finite(self._spaces.observation, batch[row]), resetting=resetting)
+            raise SlotError(slots[row], not_finite(self.spaces.observation, batch[row]), resetting=resetting)
         return batch
 
-    def _mask(self, slot: int, info: Any, ended: bool, *, resetting: bool = False) -> Array | None:
+    def _given_mask(self, slot: int, info: Any) -> Any:
         mask = info.get("action_mask") if info else None
-        if mask is None and (read := self._mask_readers[slot]):
-            mask = read()
-        try:
-            return None if mask is None else flat_mask(self._spaces.action, mask, ended=ended)
-        except ValueError as error:
-            raise SlotError(slot, str(error), resetting=resetting) from None
+        return read() if mask is None and (read := self._mask_readers[slot]) else mask
 
     def _stacked(self, slots: Array, masks: Mapping[int, Array | None]) -> Array | None:
         if not (given := {row: mask for row, mask in masks.items() if mask is not None}):
             return None
-        stacked = np.ones((len(slots), self._spaces.mask_size), bool)
+        stacked = np.ones((len(slots), self.spaces.mask_size), bool)
         stacked[list(given)] = list(given.values())
         return stacked
 

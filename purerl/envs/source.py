@@ -3,7 +3,7 @@
 import logging
 import pkgutil
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,12 +14,15 @@ from purerl.core.errors import InputError
 from purerl.core.simulator import Simulator
 from purerl.core.spaces import Spaces
 from purerl.envs.ant import Ants
+from purerl.envs.attributes import is_from_a_library
 from purerl.envs.cartpole import CartPoles
-from purerl.envs.ids import canonical, imported_modules
-from purerl.envs.making import EnvFactory, opened
+from purerl.envs.generators import borrowed_generators, same_first_draws
+from purerl.envs.habits import ONE_COPY, Habits, find_habits
+from purerl.envs.ids import canonical, find_env, imported_modules
+from purerl.envs.making import Env, EnvFactory, opened
 from purerl.envs.registered import ANT, TIME_LIMITS
 from purerl.envs.shim import Shim
-from purerl.envs.spaces import describe, gymnasium_space
+from purerl.envs.spaces import describe, in_double, same_form
 from purerl.experiments.experiment import EnvConfig
 
 
@@ -31,6 +34,9 @@ class Source(NamedTuple):
     spaces: Spaces
     registered: tuple[EnvSpec, ...] = ()
     """Entries that this program added to Gymnasium's registry, which a worker's would lack."""
+    from_a_library: bool = False
+    """Whether it is known to carry nothing from one episode to the next."""
+    habits: Habits = Habits()
 
     @property
     def _batched(self) -> bool:
@@ -48,34 +54,72 @@ class Source(NamedTuple):
         ant = self.factory is None and canonical(self.config.id) == ANT
         return tuple(dict.fromkeys(self.config.info + (("distance",) if ant else ())))
 
-    def require_spaces(self, trained: Spaces) -> None:
-        """Refuse a policy that was trained on other spaces. An observation's bounds do not matter to it."""
-        ours, theirs = (gymnasium_space(each.observation, lossless=True) for each in (self.spaces, trained))
-        if ours != theirs or self.spaces.action != trained.action:
+    def as_seen_by(self, trained: Spaces) -> "Source":
+        """The environment as a trained policy reads it. A policy for other spaces is refused."""
+        if (
+            not same_form(self.spaces.observation, trained.observation)
+            or self.spaces.action != trained.action
+        ):
             raise InputError(
                 f"The environment {self.config.id} does not have the spaces that the policy learned."
             )
+        return self._replace(spaces=trained if self.config.masks else replace(trained, masks="none"))
+
+    def examined(self) -> "Source":
+        """The source with its habits found out, and its spaces as they really are."""
+        if self._batched:
+            return self._replace(habits=Habits(copies="independent"))
+        declared = self.spaces.observation
+        wide = self._replace(spaces=replace(self.spaces, observation=in_double(declared)))
+        with borrowed_generators:
+            habits = find_habits(lambda: wide.shim(1), declared, second_copy=self.config.copies is None)
+        spaces = wide.spaces if habits.double else self.spaces
+        if habits.masks and spaces.masks == "none":
+            spaces = replace(spaces, masks="given")
+        return self._replace(spaces=spaces, habits=habits)
 
     @contextmanager
     def open(self, count: int) -> Iterator[Simulator]:
+        if not self._batched:
+            with self.shim(count) as shim:
+                yield shim
+            return
+        kwargs = dict(self.config.kwargs)
+        limit = int(kwargs.pop("max_episode_steps", None) or TIME_LIMITS[canonical(self.config.id)])
+        with (
+            nullcontext(CartPoles(count, limit))
+            if self.is_pure
+            else closing(Ants(count, limit, **kwargs)) as pure
+        ):
+            yield pure
+
+    @contextmanager
+    def shim(self, count: int, *, render: bool = False) -> Iterator[Shim]:
+        """Single environments, even of a built-in task."""
         for spec in self.registered:
             gymnasium.registry.setdefault(spec.id, spec)
         with ExitStack() as stack:
-            if not self._batched:
-                envs = [stack.enter_context(opened(self.config, self.factory)) for _ in range(count)]
-                if len({id(env.unwrapped) for env in envs}) < count:
-                    raise InputError(
-                        "The function gave the same environment twice. It must make a new one each time."
-                    )
-                yield Shim(envs, self.spaces, masks=self.config.masks)
-                return
-            kwargs = dict(self.config.kwargs)
-            limit = int(kwargs.pop("max_episode_steps", None) or TIME_LIMITS[canonical(self.config.id)])
-            yield (
-                CartPoles(count, limit)
-                if self.is_pure
-                else stack.enter_context(closing(Ants(count, limit, **kwargs)))
-            )
+            envs = [stack.enter_context(_one(self.config, self.factory, render)) for _ in range(count)]
+            if len({id(env.unwrapped) for env in envs}) < count:
+                raise InputError(
+                    "The function gave the same environment twice. It must make a new one each time, "
+                    f"unless you set {ONE_COPY}."
+                )
+            draws = render or self.habits.draws or not self.habits.repeats
+            shim = Shim(envs, self.spaces, masks=self.config.masks, draws=draws)
+            stack.callback(shim.turns.close)
+            yield shim
+
+
+@contextmanager
+def _one(config: EnvConfig, factory: EnvFactory | None, render: bool = False) -> Iterator[Env]:
+    with ExitStack() as stack:
+        # What an import draws must not shift what the first copy draws. `opened` reports a failure.
+        with same_first_draws(), suppress(Exception, SystemExit):
+            _ = factory or find_env(canonical(config.id))
+        with same_first_draws():
+            env = stack.enter_context(opened(config, factory, render=render))
+        yield env
 
 
 def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
@@ -84,10 +128,9 @@ def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
         raise InputError("env should be an id, or a function that makes an environment: lambda: MyEnv()")
     for module in imported_modules(config):
         logging.getLogger("purerl").info(f"Importing the module {module} to build the environment.")
-    with opened(config, factory) as env:
-        return Source(
-            config, factory, describe(env.observation_space, env.action_space), _registered(config, factory)
-        )
+    with _one(config, factory) as env:
+        spaces = describe(env.observation_space, env.action_space, masks=config.masks)
+        return Source(config, factory, spaces, _registered(config, factory), is_from_a_library(env))
 
 
 def _registered(config: EnvConfig, factory: EnvFactory | None) -> tuple[EnvSpec, ...]:

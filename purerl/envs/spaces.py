@@ -1,23 +1,25 @@
-"""Between Gymnasium's or old Gym's spaces and purerl's records, and reading values of them."""
+"""Between Gymnasium's or old Gym's spaces and purerl's records."""
 
-from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
+from dataclasses import replace
+from math import prod
 from typing import Any
 
 import gymnasium.spaces as gs
 import numpy as np
 
 from purerl.core.errors import InputError
-from purerl.core.records import Array
-from purerl.core.spaces import Box, Choices, Group, Space, Spaces, flat_size, leaves, offsets
+from purerl.core.spaces import Box, Choices, Group, Space, Spaces, leaves
 
-MAX_FEATURES = 1_000_000
+MAX_FEATURES, MAX_CHOICES = 1_000_000, 100_000
 _KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
 _REFUSED = {"Text": "text", "Graph": "a graph", "Sequence": "a sequence", "OneOf": "one of several spaces"}
 
 
-def describe(observation: Any, action: Any) -> Spaces:
-    """An environment's spaces as records. Those that purerl cannot train on are refused, with the cause."""
+def describe(observation: Any, action: Any, *, masks: bool = True) -> Spaces:
+    """An environment's spaces as records. Those that purerl cannot train on are refused, with the cause.
+
+    With `masks`, a part `action_mask` of the observation is taken as the mask of the actions.
+    """
     seen, done = record_of(observation, "The observation"), record_of(action, "The action")
     if isinstance(done, Group):
         raise InputError(
@@ -30,11 +32,37 @@ def describe(observation: Any, action: Any) -> Spaces:
         raise InputError(
             f"An observation has {spaces.features:,} features; purerl takes 1 to {MAX_FEATURES:,}."
         )
-    return spaces
+    if spaces.mask_size > MAX_CHOICES:
+        raise InputError(
+            f"The actions have {spaces.mask_size:,} values; purerl takes up to {MAX_CHOICES:,}. "
+            "Split the choice into the parts of a MultiDiscrete, or make it a Box."
+        )
+    if not (masks and spaces.mask_size and isinstance(seen, Group) and "action_mask" in seen.keys):
+        return spaces
+    if (flags := spaces.mask_features.size) != spaces.mask_size:
+        raise InputError(
+            f"The observation's action_mask has {flags} entries, but the actions have {spaces.mask_size} "
+            "values. If it is no mask, set env.masks=false."
+        )
+    return replace(spaces, masks="observed")
+
+
+def in_double(space: Space) -> Space:
+    """The space of an environment that declares float32, and returns more digits than that holds."""
+    if isinstance(space, Group):
+        return replace(space, parts=tuple(map(in_double, space.parts)))
+    return replace(space, dtype="float64") if space.dtype == "float32" else space
+
+
+def same_form(a: Space, b: Space) -> bool:
+    """Whether both flatten alike. The bounds and the dtype of a Box do not matter to that."""
+    return gymnasium_space(in_double(a), lossless=True) == gymnasium_space(in_double(b), lossless=True)
 
 
 def record_of(space: Any, what: str) -> Space:
     names = [kind.__name__ for kind in type(space).__mro__]  # by name, since old Gym has its own classes
+    if (size := prod(getattr(space, "shape", None) or ())) > MAX_FEATURES:
+        raise InputError(f"{what} has {size:,} numbers; purerl takes up to {MAX_FEATURES:,}.")
     match next((name for name in names if name in _KINDS), None):
         case "Box":
             low, high = (tuple(map(float, np.ravel(bound))) for bound in (space.low, space.high))
@@ -101,108 +129,3 @@ def gymnasium_space(space: Space, *, lossless: bool = False) -> gs.Space[Any]:
         return gs.MultiBinary(space.shape[0] if len(space.shape) == 1 else space.shape)
     counts, starts = np.reshape(space.counts, space.shape), np.reshape(space.starts, space.shape)
     return gs.MultiDiscrete(counts, np.int64 if lossless else dtype, start=starts)
-
-
-def flat_dtype(space: Space) -> np.dtype[Any]:
-    """One that holds every number of a flattened observation."""
-    narrow = all(isinstance(leaf, Choices) or leaf.dtype == "float32" for leaf in leaves(space))
-    return np.dtype(np.float32 if narrow else np.float64)
-
-
-@lru_cache(maxsize=64)
-def flattener(space: Space) -> Callable[[Any], Array]:
-    """A function from an observation to a flat array, not always a copy. A misfit is a ValueError."""
-    target = gymnasium_space(space, lossless=True)
-    if isinstance(space, Box):
-        shape, dtype = space.shape, target.dtype
-        row = shape if len(shape) == 1 else None
-
-        def flat(observation: Any) -> Array:
-            if type(observation) is np.ndarray and observation.dtype is dtype and observation.shape == row:
-                return observation  # the common case
-            return np.asarray(_check_shape(shape, "observation", observation), dtype).ravel()
-
-        return flat
-    flatten: Any = partial(gs.flatten.dispatch(type(target)), target)
-    check = _checker(space, "observation")
-    return lambda observation: flatten(check(observation))
-
-
-def _checker(space: Space, name: str) -> Callable[[Any], Any]:
-    """Gymnasium's flattening trusts its input: a wrong shape or a negative index would pass in silence."""
-    if isinstance(space, Group):
-        checks = [
-            _checker(part, f"{name}[{key!r}]") for key, part in zip(space.keys, space.parts, strict=True)
-        ]
-        return partial(_check_group, space, name, checks)
-    if isinstance(space, Box):
-        return partial(_check_shape, space.shape, name)
-    low = np.reshape(space.starts, space.shape)
-    return partial(_check_choices, low, low + np.reshape(space.counts, space.shape), name)
-
-
-def _check_shape(shape: tuple[int, ...], name: str, value: Any) -> Array:
-    array = np.asarray(value)
-    if array.dtype.kind not in "fiub":
-        raise ValueError(f"the {name} is not numbers, but {value!r:.80}")
-    if array.shape != shape:
-        raise ValueError(f"the {name} has shape {array.shape}, but its space has shape {shape}")
-    return array
-
-
-def _check_choices(low: Array, end: Array, name: str, value: Any) -> Array:
-    array = _check_shape(low.shape, name, value)
-    inside = (low <= array) & (array < end)
-    if np.count_nonzero(inside) < array.size or (array.dtype.kind == "f" and (array % 1).any()):
-        raise ValueError(f"the {name} is {array}, outside its space of whole numbers {low} to {end - 1}")
-    return array.astype(np.int64)
-
-
-def _check_group(space: Group, name: str, checks: list[Callable[[Any], Any]], value: Any) -> Any:
-    if space.kind == "Dict":
-        if not isinstance(value, Mapping) or any(key not in value for key in space.keys):
-            raise ValueError(
-                f"the {name} should be a dict with the keys {list(space.keys)}, not {value!r:.80}"
-            )
-        return {key: check(value[key]) for key, check in zip(space.keys, checks, strict=True)}
-    if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(checks):
-        raise ValueError(f"the {name} should be a tuple of {len(checks)}, not {value!r:.80}")
-    return tuple(check(part) for check, part in zip(checks, value, strict=True))
-
-
-def not_finite(space: Space, flat: Array) -> str:
-    """Say which number of a flattened observation is NaN or infinite."""
-    index = int(np.argmin(np.isfinite(flat)))
-    problem, name = "NaN" if np.isnan(flat[index]) else "infinite", "observation"
-    while isinstance(space, Group):
-        for key, part in zip(space.keys, space.parts, strict=True):
-            if index < (size := sum(map(flat_size, leaves(part)))):
-                space, name = part, f"{name}[{key!r}]"
-                break
-            index -= size
-    return f"the {name} is {problem} at index {index}"
-
-
-def flat_mask(space: Box | Choices, mask: Any, *, ended: bool = False) -> Array:
-    """An action mask, flat or with an array for each part, as flags. A misfit is a ValueError."""
-    if isinstance(space, Box):
-        raise ValueError("there is an action mask, but the actions are a Box")
-    flags = _flags(mask)
-    if flags.size != sum(space.counts):
-        raise ValueError(
-            f"the action mask has {flags.size} entries, but the actions have {sum(space.counts)} values"
-        )
-    if not np.logical_or.reduceat(flags, offsets(space.counts)).all():
-        if not ended:
-            raise ValueError("the action mask allows no action")
-        return np.ones_like(flags)
-    return flags
-
-
-def _flags(mask: Any) -> Array:
-    if isinstance(mask, tuple | list) and len(mask) and not np.isscalar(mask[0]):
-        return np.concatenate([_flags(part) for part in mask])
-    array = np.ravel(mask)
-    if array.dtype != bool and np.count_nonzero((array != 0) & (array != 1)):
-        raise ValueError(f"the action mask should hold only 0 and 1, not {array}")
-    return array.astype(bool)

@@ -1,8 +1,9 @@
 """The experiment: every setting of a run, in one validated record."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter
 
@@ -55,6 +56,9 @@ class EnvConfig:
     """Numbers to log from the `info` of each episode's last step."""
     masks: bool = True
     """Obey the environment's action masks."""
+    copies: Literal[1, "many"] | None = None
+    """With 1, only one instance is ever alive, and the agent's sizes follow. `many` skips the test of whether
+    copies disturb each other."""
 
 
 @settings
@@ -114,6 +118,8 @@ class Experiment:
     def __post_init__(self) -> None:
         if (self.steps is None) == (self.episodes is None):
             raise ValueError("give one budget: either steps or episodes")
+        if self.env.copies == 1 and (agent := self.agent).envs > 1:
+            object.__setattr__(self, "agent", replace(agent, envs=1, rollout_steps=agent.rollout_size))
 
     @property
     def budget(self) -> Budget:

@@ -68,7 +68,7 @@ class NetworkConfig(AgentConfig):
     """Scale rewards by the running spread of the discounted return."""
 
     def width(self, spaces: Spaces) -> int:
-        return spaces.features + sum(self.hidden)
+        return super().width(spaces) + sum(self.hidden)
 
 
 @settings
@@ -135,7 +135,7 @@ def init_learner(
 
 
 def _layout(config: NetworkConfig, spaces: Spaces, critic: bool) -> tuple[Layout, int]:
-    actions = decoder(spaces.action, config.levels)
+    actions = decoder(spaces, config.levels)
     counts, parts, heads = actions.counts, actions.low.size, 0
     if config.separate_heads:
         if len(set(counts)) > 1:
@@ -155,8 +155,10 @@ def absorb(config: NetworkConfig, state: L, rollout: Rollout) -> L:
     """Merge a rollout into the normalisers, which stay frozen while the policy acts."""
     policy, running = state.policy, state.running_return
     observations, returns = policy.observations, policy.returns
-    if observations is None and returns is None:
-        return state
+    if (width := rollout.reward.shape[-1]) != running.shape[-1]:
+        raise InputError(
+            f"The rollout has {width} environments, but the config has envs={running.shape[-1]}."
+        )
     real = rollout.real.reshape((*policy.stack, -1))
     if observations is not None:
         observations = merge(observations, moments_of(rollout.observation.reshape((*real.shape, -1)), real))
@@ -166,5 +168,7 @@ def absorb(config: NetworkConfig, state: L, rollout: Rollout) -> L:
             seen[..., t, :] = running + rollout.reward[..., t, :]
             running = carry[..., t, :] * seen[..., t, :]
         returns = merge(returns, moments_of(seen.reshape((*real.shape, 1)), real))
-    policy = replace(policy, observations=observations, returns=returns)
+    policy = replace(
+        policy, spaces=rollout.noted_in(policy.spaces), observations=observations, returns=returns
+    )
     return replace(state, policy=policy, running_return=running)

@@ -40,11 +40,13 @@ class Moments:
     count: Frozen
     mean: Frozen
     variance: Frozen
+    epsilon: float = 1e-150
+    """Added to the deviation. It is far below any signal, so a faint feature counts like a strong one."""
 
     @property
     def std(self) -> Array:
         """Never zero, so a constant feature normalises to 0."""
-        return np.asarray(np.sqrt(self.variance) + 1e-8)
+        return np.asarray(np.sqrt(self.variance) + self.epsilon)
 
 
 def no_moments(stack: tuple[int, ...], features: int) -> Moments:
@@ -69,4 +71,4 @@ def merge(a: Moments, b: Moments) -> Moments:
     count, gap = a.count + b.count, b.mean - a.mean
     share = b.count / count
     variance = (1 - share) * a.variance + share * b.variance + share * (1 - share) * gap * gap
-    return Moments(count=count, mean=a.mean + share * gap, variance=variance)
+    return Moments(count=count, mean=a.mean + share * gap, variance=variance, epsilon=a.epsilon)

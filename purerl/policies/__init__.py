@@ -2,10 +2,18 @@
 
 from typing import TypeAlias
 
+from purerl.core.errors import InputError
 from purerl.policies.network_policy import NetworkPolicy
 from purerl.policies.table_policy import TablePolicy
 
-__all__ = ["NetworkPolicy", "Policy", "TablePolicy"]
+__all__ = ["NetworkPolicy", "Policy", "TablePolicy", "as_policy"]
 
 Policy: TypeAlias = NetworkPolicy | TablePolicy
 """All that acting needs: parameters, normalisers and spaces."""
+
+
+def as_policy(thing: object) -> Policy:
+    """A policy itself, or that of a snapshot or of an agent's state."""
+    if not isinstance(policy := getattr(thing, "policy", thing), Policy):
+        raise InputError(f"A {type(thing).__name__} is not a policy. Get one from train() or load_policy().")
+    return policy

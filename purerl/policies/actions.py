@@ -8,10 +8,7 @@ from pydantic import AfterValidator, Field
 from purerl.core.errors import InputError
 from purerl.core.numbers import Whole
 from purerl.core.records import Array
-from purerl.core.spaces import ActionSpace, Choices
-
-WIDEST = 1e6
-"""Bounds further apart than this stand for "unbounded", as `finfo.max` often does."""
+from purerl.core.spaces import Choices, Spaces, is_bound
 
 
 def _not_one(levels: int) -> int:
@@ -45,8 +42,9 @@ class Decoder(NamedTuple):
         return np.asarray(action, self.dtype).reshape(chosen.shape[:-1] + self.shape)
 
 
-def decoder(space: ActionSpace, levels: int) -> Decoder:
+def decoder(spaces: Spaces, levels: int) -> Decoder:
     """Choices count from 0. A bounded Box is spread over [−1, 1], or over `levels` evenly spaced values."""
+    space = spaces.action
     dtype = np.dtype(space.dtype)
     if isinstance(space, Choices):
         if levels:
@@ -54,13 +52,15 @@ def decoder(space: ActionSpace, levels: int) -> Decoder:
         starts = np.array(space.starts)
         last = starts + space.counts - 1
         return Decoder(starts, np.ones_like(starts), starts, last, space.shape, dtype, space.counts, True)
-    largest = float(np.finfo(np.float32).max) if dtype.kind == "f" else 2.0**53
-    low, high = (np.array(bound) for bound in (space.low, space.high))
+    low, high = np.array(space.low), np.array(space.high)
+    bounded = is_bound(low, space.dtype) & is_bound(high, space.dtype)
+    largest = float(np.finfo(dtype).max) if dtype.kind == "f" else 2.0**53
     low, high = np.where(low < 0, np.maximum(low, -largest), low), np.minimum(high, np.maximum(largest, low))
-    bounded = high - low <= WIDEST
+    half = high / 2 - low / 2
+    bounded &= half <= spaces.widest_action / 2
     if not levels:
-        centre = np.where(bounded, (low + high) / 2, np.clip(0, low, high))
-        return Decoder(centre, np.where(bounded, (high - low) / 2, 1), low, high, space.shape, dtype, ())
+        centre = np.where(bounded, low / 2 + high / 2, np.clip(0, low, high))
+        return Decoder(centre, np.where(bounded, half, 1), low, high, space.shape, dtype, ())
     if not bounded.all():
         raise InputError("agent.levels needs a Box with finite bounds. Set it to 0 and use 'ppo'.")
     return Decoder(low, (high - low) / (levels - 1), low, high, space.shape, dtype, (levels,) * low.size)

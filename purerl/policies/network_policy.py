@@ -33,7 +33,7 @@ class NetworkPolicy:
 
     @derived
     def decoder(self) -> Decoder:
-        return decoder(self.spaces.action, self.levels)
+        return decoder(self.spaces, self.levels)
 
     @derived
     def stack(self) -> tuple[int, ...]:

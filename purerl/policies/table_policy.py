@@ -33,7 +33,7 @@ class TablePolicy:
 
     @derived
     def decoder(self) -> Decoder:
-        return decoder(self.spaces.action, self.levels)
+        return decoder(self.spaces, self.levels)
 
     def state_of(self, observation: Array) -> Array:
         """The table's row for each observation: the nearest point on every axis, clamped."""

@@ -19,7 +19,8 @@ from purerl.runs.logs import Log
 from purerl.runs.tensorboard import require_tensorboard
 from purerl.runs.writer import LOCK, locked
 from purerl.system import files
-from purerl.workers.job import Checkpoint, check
+from purerl.workers.admission import admit as check
+from purerl.workers.job import Checkpoint
 
 
 def prepare(experiment: Experiment) -> Source:
@@ -108,7 +109,7 @@ def require_fit(
         return type(state), {name: array.shape for name, array in named_arrays(state)}
 
     for each in checkpoints.values():
-        source.require_spaces(each.state.agent.policy.spaces)
+        source.as_seen_by(each.state.agent.policy.spaces)
         if shapes(each.state.agent) != shapes(fresh) or len(each.state.position.age) != experiment.agent.envs:
             raise InputError(
                 f"{folder.config} no longer fits the checkpoints: the agent or its sizes changed."

@@ -5,15 +5,16 @@ from pathlib import Path
 import numpy as np
 
 from purerl.core.stacks import stack
+from purerl.envs.generators import borrowed_generators
 from purerl.envs.making import EnvFactory
 from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import EnvConfig, EvalConfig
 from purerl.experiments.overrides import configure, given
-from purerl.policies import Policy
+from purerl.policies import Policy, as_policy
 from purerl.runs.folder import find_run
 from purerl.system.blas import one_thread
 from purerl.training.evaluate import Score
-from purerl.workers.job import evaluate_stack
+from purerl.workers.live import evaluate_stack
 
 
 def evaluate(
@@ -28,7 +29,9 @@ def evaluate(
     """Play `episodes` greedy or sampled episodes, each cut after `max_steps`. `env` is as for `train`."""
     config = EnvConfig(id=env) if isinstance(env, str) else env
     source = source_of(config) if isinstance(config, EnvConfig) else source_of(EnvConfig(), config)
-    return _score(source, EvalConfig(episodes=episodes, sample=sample, max_steps=max_steps), policy, seed)
+    return _score(
+        source, EvalConfig(episodes=episodes, sample=sample, max_steps=max_steps), as_policy(policy), seed
+    )
 
 
 def evaluate_run(
@@ -45,6 +48,7 @@ def evaluate_run(
     """The score of each seed's last or best policy, or of `run_seed`'s alone.
 
     By default each plays the episodes of its run's own evaluations. With `seed`, all play that seed's.
+    The best policy plays the episodes after those, since they chose it.
     Actions are greedy unless `sample` is set. `env` replaces the id, and keeps arguments and wrappers.
     """
     folder = find_run(run_dir, shipped=True)
@@ -52,13 +56,14 @@ def evaluate_run(
     experiment = configure(folder.experiment(), changes | {"eval.sample": sample})
     policies = {each: folder.policy(each, best=best) for each in folder.seeds(run_seed)}
     source = source_of(experiment.env)
+    skip = folder.experiment().eval.episodes if best else 0  # those episodes chose it, and would flatter it
     return {
-        each: _score(source, experiment.eval, policy, each if seed is None else seed)
+        each: _score(source, experiment.eval, policy, each if seed is None else seed, skip)
         for each, policy in policies.items()
     }
 
 
-def _score(source: Source, config: EvalConfig, policy: Policy, seed: int) -> Score:
-    source.require_spaces(policy.spaces)
-    with one_thread():
-        return evaluate_stack(source, config, stack([policy]), np.array([seed]))[0]
+def _score(source: Source, config: EvalConfig, policy: Policy, seed: int, skip: int = 0) -> Score:
+    with one_thread(), borrowed_generators:
+        seen = source.as_seen_by(policy.spaces)
+        return evaluate_stack(seen, config, stack([policy]), np.array([seed]), skip=skip)[0]

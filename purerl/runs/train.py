@@ -2,7 +2,7 @@
 
 import atexit
 from collections.abc import Generator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,8 +16,10 @@ from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure, given
 from purerl.experiments.settings_files import experiment_from
 from purerl.policies import Policy
-from purerl.system.blas import one_thread
-from purerl.workers.job import Job, check, started
+from purerl.training.loop import Iteration
+from purerl.workers.admission import admit
+from purerl.workers.job import Job
+from purerl.workers.live import isolated, started
 from purerl.workers.local import with_cores, worker_count
 
 
@@ -64,22 +66,23 @@ def train(
     if isinstance(env, str):
         changes["env.id"] = env
     chosen = configure(experiment_from(experiment), changes)
-    source = check(chosen, None if isinstance(env, str) else env)
-    return _snapshots(with_cores(Job(chosen, source, chosen.all_seeds), worker_count(workers), insist=True))
+    source, cores = admit(chosen, None if isinstance(env, str) else env), worker_count(workers)
+    groups = [[seed] for seed in chosen.all_seeds] if chosen.env.copies == 1 else [list(chosen.all_seeds)]
+    return _snapshots([with_cores(Job(chosen, source, seeds), cores, insist=True) for seeds in groups])
 
 
-def _snapshots(job: Job) -> Generator[Snapshot, None, None]:
+def _iterations(jobs: list[Job]) -> Generator[Iteration, None, None]:
+    for job in jobs:
+        with started(job) as live:
+            yield from live.iterations
+
+
+def _snapshots(jobs: list[Job]) -> Generator[Snapshot, None, None]:
     with ExitStack() as stack:
         # An unfinished iterator is collected only after Python has frozen the threads that closing waits for.
         atexit.register(stack.close)
         stack.callback(atexit.unregister, stack.close)
-        with one_thread():
-            _, iterations, _ = stack.enter_context(started(job))
-        while True:
-            with one_thread():  # held for our own work only, not for the body of the caller's loop
-                iteration = next(iterations, None)
-            if iteration is None:
-                return
+        for iteration in stack.enter_context(closing(isolated(_iterations(jobs)))):
             state = iteration.state
             for member, seed in enumerate(state.seed.tolist()):
                 yield Snapshot(

@@ -67,11 +67,8 @@ class Writer:
             self._events = Events(folder)
 
     def add(self, report: Report) -> None:
-        if report.restarted:
-            logging.getLogger("purerl").warning(
-                f"The environment did not replay the same from its seed and actions, so {report.restarted} "
-                "episodes in progress start afresh. The run goes on, but will differ from an unbroken one."
-            )
+        for notice in report.notices:
+            logging.getLogger("purerl").warning(notice)
         rows = [(*episode[:-1], *episode.info) for episode in report.episodes]
         self._append(self.folder.episodes, EPISODE_COLUMNS + self.source.info, rows)
         self._append_rows(self.folder.metrics, report.metrics)

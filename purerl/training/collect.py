@@ -1,6 +1,7 @@
 """Acting in environments for one rollout."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple, Protocol
 
@@ -10,7 +11,7 @@ from purerl.core.agent import AgentConfig, Behaviour
 from purerl.core.keys import EPISODE_SEEDS, Key, episode_seeds, generators
 from purerl.core.records import Array, fields_of, seal
 from purerl.core.rollout import Rollout
-from purerl.core.simulator import Simulator, SlotError
+from purerl.core.simulator import Simulator, SlotError, VoidStep
 from purerl.training.episodes import ALL, Episodes, Which
 from purerl.training.position import Position, join_positions
 
@@ -38,12 +39,14 @@ class Collects(Protocol):
     """A `Collector`, or several that share out the environments."""
 
     def start(
-        self, policy: Behaviour, position: Position | None, trail: Array | None
+        self, policy: Behaviour, seeds: Array, position: Position | None, trail: Array | None, catch_up: bool
     ) -> tuple[Position, int]: ...
 
     def collect(
         self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key
     ) -> Collected: ...
+
+    def attributes(self, seeds: Array, position: Position) -> list[Counter[str]]: ...
 
 
 def noise_stream(policy: Behaviour, key: Key, *, steps: int, envs: int) -> Iterator[Array]:
@@ -67,38 +70,57 @@ class Collector:
         seeds: Sequence[int],
         envs: range,
         info: Sequence[str] = (),
+        fingerprint: Callable[[int, bool], Mapping[str, int]] = lambda slot, at_a_reset: {},
     ) -> None:
-        self._simulator, self._config, self._envs, self._info = simulator, config, envs, info
-        self._seeds = np.array(seeds)
+        self.simulator, self._config, self._envs, self._info = simulator, config, envs, info
+        self._seeds, self._fingerprint = np.array(seeds), fingerprint
         self._slots = np.arange(len(seeds) * len(envs)).reshape(len(seeds), len(envs))
 
     def start(
-        self, policy: Behaviour, position: Position | None, trail: Array | None
+        self, policy: Behaviour, seeds: Array, position: Position | None, trail: Array | None, catch_up: bool
     ) -> tuple[Position, int]:
         """Begin the first episodes, or replay those of `position` from their seeds and the `trail`.
 
-        Episodes that do not arrive where they were begin afresh. Their number is returned too.
+        Episodes that do not arrive where they were begin afresh. Their number is returned too. To
+        `catch_up` is first to repeat the reset of every earlier episode.
         """
-        seeds = episode_seeds(self._seeds, np.array(self._envs)) if position is None else position.seed
-        now = Episodes.unstarted(self._simulator, seeds, policy.spaces)
+        first, slots = episode_seeds(seeds, np.array(self._envs)), self._slots_of(seeds).ravel()
+        now = Episodes.unstarted(
+            self.simulator, slots, first if position is None else position.seed, policy.spaces
+        )
         try:
+            earlier = (now.seed - first.ravel()) % EPISODE_SEEDS // self._config.envs
+            for number in range(earlier.max() if catch_up else 0):
+                behind = earlier > number
+                self.simulator.reset(
+                    slots[behind], (first.ravel()[behind] + number * self._config.envs) % EPISODE_SEEDS
+                )
             now.reset(ALL)
             if position is None or trail is None:
                 return now.position(), 0
             lost = now.replay(policy, position, trail)
             if lost.size:
                 now.reset(lost)
+        except VoidStep:
+            return self.start(policy, seeds, position, trail, False)
         except SlotError as error:
-            raise error.placed(self._name(error.slot), now.age[error.slot], "before training") from error
+            age = now.age[np.searchsorted(slots, error.slot)]
+            raise error.placed(self._name(error.slot), age, "before training") from error
         return now.position(), lost.size
+
+    def attributes(self, seeds: Array, position: Position) -> list[Counter[str]]:
+        """For each seed, each attribute's checksum, summed over its environments."""
+        sums = [Counter[str]() for _ in seeds]
+        for (member, env), slot in np.ndenumerate(self._slots_of(seeds)):
+            sums[member].update(self._fingerprint(int(slot), position.age[member, env] == 0))
+        return sums
 
     def collect(
         self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key
     ) -> Collected:
         """One rollout for `seeds`, which are some of the collector's. `steps` only places an error."""
-        config, shape = self._config, position.age.shape
-        slots = self._slots if len(seeds) == len(self._seeds) else self._slots[np.isin(self._seeds, seeds)]
-        now = Episodes(self._simulator, slots.ravel(), position)
+        config, shape, slots = self._config, position.age.shape, self._slots_of(seeds)
+        now = Episodes(self.simulator, slots.ravel(), position)
         log = _Log(config.rollout_steps, now.age.size)
         ended: list[Ended] = []
         playing = np.ones(now.age.size, bool)
@@ -134,6 +156,9 @@ class Collector:
             context = f"after {steps[index // shape[1]] + t * config.envs:,} steps of training"
             raise error.placed(self._name(error.slot), now.age[index], context) from error
         return Collected(now.position(), log.rollout(t + 1, shape), ended)
+
+    def _slots_of(self, seeds: Array) -> Array:
+        return self._slots if len(seeds) == len(self._seeds) else self._slots[np.isin(self._seeds, seeds)]
 
     def _ended(self, now: Episodes, index: int, t: int) -> Ended:
         member, env = divmod(index, len(self._envs))

@@ -13,6 +13,8 @@ from purerl.training.position import Position
 
 Which: TypeAlias = slice | Array
 ALL = slice(None)
+LONGEST_REPLAY = 10_000
+"""A longer episode's actions are not kept, so that a task without an end takes no more and more room."""
 
 
 class Episodes:
@@ -31,8 +33,8 @@ class Episodes:
         self.masked = not self.mask.all()
 
     @classmethod
-    def unstarted(cls, simulator: Simulator, seeds: Array, spaces: Spaces) -> Self:
-        """Episodes with these `seeds` in the first slots, waiting for `reset`."""
+    def unstarted(cls, simulator: Simulator, slots: Array, seeds: Array, spaces: Spaces) -> Self:
+        """Episodes with these `seeds`, waiting for `reset`."""
         position = Position(
             seed=seeds,
             age=np.zeros(seeds.shape, np.int64),
@@ -40,7 +42,7 @@ class Episodes:
             observation=np.zeros((*seeds.shape, spaces.features)),
             mask=np.ones((*seeds.shape, spaces.mask_size), bool),
         )
-        return cls(simulator, np.arange(seeds.size), position)
+        return cls(simulator, slots, position)
 
     def position(self) -> Position:
         arrays = {name: getattr(self, name) for name in field_names(Position)}
@@ -74,8 +76,8 @@ class Episodes:
     def replay(self, policy: Behaviour, goal: Position, trail: Array) -> Array:
         """From a reset, take the last actions of `trail` again. Returns the rows that miss `goal`."""
         wanted = Episodes(self._simulator, self.slots, goal)
-        lost = np.zeros(self.slots.size, bool)
-        for left in range(wanted.age.max(), 0, -1):
+        lost = wanted.age > LONGEST_REPLAY
+        for left in range(wanted.age.max(where=~lost, initial=0), 0, -1):
             if not (which := ((wanted.age >= left) & ~lost).nonzero()[0]).size:
                 continue
             chosen = trail[:, -left].reshape(self.slots.size, -1)

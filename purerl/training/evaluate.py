@@ -42,6 +42,16 @@ class Score:
         return row
 
 
+def falls_far_below(score: Score, training: Sequence[float]) -> bool:
+    """Whether a score is lower than these training returns by a quarter, and by more than chance."""
+    if len(training) < 2:
+        return False
+    trained = float(np.mean(training))
+    gap, size = trained - score.mean_return, max(abs(trained), abs(score.mean_return))
+    chance = 2 * np.std(training, ddof=1) * (1 / len(training) + 1 / len(score.returns)) ** 0.5
+    return bool(gap > max(size / 4, chance))
+
+
 def play(
     simulator: Simulator, policy: Behaviour, seeds: Array, numbers: Array, *, max_steps: int, sample: bool
 ) -> Iterator[tuple[Episodes, Array]]:
@@ -49,11 +59,11 @@ def play(
 
     After the reset and after every step, it yields the episodes and which of them go on.
     """
-    now = Episodes.unstarted(simulator, episode_seeds(seeds, -1 - numbers), policy.spaces)
-    key = derive(seeds, "evaluate", int(numbers[0]))
-    noises = (
-        noise_stream(policy, key, steps=max_steps, envs=len(numbers)) if sample else repeat(None, max_steps)
-    )
+    own_seeds = episode_seeds(seeds, -1 - numbers)
+    now = Episodes.unstarted(simulator, np.arange(own_seeds.size), own_seeds, policy.spaces)
+    # Each episode has its own noise, so it goes the same way however many are played beside it.
+    drawn = noise_stream(policy, derive(seeds[:, None], "evaluate", numbers), steps=max_steps, envs=1)
+    noises = (each.reshape((*own_seeds.shape, -1)) for each in drawn) if sample else repeat(None, max_steps)
     playing = np.ones(now.slots.size, bool)
     live: Which = ALL
     try:
@@ -79,15 +89,21 @@ def score(
     seeds: Array,
     *,
     episodes: int,
-    at_once: int,
     max_steps: int,
+    at_once: int = 1,
+    skip: int = 0,
     sample: bool = False,
     info: Sequence[str] = (),
 ) -> list[Score]:
-    """Score a stack of policies, in a simulator with `at_once` slots for each."""
+    """Score a stack of policies, in a simulator with `at_once` slots for each.
+
+    The first `skip` episodes are only begun, which moves on an environment that counts them.
+    """
+    for number in range(skip if at_once == 1 else 0):
+        next(play(simulator, policy, seeds, np.array([number]), max_steps=max_steps, sample=False))
     columns = []
-    for first in range(0, episodes, at_once):
-        numbers = np.arange(first, min(first + at_once, episodes))
+    for first in range(skip, skip + episodes, at_once):
+        numbers = np.arange(first, min(first + at_once, skip + episodes))
         [(now, cut)] = deque(play(simulator, policy, seeds, numbers, max_steps=max_steps, sample=sample), 1)
         told = np.array([now.info(row, info) for row in range(cut.size)], float).reshape(cut.size, len(info))
         columns.append(np.column_stack([now.total, now.age, cut, told]).reshape(len(seeds), len(numbers), -1))

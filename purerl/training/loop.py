@@ -11,8 +11,9 @@ from purerl.core.keys import derive
 from purerl.core.records import Array, Frozen, record
 from purerl.core.rollout import Rollout
 from purerl.core.stacks import named_arrays, take
-from purerl.training.collect import Collects, Ended
+from purerl.training.collect import Ended
 from purerl.training.position import Position
+from purerl.training.trail import Recorder
 
 
 class Budget(NamedTuple):
@@ -69,7 +70,7 @@ def first_state(seeds: Sequence[int], agent_state: object, position: Position) -
 
 
 def iterate(
-    agent: Agent, config: AgentConfig, budget: Budget, state: TrainState, collector: Collects
+    agent: Agent, config: AgentConfig, budget: Budget, state: TrainState, collector: Recorder
 ) -> Iterator[Iteration]:
     """Train a stack of seeds. Each leaves the stack once it has used its budget."""
     while True:

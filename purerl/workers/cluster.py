@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from purerl.core.errors import InputError, RunError
 from purerl.system.extras import require
-from purerl.workers.job import Job, Report, work
+from purerl.workers.job import Job, Report
+from purerl.workers.journal import work
 from purerl.workers.local import News
 from purerl.workers.process import Failure, as_failure, packed
 

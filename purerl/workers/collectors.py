@@ -1,5 +1,6 @@
 """Collection spread over processes, each acting for its own environments through a whole rollout."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -9,7 +10,11 @@ from typing import Any
 from purerl.core.agent import AgentConfig, Behaviour
 from purerl.core.keys import Key
 from purerl.core.records import Array
+from purerl.core.simulator import Simulator, VoidStep
 from purerl.core.stacks import map_arrays
+from purerl.envs.attributes import fingerprint
+from purerl.envs.generators import borrowed_generators
+from purerl.envs.shim import Shim
 from purerl.envs.source import Source
 from purerl.system.blas import one_thread
 from purerl.training.collect import Collected, Collector, Collects, join
@@ -25,7 +30,7 @@ def open_collector(
     workers = min(workers, config.envs)
     if workers == 1:
         with source.open(len(seeds) * config.envs) as simulator:
-            yield Collector(simulator, config, seeds, range(config.envs), source.info)
+            yield _collector(simulator, source, config, seeds, range(config.envs))
         return
     shares = [range(*ends) for ends in pairwise(config.envs * i // workers for i in range(workers + 1))]
     inbox = Inbox()
@@ -40,10 +45,23 @@ def open_collector(
 def _serve(
     source: Source, config: AgentConfig, seeds: Sequence[int], envs: range, requests: Iterator[Any]
 ) -> Iterator[Any]:
-    with one_thread(), source.open(len(seeds) * len(envs)) as simulator:
-        collector = Collector(simulator, config, seeds, envs, source.info)
+    with one_thread(), borrowed_generators, source.open(len(seeds) * len(envs)) as simulator:
+        collector = _collector(simulator, source, config, seeds, envs)
         for method, *arguments in requests:
-            yield getattr(collector, method)(*arguments)
+            try:
+                yield getattr(collector, method)(*arguments)
+            except VoidStep as void:
+                yield void
+
+
+def _collector(
+    simulator: Simulator, source: Source, config: AgentConfig, seeds: Sequence[int], envs: range
+) -> Collector:
+    def checksums(slot: int, at_a_reset: bool) -> dict[str, int]:
+        held = fingerprint(simulator.envs[slot]) if isinstance(simulator, Shim) else {}
+        return {name: held[name] for name in held if not (at_a_reset and name in source.habits.leftovers)}
+
+    return Collector(simulator, config, seeds, envs, source.info, checksums)
 
 
 class _Pool:
@@ -52,16 +70,18 @@ class _Pool:
         self._shares = [slice(share.start, share.stop) for share in shares]
 
     def start(
-        self, policy: Behaviour, position: Position | None, trail: Array | None
+        self, policy: Behaviour, seeds: Array, position: Position | None, trail: Array | None, catch_up: bool
     ) -> tuple[Position, int]:
         replies = self._ask(
             (
                 "start",
                 policy,
-                position and _part(position, share),
-                None if trail is None else trail[:, :, share],
+                seeds,
+                position and _part(position, s),
+                None if trail is None else trail[:, :, s],
+                catch_up,
             )
-            for share in self._shares
+            for s in self._shares
         )
         return join_positions([part for part, _ in replies]), sum(lost for _, lost in replies)
 
@@ -72,6 +92,13 @@ class _Pool:
             self._ask(("collect", policy, _part(position, s), seeds, steps, key) for s in self._shares)
         )
 
+    def attributes(self, seeds: Array, position: Position) -> list[Counter[str]]:
+        sums = [Counter[str]() for _ in seeds]
+        for reply in self._ask(("attributes", seeds, _part(position, share)) for share in self._shares):
+            for total, part in zip(sums, reply, strict=True):
+                total.update(part)
+        return sums
+
     def _ask(self, requests: Iterator[tuple[Any, ...]]) -> list[Any]:
         for child, request in zip(self._children, requests, strict=True):
             child.send(request)
@@ -81,6 +108,8 @@ class _Pool:
             if isinstance(reply, Failure):
                 raise reply.error
             replies[child] = reply
+        if any(isinstance(reply, VoidStep) for reply in replies.values()):
+            raise VoidStep
         return [replies[child] for child in self._children]
 
 

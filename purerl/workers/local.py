@@ -9,7 +9,8 @@ from purerl.core.agent import AgentConfig
 from purerl.core.errors import InputError, RunError
 from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
-from purerl.workers.job import Checkpoint, Job, Report, work
+from purerl.workers.job import Checkpoint, Job, Report
+from purerl.workers.journal import work
 from purerl.workers.process import Child, Failure, Inbox, as_failure, cores, receive, stop
 
 News: TypeAlias = Generator[tuple[int, Report | Failure], None, None]
@@ -40,6 +41,7 @@ def plan(
     begun = [seed for seed, each in sorted(checkpoints.items()) if not budget.is_spent(each.state)]
     most = STACKED_NUMBERS // (_batch_size(config) * config.width(source.spaces))
     most = max(1, most if source.is_pure else min(most, STACKED_SIMULATORS // config.envs))
+    most = 1 if source.config.copies == 1 else most
     jobs = []
     for seeds in (begun, fresh):
         rounds = -(-len(seeds) // (most * places))
@@ -52,9 +54,10 @@ def plan(
 def run_here(jobs: Sequence[Job], workers: int | None) -> News:
     """Seeds go to separate processes first. Cores left over share each job's work."""
     count = worker_count(workers)
-    spare = max(1, count // max(1, len(jobs)))
+    in_turn = any(job.source.config.copies == 1 for job in jobs)
+    spare = count if in_turn else max(1, count // max(1, len(jobs)))
     jobs = [with_cores(job, spare, insist=bool(workers)) for job in jobs]
-    if count > 1 and len(jobs) > 1:
+    if count > 1 and len(jobs) > 1 and not in_turn:
         yield from _in_children(jobs, min(count, len(jobs)))
         return
     for index, job in enumerate(jobs):

@@ -12,7 +12,8 @@ from hypothesis import given, settings
 import purerl
 from purerl import InputError, RunError
 from purerl.envs.old_gym import AnyGym
-from purerl.envs.spaces import flattener, gymnasium_space, record_of
+from purerl.envs.spaces import gymnasium_space, record_of
+from purerl.envs.values import flattener
 from purerl.runs.folder import Folder
 from tests.support import envs
 from tests.support.make import ENVS, action_spaces, experiment, final, observation_spaces
@@ -137,8 +138,8 @@ def test_masks_can_be_switched_off():
         ([0.0], [0, 0, 0, 0], "allows no action"),
         ([0.0], [1, 1], "has 2 entries"),
         ([0.0], [0, 1, 2, 3], "only 0 and 1"),
-        ([np.nan], None, "NaN"),
-        ([[0.0]], None, "shape"),
+        ([np.nan], [1] * 4, "NaN"),
+        ([[0.0]], [1] * 4, "shape"),
     ],
 )
 def test_act_refuses_what_does_not_fit(observation, mask, cause):
@@ -229,7 +230,7 @@ def test_a_mask_may_be_a_property():
 
 def test_a_function_must_make_a_new_environment_each_time():
     shared = envs.Coin()
-    with pytest.raises(InputError, match="same environment twice"):
+    with pytest.raises(InputError, match="share state.*env.copies=1"):
         final("ppo", lambda: shared)
     with pytest.raises(InputError, match="a function that makes"):
         purerl.evaluate(purerl.load_policy("ant-ppo"), shared)

@@ -48,7 +48,7 @@ def digests(result):
 @pytest.fixture
 def broken(monkeypatch):
     """Runs an experiment into "run", and interrupts it past halfway."""
-    monkeypatch.setattr("purerl.workers.job.REPORT_SECONDS", 0)
+    monkeypatch.setattr("purerl.workers.journal.REPORT_SECONDS", 0)
 
     def interrupt(status):
         if status.fraction > 0.5:
@@ -76,7 +76,7 @@ def test_a_folder_describes_its_run_and_its_config_repeats_it():
 
 def test_the_digest_does_not_depend_on_how_often_it_evaluates_or_saves(monkeypatch):
     rarely = purerl.run(small(eval__every=0))
-    monkeypatch.setattr("purerl.workers.job.REPORT_SECONDS", 0)
+    monkeypatch.setattr("purerl.workers.journal.REPORT_SECONDS", 0)
     assert digests(purerl.run(small(eval__every=1, log__checkpoint_seconds=0))) == digests(rarely)
 
 

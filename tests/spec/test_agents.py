@@ -117,7 +117,7 @@ def test_a_time_limit_is_not_an_ending(row):
 
 @rows()
 def test_it_is_stored_whole_and_resumes_exactly(row, monkeypatch):
-    monkeypatch.setattr("purerl.workers.job.REPORT_SECONDS", 0)
+    monkeypatch.setattr("purerl.workers.journal.REPORT_SECONDS", 0)
     chosen = experiment(row, 900, seeds=2, **{"env.id": f"{make.ENVS}:MaskInInfo", "eval.every": 300})
 
     def interrupt(status):

@@ -7,8 +7,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import purerl
-from purerl.workers.job import Job, check, started
+from purerl.core.keys import episode_seeds
+from purerl.workers.admission import admit
+from purerl.workers.job import Job
+from purerl.workers.live import isolated, started
 from tests.support.make import experiment, final, randoms
+
+
+def iterations_of(chosen):
+    def work():
+        with started(Job(chosen, admit(chosen), list(chosen.all_seeds))) as live:
+            yield from live.iterations
+
+    return isolated(work())
 
 
 @given(st.integers(0, 2**31), randoms)
@@ -31,10 +42,9 @@ def test_training_on_our_cartpole_and_on_gymnasiums_gives_the_same_bits(limit):
 
 def test_a_rollout_holds_the_true_last_observation_and_the_raw_action():
     chosen = experiment("ppo", "Pendulum-v1", env__kwargs__max_episode_steps=5, agent__initial_log_std=1)
-    with started(Job(chosen, check(chosen), [0])) as (first, iterations, _):
-        iteration = next(iterations)
+    iteration = next(iterations_of(chosen))
     rollout, env = iteration.rollout, gymnasium.make("Pendulum-v1")
-    env.reset(seed=int(first.position.seed[0, 2]))
+    env.reset(seed=int(episode_seeds(0, np.arange(3))[2]))
     for t in range(5):
         assert np.array_equal(
             env.step(np.clip(2 * rollout.action[0, t, 2], -2, 2))[0], rollout.next_observation[0, t, 2]
@@ -50,8 +60,7 @@ def test_a_rollout_holds_the_true_last_observation_and_the_raw_action():
 
 def test_the_normalisers_hold_the_statistics_of_all_that_was_seen():
     chosen = experiment("ppo", "Pendulum-v1", steps=3000)
-    with started(Job(chosen, check(chosen), [0])) as (_, iterations, _):
-        iterations = list(iterations)
+    iterations = list(iterations_of(chosen))
     policy = iterations[-1].state.agent.policy
     seen = np.concatenate([each.rollout.observation[0] for each in iterations])
     assert np.allclose(policy.observations.mean[0], seen.mean((0, 1)))

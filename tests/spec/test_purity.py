@@ -16,7 +16,7 @@ from tests.support.make import agent_config, random_rollout, random_state, rando
 
 # Their purpose is an effect: they touch files, processes or live environments.
 EFFECTS = {"compare", "evaluate", "evaluate_run", "export_onnx", "load_policy", "plot", "reproduce", "resume"}
-EFFECTS |= {"run", "save_policy", "sweep", "train", "watch"}
+EFFECTS |= {"check", "run", "save_policy", "sweep", "train", "watch"}
 
 
 @record
@@ -102,11 +102,11 @@ def comparable(value):
 @given(randoms)
 def test_a_public_function_is_pure(name, random):
     arguments, keywords = inputs = calls(random)[name]
-    before, global_state = pickle.loads(pickle.dumps(inputs)), np.random.get_state()[1].copy()  # noqa: NPY002
+    before, global_state = pickle.loads(pickle.dumps(inputs)), np.random.get_state()[1].copy()
     first, second = (comparable(getattr(purerl, name)(*arguments, **keywords)) for _ in range(2))
     assert Result(value=first) == Result(value=second)
     assert Result(value=comparable(inputs)) == Result(value=comparable(before))
     assert all(
         each.flags.writeable for each in (*arguments, *keywords.values()) if isinstance(each, np.ndarray)
     )
-    assert np.array_equal(np.random.get_state()[1], global_state)  # noqa: NPY002
+    assert np.array_equal(np.random.get_state()[1], global_state)

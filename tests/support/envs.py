@@ -227,7 +227,7 @@ class Unrepeatable(Coin):
     observation_space = spaces.Box(0, 1, (2,))
 
     def show(self):
-        return np.float32([self.coin, np.random.default_rng().random()])
+        return np.float32([self.coin, os.urandom(1)[0] / 255])
 
 
 class Forever(gymnasium.Env):

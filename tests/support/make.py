@@ -2,8 +2,10 @@
 
 from collections import deque
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
+import pytest
 from gymnasium import spaces
 from hypothesis import strategies as st
 
@@ -113,3 +115,14 @@ observation_spaces = st.recursive(
     ),
     max_leaves=4,
 )
+
+
+def interrupted(chosen, out="run", past=0.5, **options):
+    """Run an experiment into `out`, and press Ctrl-C once it is past a share of its budget."""
+
+    def interrupt(status):
+        if status.fraction > past:
+            raise KeyboardInterrupt
+
+    with mock.patch("purerl.workers.journal.REPORT_SECONDS", 0), pytest.raises(KeyboardInterrupt):
+        purerl.run(chosen, out=out, workers=1, watch=interrupt, **options)

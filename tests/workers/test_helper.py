@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 import purerl
 from purerl import RunError, ppo_update
+from purerl.workers.admission import admit as check
 from purerl.workers.helper import Helper
-from purerl.workers.job import Job, check
+from purerl.workers.job import Job
 from purerl.workers.local import with_cores
 from tests.support.make import (
     ACTIONS,
@@ -86,7 +87,7 @@ def test_a_run_uses_its_helper_and_ends_it_with_the_digest_of_one_worker(monkeyp
             calls.append(int(super().__call__(where, None)()[0]))
             return super().__call__(*call)
 
-    monkeypatch.setattr("purerl.workers.job.Helper", Awaited)
+    monkeypatch.setattr("purerl.workers.live.Helper", Awaited)
     monkeypatch.setattr("purerl.workers.local.cores", lambda: 2)
     chosen = experiment("cartpole-ppo-zoo", steps=512)
     assert purerl.run(chosen).runs == purerl.run(chosen, workers=1).runs

@@ -1,0 +1,128 @@
+"""Reading an environment's observations and action masks, and saying what is wrong with them."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+from typing import Any
+
+import gymnasium.spaces as gs
+import numpy as np
+
+from purerl.core.records import Array
+from purerl.core.spaces import Box, Choices, Group, Space, Spaces, flat_size, leaves, offsets
+from purerl.envs.spaces import gymnasium_space
+
+
+def is_wider(space: Space, value: Any) -> bool:
+    """Whether some float32 Box of `space` is given numbers of a type that float32 would round."""
+    if isinstance(space, Group):
+        return any(is_wider(part, value[key]) for key, part in zip(space.keys, space.parts, strict=True))
+    return space.dtype == "float32" and not np.can_cast(np.asarray(value).dtype, np.float32)
+
+
+def flat_dtype(space: Space) -> np.dtype[Any]:
+    """One that holds every number of a flattened observation."""
+    narrow = all(isinstance(leaf, Choices) or leaf.dtype == "float32" for leaf in leaves(space))
+    return np.dtype(np.float32 if narrow else np.float64)
+
+
+@lru_cache(maxsize=64)
+def flattener(space: Space) -> Callable[[Any], Array]:
+    """A function from an observation to a flat array, not always a copy. A misfit is a ValueError."""
+    target = gymnasium_space(space, lossless=True)
+    if isinstance(space, Box):
+        shape, dtype = space.shape, target.dtype
+        row = shape if len(shape) == 1 else None
+
+        def flat(observation: Any) -> Array:
+            if type(observation) is np.ndarray and observation.dtype is dtype and observation.shape == row:
+                return observation  # the common case
+            return np.asarray(_check_shape(shape, "observation", observation), dtype).ravel()
+
+        return flat
+    flatten: Any = partial(gs.flatten.dispatch(type(target)), target)
+    check = _checker(space, "observation")
+    return lambda observation: flatten(check(observation))
+
+
+def _checker(space: Space, name: str) -> Callable[[Any], Any]:
+    """Gymnasium's flattening trusts its input: a wrong shape or a negative index would pass in silence."""
+    if isinstance(space, Group):
+        checks = [
+            _checker(part, f"{name}[{key!r}]") for key, part in zip(space.keys, space.parts, strict=True)
+        ]
+        return partial(_check_group, space, name, checks)
+    if isinstance(space, Box):
+        return partial(_check_shape, space.shape, name)
+    low = np.reshape(space.starts, space.shape)
+    return partial(_check_choices, low, low + np.reshape(space.counts, space.shape), name)
+
+
+def _check_shape(shape: tuple[int, ...], name: str, value: Any) -> Array:
+    array = np.asarray(value)
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"the {name} is not numbers, but {value!r:.80}")
+    if array.shape != shape:
+        raise ValueError(f"the {name} has shape {array.shape}, but its space has shape {shape}")
+    return array
+
+
+def _check_choices(low: Array, end: Array, name: str, value: Any) -> Array:
+    array = _check_shape(low.shape, name, value)
+    inside = (low <= array) & (array < end)
+    if np.count_nonzero(inside) < array.size or (array.dtype.kind == "f" and (array % 1).any()):
+        raise ValueError(f"the {name} is {array}, outside its space of whole numbers {low} to {end - 1}")
+    return array.astype(np.int64)
+
+
+def _check_group(space: Group, name: str, checks: list[Callable[[Any], Any]], value: Any) -> Any:
+    if space.kind == "Dict":
+        if not isinstance(value, Mapping) or any(key not in value for key in space.keys):
+            raise ValueError(
+                f"the {name} should be a dict with the keys {list(space.keys)}, not {value!r:.80}"
+            )
+        return {key: check(value[key]) for key, check in zip(space.keys, checks, strict=True)}
+    if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(checks):
+        raise ValueError(f"the {name} should be a tuple of {len(checks)}, not {value!r:.80}")
+    return tuple(check(part) for check, part in zip(checks, value, strict=True))
+
+
+def not_finite(space: Space, flat: Array) -> str:
+    """Say which number of a flattened observation is NaN or infinite."""
+    index = int(np.argmin(np.isfinite(flat)))
+    problem, name = "NaN" if np.isnan(flat[index]) else "infinite", "observation"
+    while isinstance(space, Group):
+        for key, part in zip(space.keys, space.parts, strict=True):
+            if index < (size := sum(map(flat_size, leaves(part)))):
+                space, name = part, f"{name}[{key!r}]"
+                break
+            index -= size
+    return f"the {name} is {problem} at index {index}"
+
+
+def mask_for(spaces: Spaces, features: Array, mask: Any, *, ended: bool = False) -> Array | None:
+    """The flags of `mask`, or else of the mask among the features. A misfit is a ValueError."""
+    if mask is None and spaces.masks == "observed":
+        mask = features[spaces.mask_features]
+    if mask is None:
+        return None
+    if isinstance(space := spaces.action, Box):
+        raise ValueError("there is an action mask, but the actions are a Box")
+    flags = _flags(mask)
+    if flags.size != sum(space.counts):
+        raise ValueError(
+            f"the action mask has {flags.size} entries, but the actions have {sum(space.counts)} values"
+        )
+    if not np.logical_or.reduceat(flags, offsets(space.counts)).all():
+        if not ended:
+            raise ValueError("the action mask allows no action")
+        return np.ones_like(flags)
+    return flags
+
+
+def _flags(mask: Any) -> Array:
+    if isinstance(mask, tuple | list) and len(mask) and not np.isscalar(mask[0]):
+        return np.concatenate([_flags(part) for part in mask])
+    array = np.ravel(mask)
+    if array.dtype != bool and np.count_nonzero((array != 0) & (array != 1)):
+        raise ValueError(f"the action mask should hold only 0 and 1, not {array}")
+    return array.astype(bool)

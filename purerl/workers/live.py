@@ -1,0 +1,147 @@
+"""A job with its environments open: started afresh, or brought back to its checkpoints."""
+
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from purerl.agents import agent_named
+from purerl.core.agent import Behaviour
+from purerl.core.keys import derive
+from purerl.core.records import Array
+from purerl.core.simulator import VoidStep
+from purerl.core.stacks import stack
+from purerl.envs.generators import borrowed_generators
+from purerl.envs.source import Source
+from purerl.experiments.experiment import EvalConfig
+from purerl.system.blas import one_thread
+from purerl.training.collect import Collector
+from purerl.training.episodes import LONGEST_REPLAY
+from purerl.training.evaluate import Score, score
+from purerl.training.loop import Iteration, TrainState, first_state, iterate
+from purerl.training.trail import Recorder
+from purerl.workers.collectors import open_collector
+from purerl.workers.helper import Helper
+from purerl.workers.job import Job
+
+T = TypeVar("T")
+EVALUATED_AT_ONCE = 10
+CATCH_UP_SECONDS = 60
+
+
+class Live(NamedTuple):
+    source: Source
+    first: TrainState
+    iterations: Iterator[Iteration]
+    recorder: Recorder
+    notices: list[str]
+
+    def evaluate(self, config: EvalConfig, state: TrainState) -> list[Score]:
+        """In environments that training never sees, unless there may be only one."""
+        policy = state.agent.policy
+        if self.source.config.copies != 1:
+            return evaluate_stack(self.source, config, policy, state.seed)
+        collector = self.recorder.collector
+        assert isinstance(collector, Collector)
+        while True:
+            try:
+                scores = score(collector.simulator, policy, state.seed, **_rules(self.source, config))
+                break
+            except VoidStep:
+                continue
+        self.recorder.restore(policy, state.position, state.seed, replay=self.source.habits.repeats)
+        return scores
+
+
+@contextmanager
+def started(job: Job) -> Iterator[Live]:
+    config, agent, source = job.experiment.agent, agent_named(job.experiment.agent.name), job.source
+    if job.checkpoints:
+        source = source.as_seen_by(job.checkpoints[0].state.agent.policy.spaces)
+    with open_collector(source, config, job.seeds, job.workers) as collector, ExitStack() as helpers:
+        if job.helped and agent.sets_aside:
+            helper = helpers.enter_context(closing(Helper()))
+            agent = replace(agent, update=partial(agent.update, aside=helper))
+        recorder = Recorder(collector, {int(each.state.seed): each.trail for each in job.checkpoints})
+        if job.checkpoints:
+            state, notices = _resumed(job, recorder)
+        else:
+            learner = agent.init(config, source.spaces, derive(np.array(job.seeds), "init"))
+            position, _ = collector.start(learner.policy, np.array(job.seeds), None, None, False)
+            state, notices = first_state(job.seeds, learner, position), []
+        yield Live(
+            source, state, iterate(agent, config, job.experiment.budget, state, recorder), recorder, notices
+        )
+
+
+def _resumed(job: Job, recorder: Recorder) -> tuple[TrainState, list[str]]:
+    state, habits = stack([checkpoint.state for checkpoint in job.checkpoints]), job.source.habits
+    # An environment that counts its resets is given them all again, unless that would take long.
+    counts = habits.carried or (not habits.repeats and habits.copies == "independent")
+    catch_up = counts and habits.reset_seconds * state.episodes.sum() < CATCH_UP_SECONDS
+    position, lost = recorder.restore(state.agent.policy, state.position, state.seed, catch_up=bool(catch_up))
+    notices, too_long = [], int(np.count_nonzero(state.position.age > LONGEST_REPLAY))
+    if too_long:
+        notices.append(
+            f"{too_long} episodes in progress are longer than the {LONGEST_REPLAY:,} steps that a checkpoint "
+            "keeps, so they start afresh."
+        )
+    if lost > too_long:
+        notices.append(
+            f"The environment did not replay the same from its seed and actions, so {lost - too_long} "
+            "episodes in progress start afresh. The run goes on, but will differ from an unbroken one."
+        )
+    held = zip(job.checkpoints, recorder.collector.attributes(state.seed, position), strict=True)
+    missed = {
+        name for then, now in held if then.attributes for name, _ in then.attributes.items() - now.items()
+    }
+    if missed and (names := sorted(missed & set(habits.carried) if lost else missed)):
+        notices.append(
+            f"Not restored in the environment: {', '.join(names[:8])}{' and more' * (len(names) > 8)}. "
+            "What depends on that, such as a curriculum, starts again, and will differ from an unbroken run."
+        )
+    return replace(state, position=position), notices
+
+
+def evaluate_stack(
+    source: Source, config: EvalConfig, policy: Behaviour, seeds: Array, *, skip: int = 0
+) -> list[Score]:
+    """Score a stack of policies in new environments. The first `skip` episodes are left out.
+
+    A user's environment may carry something over a reset, so one copy plays all of a policy's episodes.
+    """
+    at_once = (
+        min(config.episodes, EVALUATED_AT_ONCE) if source.from_a_library and source.config.copies != 1 else 1
+    )
+    try:
+        with source.open(len(seeds) * at_once) as simulator:
+            return score(simulator, policy, seeds, at_once=at_once, skip=skip, **_rules(source, config))
+    except VoidStep:
+        guarded = source._replace(habits=replace(source.habits, draws=True))
+        return evaluate_stack(guarded, config, policy, seeds, skip=skip)
+
+
+def _rules(source: Source, config: EvalConfig) -> dict[str, Any]:
+    return {
+        "episodes": config.episodes,
+        "max_steps": config.max_steps,
+        "sample": config.sample,
+        "info": source.info,
+    }
+
+
+def isolated(work: Generator[T, None, None]) -> Generator[T, None, None]:
+    """Advance `work` with one BLAS thread and our own generators. Between items, the caller's are back."""
+    try:
+        while True:
+            with one_thread(), borrowed_generators:
+                item = next(work, None)
+            if item is None:
+                return
+            yield item
+    finally:
+        with borrowed_generators:
+            work.close()

@@ -1,0 +1,98 @@
+"""Measure the specification: cosmic-ray mutates the maths, the agents and the loop, and tests/spec runs.
+
+Usage: python tools/mutate.py [--mutants 200] [--seed 0] [--only 3,17]
+
+It works in a copy. Each mutant meets the laws that reach its line, the quickest first. Survivors are printed
+as diffs, for a reader to judge whether they change behaviour. `--only` tries some of the sample again.
+"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cosmic_ray.commands import init
+from cosmic_ray.mutating import mutate_and_test
+from cosmic_ray.work_db import use_db
+from coverage import CoverageData
+
+ROOT = Path(__file__).parent.parent
+PACKAGES = ("nn", "policies", "learning", "agents", "training")
+PYTEST = f"{sys.executable} -m pytest -q -n0 -x --tb=no -p no:cacheprovider -p quickest_first tests/spec"
+PLUGIN = """
+import json, os
+SECONDS = {}
+def pytest_collection_modifyitems(items):
+    if os.path.exists("chosen.json"):
+        by_name = {item.nodeid: item for item in items}
+        items[:] = [by_name[name] for name in json.load(open("chosen.json"))]
+def pytest_runtest_logreport(report):
+    SECONDS[report.nodeid] = SECONDS.get(report.nodeid, 0) + report.duration
+def pytest_sessionfinish():
+    if not os.path.exists("chosen.json"):
+        json.dump(SECONDS, open("seconds.json", "w"))
+"""
+
+
+def sample(count: int, seed: int) -> list:
+    """Every place is equally likely. Otherwise the eleven stand-ins of each `+` would crowd out the rest."""
+    files = sorted(file for package in PACKAGES for file in Path("purerl", package).rglob("*.py"))
+    places = defaultdict(list)
+    with use_db("mutants.sqlite") as database:
+        init(files, database, {})
+        for [mutant] in (item.mutations for item in database.work_items):
+            places[str(mutant.module_path), mutant.start_pos].append(mutant)
+    chance = random.Random(seed)
+    chosen = chance.sample(sorted(places), count)
+    return [chance.choice(sorted(places[place], key=repr)) for place in chosen]
+
+
+def laws_for(mutant, coverage: CoverageData, seconds: dict[str, float]) -> list[str]:
+    """A line that runs on import, or that no law reaches, meets them all."""
+    contexts = coverage.contexts_by_lineno(str(mutant.module_path.resolve())).get(mutant.start_pos[0], [""])
+    names = seconds if "" in contexts else {context.rpartition("|")[0] for context in contexts}
+    return sorted(names, key=seconds.get)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mutants", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", type=lambda text: set(map(int, text.split(","))))
+    options, tried, killed = parser.parse_args(), 0, 0
+    with TemporaryDirectory() as copy:
+        os.chdir(copy)
+        os.environ.update(HYPOTHESIS_PROFILE="no-shrinking", PYTHONPATH=copy)
+        shutil.copy(ROOT / "pyproject.toml", ".")
+        for folder in ("purerl", "tests", "examples"):
+            shutil.copytree(ROOT / folder, folder, ignore=shutil.ignore_patterns("__pycache__"))
+        Path("quickest_first.py").write_text(PLUGIN)
+        measured = [*PYTEST.split(), "--cov=purerl", "--cov-context=test", "--cov-report="]
+        subprocess.run(measured, check=True)
+        for compiled in Path("purerl").rglob("*.pyc"):  # one could pass for a mutant of the same size and age
+            compiled.unlink()
+        (coverage := CoverageData()).read()
+        seconds = json.loads(Path("seconds.json").read_text())
+        for number, mutant in enumerate(sample(options.mutants, options.seed)):
+            if options.only and number not in options.only:
+                continue
+            Path("chosen.json").write_text(json.dumps(laws_for(mutant, coverage, seconds)))
+            result = mutate_and_test([mutant], PYTEST, timeout=3 * sum(seconds.values()))
+            tried, killed = tried + 1, killed + result.is_killed
+            print(
+                f"{number}: {result.test_outcome.value} {mutant.module_path}:{mutant.start_pos[0]}",
+                flush=True,
+            )
+            if not result.is_killed:
+                print(*(line for line in result.diff.splitlines() if line[:2] in ("- ", "+ ")), sep="\n")
+    print(f"{killed} of {tried} killed")
+
+
+if __name__ == "__main__":
+    main()

@@ -107,7 +107,7 @@ def _summary(value: Any) -> bytes | None:
     if isinstance(value, np.ndarray):
         return value.tobytes() if value.size <= 4096 and value.dtype.kind in "biuf" else None
     if isinstance(value, np.random.RandomState):
-        return repr(value.get_state()[1:3]).encode()
+        return repr(value.get_state()).encode()
     if isinstance(value, np.random.Generator):
         return repr(value.bit_generator.state).encode()
     if type(value) is random.Random:

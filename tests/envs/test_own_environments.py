@@ -230,7 +230,7 @@ def test_a_mask_may_be_a_property():
 
 def test_a_function_must_make_a_new_environment_each_time():
     shared = envs.Coin()
-    with pytest.raises(InputError, match="share state.*env.copies=1"):
+    with pytest.raises(InputError, match=r"share state.*env.copies=1"):
         final("ppo", lambda: shared)
     with pytest.raises(InputError, match="a function that makes"):
         purerl.evaluate(purerl.load_policy("ant-ppo"), shared)

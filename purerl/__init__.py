@@ -1,35 +1,76 @@
 """Reinforcement learning in plain NumPy, with every gradient written by hand."""
 
-from purerl.agents.actor_critic import ActorCriticConfig, actor_critic_update
-from purerl.agents.ppo import PPOConfig, PPOState, ppo_init, ppo_loss, ppo_update
+from purerl.agents.actor_critic import ActorCriticConfig
+from purerl.agents.ppo import PPOConfig, PPOState, ppo_loss
+from purerl.agents.public import (
+    actor_critic_update,
+    init_learner,
+    ppo_init,
+    ppo_update,
+    reinforce_init,
+    reinforce_update,
+    trpo_update,
+)
 from purerl.agents.q_learning import Grid, QConfig, QState, q_init, q_update
-from purerl.agents.reinforce import ReinforceConfig, reinforce_init, reinforce_update
-from purerl.agents.trpo import TRPOConfig, trpo_update
+from purerl.agents.reinforce import ReinforceConfig
+from purerl.agents.trpo import TRPOConfig
 from purerl.analysis.compare import compare
+from purerl.analysis.comparison import Comparison, Pair, Ranked
 from purerl.analysis.figures import plot
-from purerl.analysis.sweep import sweep
-from purerl.analysis.watch import watch
-from purerl.classic.reproduce import reproduce
-from purerl.core.agent import Progress
+from purerl.analysis.sweep import SweepResult, sweep
+from purerl.analysis.watch import Showing, watch
+from purerl.classic.reproduce import Reproduction, reproduce
+from purerl.classic.studies import Verdict
+from purerl.core.agent import START, Agent, AgentConfig, AgentState, Behaviour, Metrics, Progress, Update
 from purerl.core.errors import InputError, RunError
-from purerl.core.keys import derive
+from purerl.core.keys import Key, derive
+from purerl.core.records import Array, Frozen, record, settings
 from purerl.core.rollout import Rollout
+from purerl.core.spaces import Box, Choices, Group, Spaces
 from purerl.core.stacks import digest
 from purerl.deploy.acting import Predictor, act, probabilities, q_values, value
 from purerl.deploy.onnx_model import export_onnx
 from purerl.envs.cartpole import cartpole_reset, cartpole_step
+from purerl.envs.habits import Habits
 from purerl.envs.registered import register
 from purerl.envs.spaces import describe
-from purerl.experiments.experiment import EnvConfig, Experiment
+from purerl.experiments.experiment import EnvConfig, EvalConfig, Experiment, LogConfig, Wrapper
 from purerl.experiments.overrides import configure
 from purerl.experiments.settings_files import preset, presets
-from purerl.learning.learner import Learner, init_learner
-from purerl.learning.losses import clipped_loss, squared_error
-from purerl.learning.returns import discounted_sum, gae
+from purerl.laws.agents import check_agent
+from purerl.learning.descent import (
+    Loss,
+    PolicyPass,
+    Trainee,
+    actor_trainee,
+    critic_trainee,
+    descend,
+    policy_backward,
+    policy_forward,
+    policy_gradient_loss,
+    stepped,
+    value_loss,
+    with_trained,
+)
+from purerl.learning.learner import BatchedConfig, Learner, NetworkConfig, update_normalisers
+from purerl.learning.losses import clipped_loss, score_loss, squared_error, surrogate_loss
+from purerl.learning.metrics import mean_kl, policy_entropy, value_metrics
+from purerl.learning.returns import discounted_sum, gae, td_error
+from purerl.learning.samples import (
+    Samples,
+    minibatches,
+    samples_of,
+    scaled_rewards,
+    standardised,
+    state_values,
+)
 from purerl.learning.schedules import Constant, Linear, Logarithmic, scheduled
-from purerl.nn.distributions import Categorical, Gaussian, MultiCategorical
-from purerl.nn.gradient_check import check_gradient
-from purerl.nn.network import Layers, Network, backward, forward, init_network
+from purerl.nn.categorical import Categorical, CategoricalHead, MultiCategorical
+from purerl.nn.gaussian import Gaussian, GaussianHead
+from purerl.nn.gradient_check import GradientCheck, check_gradient
+from purerl.nn.modules import Activation, Chain, Constants, Dense, LayerNorm, Layers, Module
+from purerl.nn.moments import Moments
+from purerl.nn.network import Network, Tape, backward, forward, init_network, input_gradient
 from purerl.nn.optimizers import (
     Adam,
     Momentum,
@@ -44,104 +85,42 @@ from purerl.nn.optimizers import (
     sgd_step,
 )
 from purerl.policies import Policy
+from purerl.policies.network_policy import Actor, Layout, Model, NetworkPolicy
+from purerl.policies.table_policy import Axis, TablePolicy
 from purerl.runs.checking import Findings, check
 from purerl.runs.checkpoints import save_policy
 from purerl.runs.drive import Status
 from purerl.runs.folder import load_policy
-from purerl.runs.results import RunResult
+from purerl.runs.results import RunResult, SeedResult
 from purerl.runs.run import resume, run
 from purerl.runs.scoring import evaluate, evaluate_run
 from purerl.runs.train import Snapshot, train
 from purerl.training.evaluate import Score
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
-    "ActorCriticConfig",
-    "Adam",
-    "Categorical",
-    "Constant",
-    "EnvConfig",
-    "Experiment",
-    "Findings",
-    "Gaussian",
-    "Grid",
-    "InputError",
-    "Layers",
-    "Learner",
-    "Linear",
-    "Logarithmic",
-    "Momentum",
-    "MultiCategorical",
-    "Network",
-    "OptimizerState",
-    "PPOConfig",
-    "PPOState",
-    "Policy",
-    "Predictor",
-    "Progress",
-    "QConfig",
-    "QState",
-    "ReinforceConfig",
-    "RmsProp",
-    "Rollout",
-    "RunError",
-    "RunResult",
-    "Score",
-    "Sgd",
-    "Snapshot",
-    "Status",
-    "TRPOConfig",
-    "act",
-    "actor_critic_update",
-    "adam_step",
-    "backward",
-    "cartpole_reset",
-    "cartpole_step",
-    "check",
-    "check_gradient",
-    "clip_by_norm",
-    "clipped_loss",
-    "compare",
-    "configure",
-    "derive",
-    "describe",
-    "digest",
-    "discounted_sum",
-    "evaluate",
-    "evaluate_run",
-    "export_onnx",
-    "forward",
-    "gae",
-    "init_learner",
-    "init_network",
-    "init_optimizer",
-    "load_policy",
-    "momentum_step",
-    "plot",
-    "ppo_init",
-    "ppo_loss",
-    "ppo_update",
-    "preset",
-    "presets",
-    "probabilities",
-    "q_init",
-    "q_update",
-    "q_values",
-    "reinforce_init",
-    "reinforce_update",
-    "reproduce",
-    "resume",
-    "rmsprop_step",
-    "run",
-    "save_policy",
-    "scheduled",
-    "sgd_step",
-    "squared_error",
-    "sweep",
-    "train",
-    "trpo_update",
-    "value",
-    "watch",
-]
+    "START", "Activation", "Actor", "ActorCriticConfig", "Adam", "Agent", "AgentConfig", "AgentState",
+    "Array", "Axis", "BatchedConfig", "Behaviour", "Box", "Categorical", "CategoricalHead", "Chain",
+    "Choices", "Comparison", "Constant", "Constants", "Dense", "EnvConfig", "EvalConfig", "Experiment",
+    "Findings", "Frozen", "Gaussian", "GaussianHead", "GradientCheck", "Grid", "Group", "Habits",
+    "InputError", "Key", "LayerNorm", "Layers", "Layout", "Learner", "Linear", "LogConfig", "Logarithmic",
+    "Loss", "Metrics", "Model", "Module", "Moments", "Momentum", "MultiCategorical", "Network",
+    "NetworkConfig", "NetworkPolicy", "OptimizerState", "PPOConfig", "PPOState", "Pair", "Policy",
+    "PolicyPass", "Predictor", "Progress", "QConfig", "QState", "Ranked", "ReinforceConfig", "Reproduction",
+    "RmsProp", "Rollout", "RunError", "RunResult", "Samples", "Score", "SeedResult", "Sgd", "Showing",
+    "Snapshot", "Spaces", "Status", "SweepResult", "TRPOConfig", "TablePolicy", "Tape", "Trainee", "Update",
+    "Verdict", "Wrapper", "act", "actor_critic_update", "actor_trainee", "adam_step", "backward",
+    "cartpole_reset", "cartpole_step", "check", "check_agent", "check_gradient", "clip_by_norm",
+    "clipped_loss", "compare", "configure", "critic_trainee", "derive", "descend", "describe", "digest",
+    "discounted_sum", "evaluate", "evaluate_run", "export_onnx", "forward", "gae", "init_learner",
+    "init_network", "init_optimizer", "input_gradient", "load_policy", "mean_kl", "minibatches",
+    "momentum_step", "plot", "policy_backward", "policy_entropy", "policy_forward", "policy_gradient_loss",
+    "ppo_init", "ppo_loss", "ppo_update", "preset", "presets", "probabilities", "q_init", "q_update",
+    "q_values", "record", "reinforce_init", "reinforce_update", "reproduce", "resume", "rmsprop_step", "run",
+    "samples_of", "save_policy", "scaled_rewards", "scheduled", "score_loss", "settings", "sgd_step",
+    "squared_error", "standardised", "state_values", "stepped", "surrogate_loss", "sweep", "td_error",
+    "train", "trpo_update", "update_normalisers", "value", "value_loss", "value_metrics", "watch",
+    "with_trained",
+]  # fmt: skip
 
 register()

@@ -1,20 +1,18 @@
-"""One file for each algorithm. A module here that defines `AGENT` is found by its config's name."""
+"""One file for each algorithm."""
 
-import importlib
-import pkgutil
-from functools import cache
+from typing import Any
 
+from purerl.agents import actor_critic, ppo, q_learning, reinforce, trpo
 from purerl.core.agent import Agent
 from purerl.core.errors import InputError, suggestion
 
-
-@cache
-def agents() -> dict[str, Agent]:
-    modules = (importlib.import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__))
-    return {module.AGENT.config.name: module.AGENT for module in modules}
+AGENTS: dict[str, Agent[Any, Any]] = {
+    module.AGENT.config.name: module.AGENT for module in (q_learning, reinforce, actor_critic, trpo, ppo)
+}
 
 
-def agent_named(name: str) -> Agent:
-    if name not in agents():
-        raise InputError(f"there is no agent {name!r}. {suggestion(name, agents())}")
-    return agents()[name]
+def agent_named(name: str) -> Agent[Any, Any]:
+    """One of purerl's own agents."""
+    if name not in AGENTS:
+        raise InputError(f"there is no agent {name!r}. {suggestion(name, AGENTS)}")
+    return AGENTS[name]

@@ -1,5 +1,7 @@
-"""Proximal policy optimisation: several passes over a rollout, without straying far from its policy."""
+"""Proximal policy optimisation (Schulman et al., 2017): several passes over a rollout, with a loss that
+gives the policy no reason to stray far from the one that gathered it."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
@@ -8,34 +10,45 @@ import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field
 
-from purerl.core.agent import START, Agent, Aside, Envs, Metrics, Progress
+from purerl.core.agent import START, Agent, Envs, Metrics, Progress
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, NonNegative, Positive
 from purerl.core.records import Array, Reals, fields_of, record, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
-from purerl.core.stacks import align
-from purerl.learning.descent import Loss, actor_loss, critic_loss, descend, policy_change, report, together
-from purerl.learning.learner import BatchedConfig, Learner, absorb, init_learner
+from purerl.learning.descent import (
+    Loss,
+    actor_trainee,
+    critic_trainee,
+    descend,
+    policy_backward,
+    policy_forward,
+    value_loss,
+    with_trained,
+)
+from purerl.learning.learner import BatchedConfig, Learner, init_learner, update_normalisers
 from purerl.learning.losses import clipped_loss, surrogate_loss
+from purerl.learning.metrics import mean_kl, ratio_metrics, value_metrics
+from purerl.learning.returns import discounted_sum, gae
 from purerl.learning.samples import (
     Samples,
-    acted,
-    estimate,
+    dropped_if,
     minibatches,
+    samples_of,
+    scaled_rewards,
     standardised,
+    state_values,
     with_current_critic,
-    with_old_policy,
 )
 from purerl.learning.schedules import Constant, Schedule, scheduled
-from purerl.policies.model import Model, actor_forward
+from purerl.policies.network_policy import Actor
 
 
 @settings
 class PPOConfig(BatchedConfig):
     """PPO, clipped or with a KL penalty."""
 
-    name: Literal["ppo"] = "ppo"
+    name: str = "ppo"
     envs: Envs = 8
     rollout_steps: Count = 128
     epochs: Annotated[Count, Field(le=1000)] = 10
@@ -46,46 +59,61 @@ class PPOConfig(BatchedConfig):
     """ε: a ratio gains nothing by leaving [1 − ε, 1 + ε]."""
     clip_schedule: Schedule = Constant()
     """How ε changes."""
+    target_kl: Positive | None = None
+    """An update takes no further epoch once its mean KL has passed this."""
     kl_penalty: Positive = 1.0
     """β at the start, for the `kl-penalty` objective."""
     kl_target: NonNegative = 0.01
-    """β doubles or halves to keep each update's KL near this. 0 keeps β fixed."""
+    """For that objective, β doubles or halves to keep each update's KL near this. 0 keeps β fixed."""
     estimator: Literal["gae", "monte-carlo"] = "gae"
     """GAE, or Â = G − v(s) from plain returns, with the current critic at each mini-batch."""
     gae_lambda: Fraction = 0.95
     """λ: 0 is the one-step error, 1 the whole return."""
 
+    def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
+        unused, objective = dict(super().without_effect(spaces)), f"agent.objective is {self.objective}"
+        if self.objective != "clipped":
+            unused |= {"clip": objective, "clip_schedule": objective}
+        if self.objective != "kl-penalty":
+            unused |= {
+                "kl_penalty": objective,
+                "kl_target": f"{objective}. To stop early, set agent.target_kl",
+            }
+        if self.estimator != "gae":
+            unused["gae_lambda"] = "agent.estimator is monte-carlo"
+        if self.epochs == 1:
+            unused["target_kl"] = "there is only one epoch"
+        return unused
+
 
 @record
 class PPOState(Learner):
-    """A learner, and the weight of its KL penalty."""
+    """The actor, the critic and their optimizer, and the weight of the KL penalty."""
 
     penalty: Reals
-    """β for each member of the stack."""
+    """β"""
 
 
 def ppo_init(config: PPOConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float32) -> PPOState:
-    """The first state. `spaces` come from `describe`, and an array of keys gives a stack."""
+    """The first state. `spaces` come from `describe`."""
     learner = init_learner(config, spaces, key, dtype=dtype)
     return PPOState(**fields_of(learner), penalty=np.full(np.shape(key), config.kl_penalty, dtype))
 
 
-def ppo_loss(
-    config: PPOConfig, model: Model, batch: Samples, *, clip: Array, penalty: Array, aside: Aside = partial
-) -> Loss:
-    """PPO's whole objective on a batch, and its gradient. `clip` and `penalty` are `[*stack, 1]`."""
-    assert batch.old_log_prob is not None
-    critic = critic_loss(config, model, batch, aside)  # a second core can work on it meanwhile
-    pi, tape = actor_forward(model, batch.x, batch.mask)
-    log_prob, score = pi.log_prob(batch.action)
-    loss, d_log_prob = _policy_loss(config, log_prob - batch.old_log_prob, batch.advantage, clip)
-    d_outputs = d_log_prob[..., None] * score
-    if config.objective == "kl-penalty":
-        assert batch.old_outputs is not None
-        loss = loss + penalty * pi.kl_from(batch.old_outputs)
-        d_outputs += penalty[..., None] * pi.d_kl_from(batch.old_outputs)
-    actor = actor_loss(config, model, batch, pi, tape, (loss, d_outputs))
-    return together(actor, critic())
+def ppo_loss(config: PPOConfig, actor: Actor, batch: Samples, *, clip: Array, penalty: Array) -> Loss:
+    """The actor's loss on a mini-batch, and its gradient. `clip` is ε and `penalty` is β."""
+    now = policy_forward(actor, batch)
+    log_ratio = now.log_prob - batch.old_log_prob  # r = π(a | s) / π_old(a | s)
+
+    # Each sample's loss, beside its derivative by ln π
+    if config.objective == "clipped":  # −min(rÂ, clip(r, 1 − ε, 1 + ε) Â), the paper's equation 7
+        loss, d_log_prob = clipped_loss(log_ratio, advantage=batch.advantage, clip=clip)
+    else:  # −rÂ
+        loss, d_log_prob = surrogate_loss(log_ratio, advantage=batch.advantage)
+
+    # Add β KL(π_old ‖ π) (equation 8), subtract the entropy bonus (equation 9), average and backpropagate.
+    kl_penalty = penalty if config.objective == "kl-penalty" else None
+    return policy_backward(now, loss, d_log_prob, entropy_bonus=config.entropy_bonus, kl_penalty=kl_penalty)
 
 
 def ppo_update(
@@ -95,61 +123,76 @@ def ppo_update(
     *,
     key: Key = 0,
     progress: Progress = START,
-    aside: Aside = partial,
+    loss: Callable[..., Loss] = ppo_loss,
 ) -> tuple[PPOState, Metrics]:
-    """Learn from one rollout of `state.policy`. `key` shuffles it, and `progress` drives the schedules."""
-    old, state = acted(state.policy, rollout), absorb(config, state, rollout)
-    monte_carlo = config.estimator == "monte-carlo"
-    estimated = estimate(
-        state.policy, rollout, gamma=config.gamma, lam=None if monte_carlo else config.gae_lambda
+    """One iteration of the paper's Algorithm 1.
+
+    `key` shuffles the mini-batches, and `progress` drives the schedules. `loss` may replace `ppo_loss`.
+    """
+    # 1. "Run policy π_old in environment for T timesteps." The caller has done that: it is `rollout`.
+    # The normalisers take it in first. The old probabilities then use these new normalisers, as the loss
+    # does, so every ratio of the first mini-batch is 1.
+    state = update_normalisers(config, state, rollout)
+    old = state.policy
+
+    # 2. "Compute advantage estimates."
+    reward = scaled_rewards(old, rollout)
+    value = state_values(old, rollout)
+    if config.estimator == "gae":  # Â = δ + γλÂ′, where δ = r + γv(s′) − v(s)
+        advantage = gae(
+            reward,
+            value=value,
+            next_value=state_values(old, rollout, after=True),
+            terminated=rollout.terminated,
+            truncated=rollout.truncated,
+            gamma=config.gamma,
+            lam=config.gae_lambda,
+        )
+    else:  # Â = G − v(s)
+        advantage = discounted_sum(reward, done=rollout.done, discount=config.gamma) - value
+    target = advantage + value
+    samples = samples_of(old, rollout, advantage=advantage, target=target)
+    if config.normalize_advantages:
+        samples = standardised(samples)
+
+    # 3. "Optimize surrogate L wrt θ, with K epochs and minibatch size M."
+    clip = scheduled(config.clip_schedule, config.clip, progress)
+    actor_loss = partial(loss, config, clip=clip, penalty=state.penalty)
+    critic_loss = partial(value_loss, config)  # value_weight · (v(s) − target)²
+    actor = actor_trainee(config, state, progress)  # a network together with its optimizer
+    critic = critic_trainee(config, state, progress)
+    to_learn = samples
+    for epoch in range(config.epochs):
+        for batch in minibatches(to_learn, config.batch_size, key, epoch):
+            if config.estimator == "monte-carlo":  # G is fixed, but v(s) has moved since the last batch
+                batch = with_current_critic(batch, critic.network)
+                batch = standardised(batch) if config.normalize_advantages else batch
+            # Each takes one optimizer step down its loss's gradient, shortened to max_grad_norm.
+            actor = descend(actor, actor_loss, batch)
+            critic = descend(critic, critic_loss, batch)
+        if config.target_kl:  # once the policy has moved too far, the remaining epochs get no samples
+            to_learn = dropped_if(mean_kl(actor.network, samples) > config.target_kl, to_learn)
+
+    # 4. "θ_old ← θ": the next rollout is gathered with the new networks.
+    state = with_trained(config, state, progress, actor, critic)
+
+    metrics = ratio_metrics(
+        state.policy.model.actor, samples, clip=clip, clipped=config.objective == "clipped"
     )
-    samples = with_old_policy(estimated, old, outputs=config.objective == "kl-penalty")
-    samples = _scaled(config, samples)
-
-    rank, dtype = samples.weight.ndim, samples.weight.dtype
-    clip = align(scheduled(config.clip_schedule, config.clip, progress).astype(dtype), rank)
-    penalty = align(state.penalty, rank)
-
-    def gradient(model: Model, batch: Samples) -> Array:
-        if monte_carlo:
-            batch = _scaled(config, with_current_critic(batch, model))
-        return ppo_loss(config, model, batch, clip=clip, penalty=penalty, aside=aside)[1]
-
-    batches = minibatches(config, samples, key, epochs=config.epochs)
-    state = descend(config, state, batches, gradient, progress)
-
-    kl, log_ratio = policy_change(old, state.policy, rollout)
-    metrics = report(
-        state.policy,
-        rollout,
-        estimated,
-        policy_loss=_policy_loss(config, log_ratio, samples.advantage, clip)[0],
-        entropy=old.entropy,
-        kl=kl,
-        clip_fraction=np.abs(np.expm1(log_ratio)) > clip,
-    )
+    metrics |= value_metrics(old, rollout, value=value, target=target)
     if config.objective == "kl-penalty":
-        metrics = {**metrics, "kl_penalty": state.penalty}
-        state = replace(state, penalty=_adapted(config, state.penalty, metrics["kl"]))
+        metrics["kl_penalty"] = state.penalty
+        state = replace(state, penalty=adapted_penalty(config, state.penalty, metrics["kl"]))
     return state, metrics
 
 
-def _policy_loss(config: PPOConfig, log_ratio: Array, advantage: Array, clip: Array) -> Loss:
-    if config.objective == "clipped":
-        return clipped_loss(log_ratio, advantage=advantage, clip=clip)
-    return surrogate_loss(log_ratio, advantage=advantage)
-
-
-def _scaled(config: PPOConfig, samples: Samples) -> Samples:
-    return standardised(samples) if config.normalize_advantages else samples
-
-
-def _adapted(config: PPOConfig, penalty: Array, kl: Array) -> Array:
-    """Double β after too long a step and halve it after too short a one, within bounds it can return from."""
+def adapted_penalty(config: PPOConfig, penalty: Array, kl: Array) -> Array:
+    """The paper's section 4: double β after too long a step, and halve it after too short a one."""
     if not config.kl_target:
         return penalty
-    factor = np.where(kl > 1.5 * config.kl_target, 2, np.where(kl < config.kl_target / 1.5, 0.5, 1))
-    return np.asarray(np.clip(penalty * factor, 1e-3, 1e3), penalty.dtype)
+    penalty = np.where(kl > 1.5 * config.kl_target, 2 * penalty, penalty)
+    penalty = np.where(kl < config.kl_target / 1.5, penalty / 2, penalty)
+    return np.asarray(np.clip(penalty, 1e-3, 1e3))  # bounds that it can come back from
 
 
-AGENT = Agent(config=PPOConfig, state=PPOState, init=ppo_init, update=ppo_update, sets_aside=True)
+AGENT = Agent(config=PPOConfig, state=PPOState, init=ppo_init, update=ppo_update)

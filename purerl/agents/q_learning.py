@@ -1,6 +1,6 @@
 """Tabular Q-learning: Q(s, a) += α (r + γ max Q(s′) − Q(s, a)), acting ε-greedily."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from math import prod
 from typing import Annotated, Literal
@@ -13,7 +13,7 @@ from purerl.core.agent import START, Agent, AgentConfig, Metrics, Progress
 from purerl.core.errors import InputError
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, Real
-from purerl.core.records import Array, record, seal, settings
+from purerl.core.records import record, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Box, Spaces, is_bound, is_one_hot, leaves
 from purerl.learning.returns import td_error
@@ -41,7 +41,7 @@ class Grid:
 class QConfig(AgentConfig):
     """Tabular Q-learning."""
 
-    name: Literal["q-learning"] = "q-learning"
+    name: str = "q-learning"
     whole_episodes: Literal[False] = False
     learning_rate: Annotated[Fraction, Field(gt=0)] = 0.5
     """The step size α at the start."""
@@ -57,6 +57,11 @@ class QConfig(AgentConfig):
     """Without a `grid`, the points for each number, between the space's bounds."""
     levels: Levels = 0
     """Split each number of a Box action into this many values."""
+
+    def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
+        if not any(isinstance(leaf, Box) for leaf in leaves(spaces.observation)):
+            return {"grid_points": "the observations hold no Box"}
+        return {"grid_points": "agent.grid is given"} if self.grid else {}
 
 
 @record
@@ -89,35 +94,30 @@ def q_update(
     config: QConfig, state: QState, rollout: Rollout, *, key: Key = 0, progress: Progress = START
 ) -> tuple[QState, Metrics]:
     """Move each visited entry towards its target. One visited k times in a rollout takes their mean."""
-    policy, stack = state.policy, state.policy.epsilon.shape
+    policy = state.policy
+    entries = policy.entries(rollout.observation, rollout.action)
 
-    def flat(steps: Array) -> Array:
-        return steps.reshape((*stack, -1, *steps.shape[len(stack) + 2 :]))
-
-    action = np.ravel_multi_index(tuple(np.moveaxis(flat(rollout.action), -1, 0)), policy.decoder.counts)
-    members = np.indices(action.shape, sparse=True)[:-1]
-    entry = np.ravel_multi_index(
-        (*members, policy.state_of(flat(rollout.observation)), action), policy.q.shape
-    )
-    next_mask = None if rollout.next_mask is None else flat(rollout.next_mask)
+    # δ = r + γ max Q(s′) − Q(s, a), where the maximum is over the actions that s′ allows
+    best_next = policy.value(rollout.next_observation, rollout.next_mask)
     delta = td_error(
-        flat(rollout.reward),
-        value=policy.q.take(entry),
-        next_value=policy.value(flat(rollout.next_observation), next_mask),
-        terminated=flat(rollout.terminated),
+        rollout.reward,
+        value=policy.q.take(entries),
+        next_value=best_next,
+        terminated=rollout.terminated,
         gamma=config.gamma,
     )
-    alpha = scheduled(config.schedule, config.learning_rate, progress)
-    visits = np.bincount(entry.ravel())[entry]
-    q = policy.q.copy()
-    np.add.at(q.reshape(-1), entry, alpha[..., None] * delta / visits)
 
-    next_episode = replace(progress, episodes=progress.episodes + flat(rollout.done).sum(axis=-1))
-    epsilon = scheduled(config.epsilon_schedule, config.epsilon, next_episode) + np.zeros(stack)
-    metrics = {"td_error": np.abs(delta).mean(axis=-1), "epsilon": policy.epsilon}
-    return QState(
-        policy=replace(policy, spaces=rollout.noted_in(policy.spaces), q=seal(q), epsilon=epsilon)
-    ), metrics
+    # Q(s, a) += αδ
+    alpha = scheduled(config.schedule, config.learning_rate, progress)
+    q = policy.moved(entries, delta=delta, rate=alpha)
+
+    # The next steps explore with the ε of the episodes that they belong to.
+    later = replace(progress, episodes=progress.episodes + rollout.done.sum(axis=(-2, -1)))
+    epsilon = scheduled(config.epsilon_schedule, config.epsilon, later) + np.zeros_like(policy.epsilon)
+
+    metrics = {"td_error": np.abs(delta).mean(axis=(-2, -1)), "epsilon": policy.epsilon}
+    policy = replace(policy, spaces=rollout.noted_in(policy.spaces), q=q, epsilon=epsilon)
+    return QState(policy=policy), metrics
 
 
 def _axes(config: QConfig, spaces: Spaces) -> Iterator[Axis]:

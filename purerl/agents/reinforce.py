@@ -1,5 +1,7 @@
 """REINFORCE: after each episode, make its actions likelier in proportion to what followed them."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -8,34 +10,45 @@ from numpy.typing import DTypeLike
 from purerl.core.agent import START, Agent, Metrics, Progress
 from purerl.core.keys import Key
 from purerl.core.numbers import Count
-from purerl.core.records import Array, settings
+from purerl.core.records import settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
-from purerl.learning.descent import descend, policy_change, policy_gradient_loss, report
-from purerl.learning.learner import BatchedConfig, Learner, absorb, init_learner
-from purerl.learning.samples import (
-    Samples,
-    acted,
-    estimate,
-    minibatches,
-    standardised,
-    with_current_critic,
-    with_discount,
+from purerl.learning.descent import (
+    actor_trainee,
+    critic_trainee,
+    descend,
+    policy_gradient_loss,
+    value_loss,
+    with_trained,
 )
-from purerl.policies.model import Model
+from purerl.learning.learner import BatchedConfig, Learner, init_learner, update_normalisers
+from purerl.learning.metrics import mean_kl, policy_entropy, value_metrics
+from purerl.learning.returns import discounted_sum
+from purerl.learning.samples import (
+    minibatches,
+    samples_of,
+    scaled_rewards,
+    standardised,
+    state_values,
+    with_current_critic,
+)
 
 
 @settings
 class ReinforceConfig(BatchedConfig):
     """REINFORCE, with or without a baseline. Its state is a `Learner`."""
 
-    name: Literal["reinforce"] = "reinforce"
+    name: str = "reinforce"
     whole_episodes: Literal[True] = True
     rollout_steps: Count = 10_000
     baseline: bool = False
     """Learn a critic, and weigh each action by G − v(s) instead of G."""
     discount_gradient: bool = False
     """Weigh step t by γᵗ, as the policy-gradient theorem asks."""
+
+    def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
+        critics = () if self.baseline else ("critic_learning_rate", "value_weight")
+        return {**super().without_effect(spaces), **dict.fromkeys(critics, "agent.baseline is false")}
 
 
 def reinforce_init(
@@ -49,21 +62,30 @@ def reinforce_update(
     config: ReinforceConfig, state: Learner, rollout: Rollout, *, key: Key = 0, progress: Progress = START
 ) -> tuple[Learner, Metrics]:
     """One shuffled pass over whole episodes, ascending (G − v(s)) ∇ln π, where v = 0 without a baseline."""
-    old, state = acted(state.policy, rollout), absorb(config, state, rollout)
-    estimated = samples = estimate(state.policy, rollout, gamma=config.gamma, lam=None)
-    if config.discount_gradient:
-        samples = with_discount(samples, state.policy, rollout, config.gamma)
+    state = update_normalisers(config, state, rollout)
+    old = state.policy
 
-    def gradient(model: Model, batch: Samples) -> Array:
-        if config.baseline:
-            batch = with_current_critic(batch, model)
+    # G = r + γG′, the return that followed each step
+    returns = discounted_sum(scaled_rewards(old, rollout), done=rollout.done, discount=config.gamma)
+    discount = config.gamma**rollout.t if config.discount_gradient else None
+    samples = samples_of(old, rollout, advantage=returns, target=returns, discount=discount)
+
+    actor = actor_trainee(config, state, progress)
+    critic = critic_trainee(config, state, progress) if config.baseline else None
+    for batch in minibatches(samples, config.batch_size, key):
+        if critic:  # Â = G − v(s), and then the critic descends (v(s) − G)²
+            batch = with_current_critic(batch, critic.network)
+            critic = descend(critic, partial(value_loss, config), batch)
         if config.normalize_advantages:
             batch = standardised(batch)
-        return policy_gradient_loss(config, model, batch)[1]
+        actor = descend(actor, partial(policy_gradient_loss, config), batch)  # −γᵗÂ ln π
+    state = with_trained(config, state, progress, actor, critic)
 
-    state = descend(config, state, minibatches(config, samples, key, epochs=1), gradient, progress)
-    kl, _ = policy_change(old, state.policy, rollout)
-    return state, report(state.policy, rollout, estimated, entropy=old.entropy, kl=kl)
+    metrics = {
+        "entropy": policy_entropy(actor.network, samples),
+        "kl": mean_kl(state.policy.model.actor, samples),
+    }
+    return state, metrics | value_metrics(old, rollout, value=state_values(old, rollout), target=returns)
 
 
 AGENT = Agent(config=ReinforceConfig, state=Learner, init=reinforce_init, update=reinforce_update)

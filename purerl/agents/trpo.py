@@ -1,9 +1,9 @@
 """Trust-region policy optimisation: the best step for the surrogate whose KL stays within a bound."""
 
 from dataclasses import replace
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated
 
-import numpy as np
 from pydantic import Field
 
 from purerl.core.agent import START, Agent, Envs, Metrics, Progress
@@ -11,22 +11,40 @@ from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, NonNegative, Positive
 from purerl.core.records import Array, settings
 from purerl.core.rollout import Rollout
-from purerl.core.stacks import take
-from purerl.learning.descent import Loss, actor_loss, fit_critic, policy_change, report
-from purerl.learning.learner import BatchedConfig, Learner, absorb, init_learner
+from purerl.learning.descent import (
+    Loss,
+    PolicyPass,
+    actor_trainee,
+    critic_trainee,
+    descend,
+    policy_backward,
+    policy_forward,
+    seed_by_seed,
+    value_loss,
+    with_trained,
+)
+from purerl.learning.learner import BatchedConfig, Learner, init_learner, update_normalisers
 from purerl.learning.losses import surrogate_loss
-from purerl.learning.samples import Samples, acted, estimate, minibatches, standardised, with_old_policy
+from purerl.learning.metrics import ratio_metrics, value_metrics
+from purerl.learning.returns import gae
+from purerl.learning.samples import (
+    Samples,
+    minibatches,
+    samples_of,
+    scaled_rewards,
+    standardised,
+    state_values,
+)
 from purerl.nn.conjugate_gradient import conjugate_gradient
-from purerl.nn.distributions import Distribution
-from purerl.nn.network import Tape
-from purerl.policies.model import Model, actor_backward, actor_forward, actor_tangent
+from purerl.nn.network import backward, tangent
+from purerl.policies.network_policy import Actor
 
 
 @settings
 class TRPOConfig(BatchedConfig):
     """TRPO. Its state is a `Learner`. The optimizer, its rate and the mini-batches serve the critic alone."""
 
-    name: Literal["trpo"] = "trpo"
+    name: str = "trpo"
     envs: Envs = 8
     rollout_steps: Count = 128
     max_kl: Positive = 0.01
@@ -43,68 +61,77 @@ class TRPOConfig(BatchedConfig):
     """λ: 0 is the one-step error, 1 the whole return."""
 
 
-def trpo_loss(config: TRPOConfig, model: Model, batch: Samples) -> Loss:
-    """The surrogate −E[rÂ], and the actor's gradient."""
-    assert batch.old_log_prob is not None
-    pi, tape = actor_forward(model, batch.x, batch.mask)
-    log_prob, score = pi.log_prob(batch.action)
-    loss, d_log_prob = surrogate_loss(log_prob - batch.old_log_prob, advantage=batch.advantage)
-    d_outputs = d_log_prob[..., None] * score
-    return actor_loss(config, model, batch, pi, tape, (loss, d_outputs))
+def trpo_loss(config: TRPOConfig, now: PolicyPass) -> Loss:
+    """The surrogate −E[rÂ], less the entropy bonus, and its gradient."""
+    loss, d_log_prob = surrogate_loss(now.log_prob - now.batch.old_log_prob, advantage=now.batch.advantage)
+    return policy_backward(now, loss, d_log_prob, entropy_bonus=config.entropy_bonus)
 
 
-def fisher_product(model: Model, batch: Samples, pi: Distribution, tape: Tape, direction: Array) -> Array:
+def fisher_product(now: PolicyPass, direction: Array) -> Array:
     """Fv = JᵀMJv: forwards through the network, through the distribution's own Fisher M, and back."""
-    moved = pi.fisher(actor_tangent(model, tape, direction))
-    return actor_backward(model, tape, batch.weight[..., None] * moved)
+    moved = now.pi.fisher(tangent(now.actor, now.tape, direction))
+    return backward(now.actor, now.tape, now.batch.weight[..., None] * moved)
 
 
-def trust_region_step(config: TRPOConfig, model: Model, batch: Samples) -> Model:
-    """One unstacked model's step along −F⁻¹g. If no length both helps and keeps the bound, it stays."""
-    loss, gradient = trpo_loss(config, model, batch)
-    pi, tape = actor_forward(model, batch.x, batch.mask)
+def trust_region_step(config: TRPOConfig, actor: Actor, samples: Samples) -> Array:
+    """The actor's new parameters. If no step both helps and keeps the bound, they stay."""
+    old = policy_forward(actor, samples)
+    loss, gradient = trpo_loss(config, old)
 
-    def damped(v: Array) -> Array:
-        return fisher_product(model, batch, pi, tape, v) + config.damping * v
+    def damped_fisher(v: Array) -> Array:
+        return fisher_product(old, v) + config.damping * v
 
-    direction = conjugate_gradient(damped, -gradient, config.cg_iterations)
-    curvature = float(direction @ damped(direction))
+    # The direction is −F⁻¹g. The longest step s along it has ½ sᵀFs, which approximates the KL, at the bound.
+    direction = conjugate_gradient(damped_fisher, -gradient, config.cg_iterations)
+    curvature = float(direction @ damped_fisher(direction))
     if curvature <= 0:
-        return model
-    step = np.zeros_like(model.parameters)
-    step[: direction.size] = direction * (2 * config.max_kl / curvature) ** 0.5  # KL ≈ ½ sᵀFs
+        return actor.parameters
+    step = direction * (2 * config.max_kl / curvature) ** 0.5
+
+    # The line search shortens it until the true KL is within the bound and the loss has fallen.
     for attempt in range(config.backtracks):
-        moved = replace(model, parameters=model.parameters + 0.8**attempt * step)
-        kl = batch.weight @ actor_forward(moved, batch.x, batch.mask)[0].kl_from(pi.outputs)
-        if kl <= config.max_kl and trpo_loss(config, moved, batch)[0] < loss:
-            return moved
-    return model
+        new = policy_forward(replace(actor, parameters=actor.parameters + 0.8**attempt * step), samples)
+        kl = samples.weight @ new.pi.kl_from(old.pi.outputs)
+        if kl <= config.max_kl and trpo_loss(config, new)[0] < loss:
+            return new.actor.parameters
+    return actor.parameters
 
 
 def trpo_update(
     config: TRPOConfig, state: Learner, rollout: Rollout, *, key: Key = 0, progress: Progress = START
 ) -> tuple[Learner, Metrics]:
     """One trust-region step for the actor, then several passes for the critic."""
-    behaviour, state = acted(state.policy, rollout), absorb(config, state, rollout)
-    old, model = state.policy, state.policy.model
-    estimated = estimate(old, rollout, gamma=config.gamma, lam=config.gae_lambda)
-    samples = with_old_policy(estimated, behaviour, outputs=False)
+    state = update_normalisers(config, state, rollout)
+    old = state.policy
+
+    # 1. Estimate the advantages.
+    value = state_values(old, rollout)
+    advantage = gae(
+        scaled_rewards(old, rollout),
+        value=value,
+        next_value=state_values(old, rollout, after=True),
+        terminated=rollout.terminated,
+        truncated=rollout.truncated,
+        gamma=config.gamma,
+        lam=config.gae_lambda,
+    )
+    samples = samples_of(old, rollout, advantage=advantage, target=advantage + value)
     if config.normalize_advantages:
         samples = standardised(samples)
 
-    parameters = np.empty_like(model.parameters)
-    for member in np.ndindex(parameters.shape[:-1]):  # each line search takes its own path
-        own = take(samples, member)
-        parameters[member] = trust_region_step(
-            config, take(model, member), take(own, own.weight > 0)
-        ).parameters
-    state = replace(state, policy=replace(old, model=replace(model, parameters=parameters)))
+    # 2. Maximise E[rÂ], subject to E[KL(π_old ‖ π)] ≤ max_kl.
+    moved = seed_by_seed(partial(trust_region_step, config), old.model.actor, samples)
+    actor = actor_trainee(config, state, progress)._replace(network=moved)
 
-    batches = minibatches(config, samples, key, epochs=config.critic_epochs)
-    state = fit_critic(config, state, batches, progress)
-    kl, log_ratio = policy_change(acted(old, rollout), state.policy, rollout)
-    loss, _ = surrogate_loss(log_ratio, advantage=samples.advantage)
-    return state, report(old, rollout, estimated, policy_loss=loss, entropy=behaviour.entropy, kl=kl)
+    # 3. Fit the critic, by descending (v(s) − target)².
+    critic = critic_trainee(config, state, progress)
+    for epoch in range(config.critic_epochs):
+        for batch in minibatches(samples, config.batch_size, key, epoch):
+            critic = descend(critic, partial(value_loss, config), batch)
+    state = with_trained(config, state, progress, actor, critic)
+
+    metrics = ratio_metrics(state.policy.model.actor, samples)
+    return state, metrics | value_metrics(old, rollout, value=value, target=advantage + value)
 
 
 AGENT = Agent(config=TRPOConfig, state=Learner, init=init_learner, update=trpo_update)

@@ -10,7 +10,7 @@ from purerl.core.records import settings
 
 
 @settings
-class Group:
+class Ranked:
     """The interquartile mean of one run's final returns, with its 95% bootstrap interval."""
 
     name: str
@@ -32,13 +32,13 @@ class Pair:
 
 @settings
 class Comparison:
-    groups: tuple[Group, ...]
+    groups: tuple[Ranked, ...]
     pairs: tuple[Pair, ...]
     verdict: str
     notes: tuple[str, ...] = ()
 
     @property
-    def ranking(self) -> list[Group]:
+    def ranking(self) -> list[Ranked]:
         return _ranked(self.groups)
 
 
@@ -49,7 +49,7 @@ def compare_returns(
     groups = []
     for name, values in returns.items():
         middle, low, high = bootstrap(iqm, np.array(values))
-        groups.append(Group(name=name, iqm=middle, low=low, high=high, returns=tuple(values)))
+        groups.append(Ranked(name=name, iqm=middle, low=low, high=high, returns=tuple(values)))
     ranked = _ranked(groups)
     pairs = [_pair(a, b) for a, b in combinations(ranked, 2) if every_pair or a is ranked[0]]
     return Comparison(
@@ -57,16 +57,16 @@ def compare_returns(
     )
 
 
-def _ranked(groups: Sequence[Group]) -> list[Group]:
+def _ranked(groups: Sequence[Ranked]) -> list[Ranked]:
     return sorted(groups, key=lambda group: -group.iqm)
 
 
-def _pair(a: Group, b: Group) -> Pair:
+def _pair(a: Ranked, b: Ranked) -> Pair:
     x, y = np.array(a.returns), np.array(b.returns)
     return Pair(a=a.name, b=b.name, probability=probability_better(x, y), p_value=p_value(x, y))
 
 
-def _verdict(ranked: Sequence[Group], pairs: Sequence[Pair]) -> str:
+def _verdict(ranked: Sequence[Ranked], pairs: Sequence[Pair]) -> str:
     leader, fewest = ranked[0], min(len(group.returns) for group in ranked)
     if not pairs:
         return f"{leader.name} scores {leader.iqm:.4g}; there is no second run to compare it with."

@@ -10,7 +10,7 @@ from purerl.analysis.figures import band, figure, seeds_band
 from purerl.analysis.statistics import sliding
 from purerl.classic.studies import ARMS, AUTHORS_ANT, BITS, PERFECT, STUDIES, Runs
 from purerl.core.records import Array
-from purerl.nn.distributions import Categorical
+from purerl.nn.categorical import Categorical
 from purerl.runs.folder import Folder
 
 Folders: TypeAlias = Mapping[str, Folder]

@@ -1,23 +1,20 @@
 """What the training loop needs to know of an agent."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Protocol, TypeAlias
+from dataclasses import dataclass
+from typing import Annotated, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import Field
 
+from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction
 from purerl.core.records import Array, Frozen, record, settings
+from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 
 Metrics: TypeAlias = Mapping[str, Array]
 """What an update reports: for each name, one number per member of the stack."""
-
-Aside: TypeAlias = Callable[..., Callable[[], Any]]
-"""`aside(function, setting, *arrays)` sets a pure call aside, and returns what fetches its arrays.
-
-The plain one is `functools.partial`. Another may do the work meanwhile, on a second core.
-"""
 
 MAX_ROLLOUT = 2**22
 Envs: TypeAlias = Annotated[Count, Field(le=4096)]
@@ -27,8 +24,8 @@ Envs: TypeAlias = Annotated[Count, Field(le=4096)]
 class AgentConfig:
     """The settings that every agent has."""
 
-    name: str
-    """The algorithm."""
+    name: str = ""
+    """The algorithm: one of purerl's, or `my_module:AGENT` for your own."""
     gamma: Fraction = 0.99
     """The discount γ."""
     envs: Envs = 1
@@ -49,6 +46,10 @@ class AgentConfig:
     def width(self, spaces: Spaces) -> int:
         """About how many numbers an update holds for each step. It decides how many seeds share a stack."""
         return spaces.features + spaces.mask_size
+
+    def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
+        """The settings that do nothing here, each with the reason. Changing one is refused."""
+        return {}
 
 
 @record
@@ -81,16 +82,36 @@ class Behaviour(Protocol):
         """Chosen actions as members of the action space, `[..., *space.shape]`."""
 
 
-@settings
-class Agent:
-    """An algorithm, as a record of types and pure functions."""
+class AgentState(Protocol):
+    """An agent's state is a `@record` with a field `policy`."""
 
-    config: type[AgentConfig]
-    state: type[Any]
-    """A record with a field `policy`."""
-    init: Callable[..., Any]
-    """`init(config, spaces, key) -> state`. It raises `InputError` for spaces that it cannot handle."""
-    update: Callable[..., tuple[Any, Metrics]]
-    """`update(config, state, rollout, key=, progress=) -> state, metrics`."""
-    sets_aside: bool = False
-    """Whether `update` also takes `aside=`."""
+    @property
+    def policy(self) -> Behaviour: ...
+
+
+Config = TypeVar("Config", bound=AgentConfig)
+State = TypeVar("State", bound=AgentState)
+_Config = TypeVar("_Config", contravariant=True)
+_Experience = TypeVar("_Experience", contravariant=True)
+
+
+class Update(Protocol[_Config, State, _Experience]):
+    """Learning from some experience. It is pure: all its randomness comes from `key`."""
+
+    def __call__(
+        self, config: _Config, state: State, experience: _Experience, /, *, key: Key, progress: Progress
+    ) -> tuple[State, Metrics]: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agent(Generic[Config, State]):
+    """An algorithm that learns from fresh rollouts: its two types, and two pure functions.
+
+    `init(config, spaces, key)` gives the first state, or raises `InputError` for spaces that it cannot
+    handle. `update(config, state, rollout, *, key, progress)` gives the next state and its metrics.
+    """
+
+    config: type[Config]
+    state: type[State]
+    init: Callable[[Config, Spaces, Key], State]
+    update: Update[Config, State, Rollout]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, TypeAlias, TypeVar, cast, dataclass_
 
 import numpy as np
 import pydantic.dataclasses
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from pydantic import ConfigDict, PlainValidator
 
 T = TypeVar("T")
@@ -35,9 +35,9 @@ def freeze(value: Any) -> Array:
     return seal(array)
 
 
-def as_reals(array: Array) -> Array:
+def as_reals(array: Array, dtype: DTypeLike = np.float64) -> Array:
     """Whole numbers as floats, since a result that takes their dtype would lose its fractions."""
-    return array if array.dtype.kind == "f" else seal(array.astype(np.float64))
+    return array if array.dtype.kind == "f" else seal(array.astype(dtype))
 
 
 Frozen: TypeAlias = Annotated[Array, PlainValidator(freeze)]
@@ -87,7 +87,8 @@ _WITH_ARRAYS: set[type] = set()
 
 @cache
 def field_names(kind: type) -> tuple[str, ...]:
-    return tuple(field.name for field in dataclasses.fields(kind))
+    """A field that takes no part in comparisons is no part of the value, and is left out."""
+    return tuple(field.name for field in dataclasses.fields(kind) if field.compare)
 
 
 def fields_of(instance: object) -> dict[str, Any]:
@@ -115,8 +116,10 @@ def _same(a: Any, b: Any) -> bool:
         return a.dtype == b.dtype and np.array_equal(a, b, equal_nan=True)
     if type(a) is not type(b):
         return False
-    if isinstance(a, tuple):
+    if isinstance(a, tuple | list):
         return len(a) == len(b) and all(map(_same, a, b))
+    if isinstance(a, dict):
+        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
     if holds_arrays(a):
         return all(map(_same, fields_of(a).values(), fields_of(b).values()))
     return bool(a == b)

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from purerl.core.records import Array, Frozen, derived, record
+from purerl.core.records import Array, Frozen, record
 from purerl.core.spaces import Spaces
-from purerl.core.stacks import map_arrays
 
 
 @record
@@ -42,18 +41,6 @@ class Rollout:
         for name in ("observation", "action", "next_observation", "mask", "next_mask"):
             if (array := getattr(self, name)) is not None and array.shape[:-1] != steps:
                 raise ValueError(f"{name} has shape {array.shape}, but needs one axis after {steps}")
-
-    @derived
-    def in_blocks(self) -> "Rollout":
-        """The steps in blocks whose size no other seed can change, for networks to multiply.
-
-        Padding follows the longest episode in the stack, so each time step is then a block. Otherwise one
-        block holds them all.
-        """
-        if self.valid is not None or self.reward.shape[-2] == 1:
-            return self
-        lead = self.reward.ndim - 2
-        return map_arrays(lambda a: a.reshape((*a.shape[:lead], 1, -1, *a.shape[lead + 2 :])), self)
 
     def noted_in(self, spaces: Spaces) -> Spaces:
         """A policy's spaces after it learns from this rollout: once given masks, it always needs them."""

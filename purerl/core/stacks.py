@@ -12,9 +12,19 @@ T = TypeVar("T")
 
 
 def map_arrays(function: Callable[..., Array], first: T, *others: T) -> T:
-    """Apply `function` to matching arrays of like records. Other fields come from the first."""
+    """Apply `function` to matching arrays of like records, also inside tuples, lists and dicts.
+
+    Other fields come from the first.
+    """
     if isinstance(first, np.ndarray):
         return cast(T, function(first, *others))
+    if isinstance(first, tuple | list):
+        items = [map_arrays(function, *each) for each in zip(first, *others, strict=True)]
+        return cast(T, getattr(first, "_make", type(first))(items))
+    if isinstance(first, dict):
+        return cast(
+            T, {key: map_arrays(function, *[cast(Any, x)[key] for x in (first, *others)]) for key in first}
+        )
     if not holds_arrays(first):
         return first
     fields = {
@@ -28,9 +38,11 @@ def named_arrays(value: Any, path: str = "") -> Iterator[tuple[str, Array]]:
     """Every array of a record, with its dotted path."""
     if isinstance(value, np.ndarray):
         yield path, value
-    elif holds_arrays(value):
-        for name, field in fields_of(value).items():
-            yield from named_arrays(field, f"{path}.{name}" if path else name)
+        return
+    parts: Any = fields_of(value) if holds_arrays(value) else value
+    if isinstance(parts, dict | tuple | list):
+        for name, part in parts.items() if isinstance(parts, dict) else enumerate(parts):
+            yield from named_arrays(part, f"{path}.{name}" if path else str(name))
 
 
 def stack(records: Sequence[T]) -> T:

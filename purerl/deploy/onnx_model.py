@@ -1,5 +1,6 @@
 """A policy as one ONNX model: raw observations in, greedy actions out."""
 
+from collections.abc import Callable
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,11 @@ import numpy as np
 from purerl.core.errors import InputError
 from purerl.core.records import Array
 from purerl.core.spaces import Choices, Group, Space, flat_size, is_one_hot, leaves, offsets
-from purerl.nn.distributions import NEVER
+from purerl.nn.categorical import NEVER, CategoricalHead
+from purerl.nn.modules import NORM_EPSILON, Activation, Chain, Constants, Dense, LayerNorm, Layers
 from purerl.nn.moments import CLIP
 from purerl.policies import NetworkPolicy, Policy, TablePolicy, as_policy
+from purerl.policies.separate_heads import SeparateHeads
 from purerl.runs.folder import load_policy
 from purerl.system import files
 from purerl.system.extras import require
@@ -177,15 +180,50 @@ def _one_hot_values(leaf: Any) -> list[list[float]]:
     return [[np.nan]] * prod(leaf.shape)
 
 
+def _dense(g: _Graph, module: Dense, weights: Any, x: str, like: Array) -> str:
+    return g("Add", g("MatMul", x, weights[0]), weights[1])  # it broadcasts over an axis of separate heads
+
+
+def _activation(g: _Graph, module: Activation, weights: Any, x: str, like: Array) -> str:
+    return x if module.function == "linear" else g(module.function.capitalize(), x)
+
+
+def _layer_norm(g: _Graph, module: LayerNorm, weights: Any, x: str, like: Array) -> str:
+    x = g("Sub", x, g("ReduceMean", x, axes=[-1])) if module.centre else x
+    variance = g("Add", g("ReduceMean", g("Mul", x, x), axes=[-1]), np.asarray(NORM_EPSILON, like.dtype))
+    return g("Div", x, g("Sqrt", variance))
+
+
+def _constants(g: _Graph, module: Constants, weights: Any, x: str, like: Array) -> str:
+    zero = g("Mul", g("Gather", x, [0], axis=-1), np.zeros((), like.dtype))
+    return g("Concat", x, g("Add", zero, weights[..., None, :]), axis=-1)
+
+
+def _in_order(g: _Graph, module: Chain | Layers, weights: Any, x: str, like: Array) -> str:
+    for step, own in zip(module.steps, weights, strict=True):
+        x = _MODULES[type(step)](g, step, own, x, like)
+    return x
+
+
+_MODULES: dict[type, Callable[..., str]] = {
+    Dense: _dense,
+    Activation: _activation,
+    LayerNorm: _layer_norm,
+    Constants: _constants,
+    Chain: _in_order,
+    Layers: _in_order,
+}
+"""What each module is in ONNX. `like` has the network's dtype."""
+
+
 def _from_network(g: _Graph, policy: NetworkPolicy, x: str, mask: str | None) -> str:
     if (moments := policy.observations) is not None:
         x = g.clip(g("Div", g("Sub", x, moments.mean), moments.std), -CLIP, CLIP)
     actor, dtype = policy.model.actor, policy.model.parameters.dtype
-    x = g.cast(x, dtype)
-    for depth, (weights, bias, _, _) in enumerate(actor.views, start=1):
-        x = g("Add", g("MatMul", x, weights), bias)  # separate heads are a leading axis, which it broadcasts
-        x = x if depth == len(actor.views) else g(actor.layers.hidden.capitalize(), x)
-    if policy.heads:
+    x = _MODULES[type(actor.layers)](g, actor.layers, actor.weights, g.cast(x, dtype), actor.parameters)
+    if not isinstance(actor.head, CategoricalHead):
+        x = g("Gather", x, np.arange(actor.head.parts), axis=-1)  # the means
+    if isinstance(policy, SeparateHeads):
         x = g("Flatten", g("Transpose", x, perm=[1, 0, 2]), axis=1)
     if not (counts := policy.decoder.counts):
         return x

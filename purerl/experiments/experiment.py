@@ -1,16 +1,18 @@
 """The experiment: every setting of a run, in one validated record."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import cache
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter
 
-from purerl.agents import agent_named
-from purerl.core.agent import AgentConfig
+from purerl.agents import AGENTS, agent_named
+from purerl.core.agent import Agent, AgentConfig
+from purerl.core.errors import InputError
 from purerl.core.numbers import Count, NonNegative, Whole, named
 from purerl.core.records import FrozenMapping, settings
+from purerl.learning.per_head import init_per_head, update_per_head
 from purerl.training.loop import Budget
 
 EPISODE_COLUMNS = ("seed", "episode", "step", "return", "length")
@@ -114,12 +116,25 @@ class Experiment:
     agent: Annotated[AgentConfig, PlainValidator(_agent_config)]
     eval: EvalConfig = EvalConfig()
     log: LogConfig = LogConfig()
+    algorithm: Annotated[Agent[Any, Any] | None, PlainValidator(lambda agent: agent)] = field(
+        default=None, compare=False, repr=False
+    )
 
     def __post_init__(self) -> None:
         if (self.steps is None) == (self.episodes is None):
             raise ValueError("give one budget: either steps or episodes")
+        if self.agent.name in AGENTS:
+            object.__setattr__(self, "algorithm", AGENTS[self.agent.name])
+        if self.algorithm and not isinstance(self.agent, self.algorithm.config):
+            raise ValueError(f"{self.agent.name} takes a {self.algorithm.config.__name__}")
         if self.env.copies == 1 and (agent := self.agent).envs > 1:
             object.__setattr__(self, "agent", replace(agent, envs=1, rollout_steps=agent.rollout_size))
+
+    def working_agent(self) -> Agent[Any, Any]:
+        """The agent's record, made to handle separate heads."""
+        if (agent := self.algorithm) is None:
+            raise InputError(f"The agent {self.agent.name} is not loaded. Give its record: agent=AGENT")
+        return replace(agent, init=init_per_head(agent.init), update=update_per_head(agent.update))
 
     @property
     def budget(self) -> Budget:

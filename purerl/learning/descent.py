@@ -1,145 +1,167 @@
-"""From a policy loss to a step: the entropy bonus, the critic's loss, the optimizer and the report."""
+"""From a loss for each sample to a step: the chain rule through a network, and the optimizer."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import TypeAlias
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from purerl.core.agent import Aside, Metrics, Progress
-from purerl.core.records import Array
-from purerl.core.rollout import Rollout
-from purerl.core.stacks import align, select
-from purerl.learning.learner import L, NetworkConfig
+from purerl.core.agent import Progress
+from purerl.core.records import Array, seal
+from purerl.core.stacks import align, select, take
+from purerl.learning.learner import L, Learner, NetworkConfig
 from purerl.learning.losses import score_loss, squared_error
-from purerl.learning.samples import Acted, Samples, flat
+from purerl.learning.samples import Samples
 from purerl.learning.schedules import scheduled
-from purerl.nn.distributions import Distribution
-from purerl.nn.moments import explained_variance, mean_where
-from purerl.nn.network import Layers, Network, Tape, backward, forward
-from purerl.nn.optimizers import clip_by_norm, optimizer_step
-from purerl.policies.model import Model, actor_backward, actor_forward, with_min_std
-from purerl.policies.network_policy import NetworkPolicy
+from purerl.nn.gaussian import GaussianHead
+from purerl.nn.heads import Distribution
+from purerl.nn.network import Network, Tape, backward, forward
+from purerl.nn.optimizers import Optimizer, OptimizerState, clip_by_norm, optimizer_step
+from purerl.policies.network_policy import Actor, Model
 
+N = TypeVar("N", bound=Network)
 Loss: TypeAlias = tuple[Array, Array]
 """A loss `[*stack]` and its gradient `[*stack, P]`."""
 
 
-def actor_loss(
-    config: NetworkConfig, model: Model, batch: Samples, pi: Distribution, tape: Tape, each: Loss
+class PolicyPass(NamedTuple):
+    """An actor's forward pass over a batch. `log_prob` is ln π(a | s) for each sample's action."""
+
+    actor: Actor
+    batch: Samples
+    pi: Distribution
+    log_prob: Array
+    score: Array
+    """The derivative of `log_prob` by the actor's outputs."""
+    tape: Tape
+
+
+def policy_forward(actor: Actor, batch: Samples) -> PolicyPass:
+    """Run an actor on a batch."""
+    outputs, tape = forward(actor, batch.x)
+    pi = actor.head.distribution(outputs, batch.mask)
+    return PolicyPass(actor, batch, pi, *pi.log_prob(batch.action), tape)
+
+
+def policy_backward(
+    now: PolicyPass,
+    loss: Array,
+    d_log_prob: Array,
+    *,
+    entropy_bonus: float = 0,
+    kl_penalty: Array | None = None,
 ) -> Loss:
-    """The mean of `each` sample's loss, less the entropy bonus, and the actor's gradient.
+    """The batch's mean of loss − entropy_bonus · H(π) + kl_penalty · KL(π_old ‖ π), and its gradient.
 
-    `each` holds the losses and their derivatives by the outputs of `pi`.
+    `loss` is each sample's, and `d_log_prob` its derivative by that sample's ln π.
     """
-    loss, d_outputs = each
-    if config.entropy_bonus:
-        loss = loss - config.entropy_bonus * pi.entropy()
-        d_outputs = d_outputs - config.entropy_bonus * pi.d_entropy()
-    return np.vecdot(batch.weight, loss), actor_backward(model, tape, batch.weight[..., None] * d_outputs)
+    pi, batch, d_outputs = now.pi, now.batch, d_log_prob[..., None] * now.score
+    if kl_penalty is not None:
+        beta = align(np.asarray(kl_penalty, loss.dtype), loss.ndim)
+        loss = loss + beta * pi.kl_from(batch.old_outputs)
+        d_outputs += beta[..., None] * pi.d_kl_from(batch.old_outputs)
+    if entropy_bonus:
+        loss = loss - entropy_bonus * pi.entropy()
+        d_outputs -= entropy_bonus * pi.d_entropy()
+    return np.vecdot(batch.weight, loss), backward(now.actor, now.tape, batch.weight[..., None] * d_outputs)
 
 
-def critic_loss(
-    config: NetworkConfig, model: Model, batch: Samples, aside: Aside = partial
-) -> Callable[[], Loss]:
-    """`value_weight` times the mean of (v − G)², and the critic's gradient. Call the result to get them."""
-    weight = config.value_weight * batch.weight
-    return aside(regression_loss, model.layout.critic, model.critic_parameters, batch.x, batch.target, weight)
-
-
-def regression_loss(layers: Layers, parameters: Array, x: Array, target: Array, weight: Array) -> Loss:
-    """Σ w (v(x) − G)² for a network v with one output, and its gradient."""
-    net = Network(layers=layers, parameters=parameters)
-    value, tape = forward(net, x)
-    loss, d_value = squared_error(value[..., 0], target=target)
-    return np.vecdot(weight, loss), backward(net, tape, (weight * d_value)[..., None])
-
-
-def together(actor: Loss, critic: Loss) -> Loss:
-    return actor[0] + critic[0], np.concatenate([actor[1], critic[1]], axis=-1)
-
-
-def policy_gradient_loss(config: NetworkConfig, model: Model, batch: Samples) -> Loss:
-    """The mean of −γᵗÂ ln π, plus the critic's loss if there is a critic."""
-    pi, tape = actor_forward(model, batch.x, batch.mask)
+def policy_gradient_loss(config: NetworkConfig, actor: Actor, batch: Samples) -> Loss:
+    """The batch's mean of −γᵗÂ ln π, less the entropy bonus, and its gradient."""
+    now = policy_forward(actor, batch)
     advantage = batch.advantage if batch.discount is None else batch.discount * batch.advantage
-    log_prob, score = pi.log_prob(batch.action)
-    loss, d_log_prob = score_loss(log_prob, advantage=advantage)
-    d_outputs = d_log_prob[..., None] * score
-    actor = actor_loss(config, model, batch, pi, tape, (loss, d_outputs))
-    return actor if model.layout.critic is None else together(actor, critic_loss(config, model, batch)())
+    loss, d_log_prob = score_loss(now.log_prob, advantage=advantage)
+    return policy_backward(now, loss, d_log_prob, entropy_bonus=config.entropy_bonus)
 
 
-def descend(
+def value_loss(config: NetworkConfig, critic: Network, batch: Samples) -> Loss:
+    """`value_weight` times the batch's mean of (v − G)², and its gradient."""
+    value, tape = forward(critic, batch.x)
+    loss, d_value = squared_error(value[..., 0], target=batch.target)
+    weight = config.value_weight * batch.weight
+    return np.vecdot(weight, loss), backward(critic, tape, (weight * d_value)[..., None])
+
+
+class Trainee(NamedTuple, Generic[N]):
+    """A network in the middle of an update, with its optimizer and its rate."""
+
+    network: N
+    moments: OptimizerState
+    optimizer: Optimizer
+    rate: Array
+    max_grad_norm: float = 0
+    frozen: bool = False
+
+
+def stepped(trainee: Trainee[N], gradient: Array) -> Trainee[N]:
+    """One step of the optimizer, down a gradient that is first shortened to `max_grad_norm`."""
+    network, moments, optimizer, rate, limit, _ = trainee
+    gradient = clip_by_norm(gradient, limit) if limit else gradient
+    moments, parameters = optimizer_step(
+        optimizer, moments, parameters=network.parameters, gradient=gradient, rate=rate
+    )
+    return Trainee(replace(network, parameters=parameters), moments, optimizer, rate, limit)
+
+
+def descend(trainee: Trainee[N], loss: Callable[[N, Samples], Loss], batch: Samples) -> Trainee[N]:
+    """One step down the gradient of `loss(network, batch)`. A seed whose batch is empty stays as it is."""
+    if trainee.frozen:
+        return trainee
+    new = stepped(trainee, loss(trainee.network, batch)[1])
+    if np.count_nonzero(busy := batch.weight[..., 0]) == busy.size:
+        return new
+    network, moments = select(busy > 0, new=new[:2], old=trainee[:2])
+    return trainee._replace(network=network, moments=moments)
+
+
+def actor_trainee(config: NetworkConfig, state: Learner, progress: Progress) -> Trainee[Actor]:
+    """A learner's actor, ready for `descend`."""
+    actor = state.policy.model.actor
+    return _trainee(config, state, actor, slice(actor.layers.count), config.learning_rate, progress, "actor")
+
+
+def critic_trainee(config: NetworkConfig, state: Learner, progress: Progress) -> Trainee[Network]:
+    """A learner's critic, ready for `descend`."""
+    critic, rate = state.policy.model.critic, config.critic_learning_rate or config.learning_rate
+    return _trainee(config, state, critic, slice(-critic.layers.count, None), rate, progress, "critic")
+
+
+def _trainee(
+    config: NetworkConfig, state: Learner, net: N, own: slice, rate: float, progress: Progress, name: str
+) -> Trainee[N]:
+    both = state.optimizer
+    moments = OptimizerState(count=both.count, m=both.m[..., own], v=both.v[..., own])
+    now = align(scheduled(config.schedule, rate, progress), net.parameters.ndim)
+    return Trainee(net, moments, config.optimizer, now, config.max_grad_norm, state.frozen == name)
+
+
+def with_trained(
     config: NetworkConfig,
     state: L,
-    batches: Iterable[Samples],
-    gradient_of: Callable[[Model, Samples], Array],
     progress: Progress,
+    actor: Trainee[Actor],
+    critic: Trainee[Network] | None = None,
 ) -> L:
-    """One optimizer step for each batch. A member whose batch is empty stays as it is, optimizer too."""
-    model, optimizer = state.policy.model, state.optimizer
-    rate = _rates(config, model, progress)
-    for batch in batches:
-        gradient = gradient_of(model, batch)
-        if config.max_grad_norm:
-            gradient = clip_by_norm(gradient, config.max_grad_norm)
-        stepped, parameters = optimizer_step(
-            config.optimizer, optimizer, parameters=model.parameters, gradient=gradient, rate=rate
-        )
-        if config.whole_episodes and not (busy := batch.weight[..., 0] > 0).all():
-            stepped = select(busy, new=stepped, old=optimizer)
-            parameters = select(busy, new=parameters, old=model.parameters)
-        model, optimizer = Model(layout=model.layout, parameters=parameters), stepped
-    if config.min_std:
-        model = with_min_std(model, scheduled(config.min_std_schedule, config.min_std, progress))
+    """The learner with these networks and their optimizers. No σ is left below `min_std`."""
+    trained: list[Trainee[Any]] = [actor] if critic is None else [actor, critic]
+    parameters = np.concatenate([each.network.parameters for each in trained], axis=-1)
+    if config.min_std and isinstance(head := actor.network.head, GaussianHead):
+        floor = np.maximum(scheduled(config.min_std_schedule, config.min_std, progress), 1e-30)
+        log_std = parameters[..., : actor.network.layers.count][..., -head.parts :]
+        log_std[...] = np.maximum(log_std, align(np.log(floor), log_std.ndim))
+    optimizer = OptimizerState(
+        count=np.maximum(actor.moments.count, trained[-1].moments.count),
+        m=seal(np.concatenate([each.moments.m for each in trained], axis=-1)),
+        v=seal(np.concatenate([each.moments.v for each in trained], axis=-1)),
+    )
+    model = Model(layout=state.policy.model.layout, parameters=seal(parameters))
     return replace(state, policy=replace(state.policy, model=model), optimizer=optimizer)
 
 
-def fit_critic(config: NetworkConfig, state: L, batches: Iterable[Samples], progress: Progress) -> L:
-    """`descend` on the critic's loss alone."""
-    model = state.policy.model
-    still = np.zeros_like(model.parameters[..., : model.layout.critic_start])
-
-    def gradient(model: Model, batch: Samples) -> Array:
-        return np.concatenate([still, critic_loss(config, model, batch)()[1]], axis=-1)
-
-    return descend(config, state, batches, gradient, progress)
-
-
-def _rates(config: NetworkConfig, model: Model, progress: Progress) -> Array:
-    rate = align(scheduled(config.schedule, config.learning_rate, progress), model.parameters.ndim)
-    if config.critic_learning_rate is None:
-        return rate
-    in_critic = np.arange(model.parameters.shape[-1]) >= model.layout.critic_start
-    return rate * np.where(in_critic, config.critic_learning_rate / config.learning_rate, 1)
-
-
-def report(policy: NetworkPolicy, rollout: Rollout, samples: Samples, **each: Array) -> Metrics:
-    """The mean over a rollout of `each` `[*stack, sample]` array, and how good the critic was before it.
-
-    `samples` are as `estimate` gave them. Separate heads are averaged.
-    """
-    real = samples.weight > 0
-    metrics = {}
-    if policy.model.layout.critic is not None:
-        value = samples.target - samples.advantage
-        each["value_loss"] = squared_error(value, target=samples.target)[0]
-        metrics["explained_variance"] = explained_variance(value, target=samples.target, valid=real)
-    metrics = dict(zip(each, mean_where(np.array(list(each.values())), real), strict=True)) | metrics
-    if rollout.valid is not None:  # whole episodes: the first target is the episode's discounted return
-        first = samples.target[..., : rollout.reward.shape[-1]].mean(axis=-1)
-        metrics["discounted_return"] = first * align(policy.reward_scale, first.ndim)
-    if not policy.heads:
-        return metrics
-    averaged = {name: values.mean(axis=-1) for name, values in metrics.items()}
-    return averaged | {"first_head_entropy": metrics["entropy"][..., 0]}
-
-
-def policy_change(old: Acted, new: NetworkPolicy, rollout: Rollout) -> tuple[Array, Array]:
-    """For each sample: KL(old ‖ new), and the log ratio of its action."""
-    rollout = rollout.in_blocks
-    pi = new.distribution(rollout.observation, rollout.mask)
-    log_prob, _ = pi.log_prob(new.to_heads(rollout.action))
-    return flat(new, pi.kl_from(old.outputs)), flat(new, log_prob) - old.log_prob
+def seed_by_seed(function: Callable[[Actor, Samples], Array], actor: Actor, samples: Samples) -> Actor:
+    """For a step that branches: the actor with the parameters that `function` gives each seed on its own."""
+    parameters = np.empty_like(actor.parameters)
+    for member in np.ndindex(parameters.shape[:-1]):
+        own = take(samples, member)
+        parameters[member] = function(take(actor, member), take(own, own.weight > 0))
+    return replace(actor, parameters=parameters)

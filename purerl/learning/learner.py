@@ -1,5 +1,6 @@
 """The settings and state that the policy-gradient agents share, and how that state begins."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Literal, TypeVar
 
@@ -15,12 +16,14 @@ from purerl.core.records import Frozen, record, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.learning.schedules import Constant, Linear, Schedule
+from purerl.nn.categorical import CategoricalHead
+from purerl.nn.gaussian import GaussianHead
+from purerl.nn.modules import Chain, Constants, Initialisation, Layers
 from purerl.nn.moments import merge, moments_of, no_moments
-from purerl.nn.network import Initialisation, Layers, init_network
+from purerl.nn.network import init_network
 from purerl.nn.optimizers import Adam, Optimizer, OptimizerState, init_optimizer
 from purerl.policies.actions import Levels, decoder
-from purerl.policies.model import Layout, Model
-from purerl.policies.network_policy import NetworkPolicy
+from purerl.policies.network_policy import Layout, Model, NetworkPolicy
 
 MAX_PARAMETERS = 50_000_000
 
@@ -57,7 +60,7 @@ class NetworkConfig(AgentConfig):
     schedule: Schedule = Linear()
     """How both rates change: `linear`, `constant` or `logarithmic`."""
     max_grad_norm: NonNegative = 0.5
-    """Gradients are shortened to this length. 0 leaves them alone."""
+    """Each network's gradient is shortened to this length. 0 leaves it alone."""
     value_weight: NonNegative = 0.5
     """The weight of the critic's squared error in the loss."""
     entropy_bonus: NonNegative = 0.0
@@ -69,6 +72,13 @@ class NetworkConfig(AgentConfig):
 
     def width(self, spaces: Spaces) -> int:
         return super().width(spaces) + sum(self.hidden)
+
+    def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
+        unused = {} if self.hidden else {"activation": "there are no hidden layers"}
+        if spaces.mask_size or self.levels:
+            gaussian = "initial_log_std", "min_std", "min_std_schedule", "noise_correlation"
+            return unused | dict.fromkeys(gaussian, "the actions are discrete")
+        return unused if self.min_std else unused | {"min_std_schedule": "agent.min_std is 0"}
 
 
 @settings
@@ -97,6 +107,8 @@ class Learner:
     optimizer: OptimizerState
     running_return: Frozen
     """`[*stack, env]`: each episode's discounted sum of past rewards, whose spread scales the rewards."""
+    frozen: Literal["actor", "critic"] | None = None
+    """A network that updates leave as it is."""
 
 
 L = TypeVar("L", bound=Learner)
@@ -106,60 +118,53 @@ def init_learner(
     config: NetworkConfig, spaces: Spaces, key: Key, *, critic: bool = True, dtype: DTypeLike = np.float32
 ) -> Learner:
     """A fresh learner; an array of keys gives a stack of them."""
-    stack, (layout, heads) = np.shape(key), _layout(config, spaces, critic)
-    keys = derive(np.asarray(key)[..., None], "head", np.arange(heads)) if heads else key
+    stack, layout = np.shape(key), _layout(config, spaces, critic)
+    require_size(layout.actor.count)
     # A small last layer starts the policy close to uniform, whatever the observations.
-    actor = init_network(
-        layout.actor, derive(keys, "actor"), scheme=config.init, output_gain=0.01, dtype=dtype
-    )
-    log_std = np.full(
-        (*np.shape(keys), layout.critic_start - layout.actor.count), config.initial_log_std, dtype
-    )
-    pieces = [actor.parameters, log_std]
+    networks = [
+        init_network(layout.actor, derive(key, "actor"), scheme=config.init, output_gain=0.01, dtype=dtype)
+    ]
     if layout.critic is not None:
-        pieces.append(
-            init_network(layout.critic, derive(keys, "critic"), scheme=config.init, dtype=dtype).parameters
-        )
-    model = Model(layout=layout, parameters=np.concatenate(pieces, axis=-1))
+        networks.append(init_network(layout.critic, derive(key, "critic"), scheme=config.init, dtype=dtype))
+    parameters = np.concatenate([network.parameters for network in networks], axis=-1)
     policy = NetworkPolicy(
         spaces=spaces,
         levels=config.levels,
-        heads=heads,
-        noise_correlation=config.noise_correlation,
-        model=model,
+        model=Model(layout=layout, parameters=parameters),
         observations=no_moments(stack, spaces.features) if config.normalize_observations else None,
         returns=no_moments(stack, 1) if config.normalize_rewards else None,
     )
-    running_return = np.zeros((*stack, config.envs))
-    return Learner(policy=policy, optimizer=init_optimizer(model.parameters), running_return=running_return)
+    return Learner(
+        policy=policy, optimizer=init_optimizer(parameters), running_return=np.zeros((*stack, config.envs))
+    )
 
 
-def _layout(config: NetworkConfig, spaces: Spaces, critic: bool) -> tuple[Layout, int]:
-    actions = decoder(spaces, config.levels)
-    counts, parts, heads = actions.counts, actions.low.size, 0
-    if config.separate_heads:
-        if len(set(counts)) > 1:
-            raise InputError(f"agent.separate_heads needs equally many values in each part, not {counts}.")
-        counts, parts, heads = counts[:1], 1, parts
-
+def _layout(config: NetworkConfig, spaces: Spaces, critic: bool) -> Layout:
     def layers(outputs: int) -> Layers:
         return Layers(sizes=(spaces.features, *config.hidden, outputs), hidden=config.activation)
 
-    layout = Layout(actor=layers(sum(counts) or parts), critic=layers(1) if critic else None, counts=counts)
-    if (size := max(heads, 1) * layout.actor.count) > MAX_PARAMETERS:
-        raise InputError(f"agent.hidden gives {size:,} parameters; the limit is {MAX_PARAMETERS:,}.")
-    return layout, heads
+    actions, value = decoder(spaces, config.levels), layers(1) if critic else None
+    if counts := actions.counts:
+        return Layout(actor=layers(sum(counts)), head=CategoricalHead(counts=counts), critic=value)
+    head = GaussianHead(parts=actions.low.size, correlation=config.noise_correlation)
+    log_std = Constants(size=head.parts, start=config.initial_log_std)
+    return Layout(actor=Chain(modules=(layers(head.parts), log_std)), head=head, critic=value)
 
 
-def absorb(config: NetworkConfig, state: L, rollout: Rollout) -> L:
-    """Merge a rollout into the normalisers, which stay frozen while the policy acts."""
+def require_size(parameters: int) -> None:
+    if parameters > MAX_PARAMETERS:
+        raise InputError(f"agent.hidden gives {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}.")
+
+
+def update_normalisers(config: NetworkConfig, state: L, rollout: Rollout) -> L:
+    """Merge a rollout into the running statistics of observations and returns. Acting never changes them."""
     policy, running = state.policy, state.running_return
     observations, returns = policy.observations, policy.returns
     if (width := rollout.reward.shape[-1]) != running.shape[-1]:
         raise InputError(
             f"The rollout has {width} environments, but the config has envs={running.shape[-1]}."
         )
-    real = rollout.real.reshape((*policy.stack, -1))
+    real = rollout.real.reshape((*running.shape[:-1], -1))
     if observations is not None:
         observations = merge(observations, moments_of(rollout.observation.reshape((*real.shape, -1)), real))
     if returns is not None:

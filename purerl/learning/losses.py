@@ -3,6 +3,7 @@
 import numpy as np
 
 from purerl.core.records import Array, as_reals
+from purerl.core.stacks import align
 
 
 def score_loss(log_prob: Array, *, advantage: Array) -> tuple[Array, Array]:
@@ -23,7 +24,7 @@ def clipped_loss(log_ratio: Array, *, advantage: Array, clip: Array | float) -> 
     Past the cap the loss is flat; a ratio that moved the wrong way is never clipped.
     """
     loss, d_loss = surrogate_loss(log_ratio, advantage=advantage)
-    cap = -(advantage + clip * np.abs(advantage))
+    cap = -(advantage + align(np.asarray(clip, loss.dtype), loss.ndim) * np.abs(advantage))
     return np.maximum(loss, cap), np.where(loss < cap, 0, d_loss)
 
 

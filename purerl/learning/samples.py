@@ -1,144 +1,146 @@
-"""A rollout made ready for a loss, and its mini-batches."""
+"""A rollout made ready for a loss, and its mini-batches.
+
+This is where a seed's bits are kept apart from its companions'. Whole episodes are padded to the longest in
+the stack, and the last bits of a product depend on its number of rows. So a padded rollout is multiplied one
+time step at a time, and every mini-batch has the same size.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
-from purerl.core.keys import Key, generators
+from purerl.core.keys import Key
 from purerl.core.records import Array, Frozen, fields_of, record, seal
 from purerl.core.rollout import Rollout
 from purerl.core.stacks import align
-from purerl.learning.learner import BatchedConfig
-from purerl.learning.returns import discounted_sum, gae
+from purerl.nn.heads import Distribution
 from purerl.nn.moments import standardise
-from purerl.policies.model import Model, critic_forward
-from purerl.policies.network_policy import NetworkPolicy
+from purerl.nn.network import Network, forward
+from purerl.policies.network_policy import Actor, NetworkPolicy
 
 
 @record
 class Samples:
-    """All that a loss treats as constant. Every array starts with the axes `[*stack, sample]`."""
+    """Steps, with all that a loss treats as constant. Every array starts with the axes `[*stack, sample]`."""
 
     x: Frozen
+    """The observation, normalised."""
     action: Frozen
     mask: Frozen | None = None
     advantage: Frozen
     target: Frozen
     """What the critic should have said."""
+    old_log_prob: Frozen
+    """ln π_old(action), for the policy as it was before the update."""
+    old_outputs: Frozen
+    """The outputs that set π_old."""
     weight: Frozen
-    """Each sample's share of the loss; 0 for padding."""
+    """Each sample's share of a mean; 0 for padding."""
     discount: Frozen | None = None
     """The factor γᵗ, where an agent uses it."""
-    old_log_prob: Frozen | None = None
-    old_outputs: Frozen | None = None
+    block: int | None = None
+    """How many samples make one time step, if the rollout is padded."""
 
 
-def flat(policy: NetworkPolicy, steps: Array) -> Array:
-    """Merge the time and environment axes of an array that the policy's model made or takes."""
-    lead = policy.model.parameters.ndim - 1
-    return steps.reshape((*steps.shape[:lead], -1, *steps.shape[lead + 2 :]))
+def scaled_rewards(policy: NetworkPolicy, rollout: Rollout) -> Array:
+    """The rewards in the critic's units."""
+    scaled = rollout.reward / align(policy.reward_scale, rollout.reward.ndim)
+    return np.asarray(scaled, policy.model.parameters.dtype)
 
 
-def estimate(policy: NetworkPolicy, rollout: Rollout, *, gamma: float, lam: float | None) -> Samples:
-    """Advantages and value targets: by GAE(λ), or from plain Monte Carlo returns if `lam` is None."""
-    dtype, blocks = policy.model.parameters.dtype, rollout.in_blocks
-    x = policy.inputs(blocks.observation)
-    reward = policy.shared((rollout.reward / align(policy.reward_scale, rollout.reward.ndim)).astype(dtype))
-    value = np.zeros_like(reward)
-    if policy.model.layout.critic is not None:
-        value = critic_forward(policy.model.blockwise, x)[0].reshape(reward.shape)
-    if lam is None:
-        target = discounted_sum(reward, done=policy.shared(rollout.done), discount=gamma)
-        advantage = target - value
-    else:
-        next_x = policy.inputs(blocks.next_observation)
-        next_value = critic_forward(policy.model.blockwise, next_x)[0].reshape(reward.shape)
-        terminated, truncated = policy.shared(rollout.terminated), policy.shared(rollout.truncated)
-        advantage = gae(
-            reward, value=value, next_value=next_value, terminated=terminated, truncated=truncated,
-            gamma=gamma, lam=lam,
-        )  # fmt: skip
-        target = advantage + value
-    real = flat(policy, policy.shared(rollout.real))
-    return Samples(
-        x=flat(policy, x.repeat(policy.heads, axis=-4) if policy.heads else x),
-        action=flat(policy, policy.to_heads(rollout.action)),
-        mask=None if rollout.mask is None else flat(policy, policy.to_heads(rollout.mask)),
-        advantage=flat(policy, advantage),
-        target=flat(policy, target),
-        weight=(real / real.sum(axis=-1, keepdims=True)).astype(dtype),
-    )
+def state_values(policy: NetworkPolicy, rollout: Rollout, *, after: bool = False) -> Array:
+    """v(s) for each step of a rollout, or with `after`, v(s′). It is 0 for a policy without a critic."""
+    if policy.model.layout.critic is None:
+        return np.zeros(rollout.reward.shape, policy.model.parameters.dtype)
+    x = policy.inputs(rollout.next_observation if after else rollout.observation)
+    block = None if rollout.valid is None else x.shape[-2]
+    return _outputs(policy.model.critic, x, block).reshape(rollout.reward.shape)
 
 
-def with_discount(samples: Samples, policy: NetworkPolicy, rollout: Rollout, gamma: float) -> Samples:
-    """Add the factor γᵗ of the policy-gradient theorem."""
-    return replace(samples, discount=flat(policy, policy.shared(gamma**rollout.t)).astype(samples.x.dtype))
+def samples_of(
+    policy: NetworkPolicy, rollout: Rollout, *, advantage: Array, target: Array, discount: Array | None = None
+) -> Samples:
+    """A rollout's steps in one row, with `policy` as π_old. The arrays are shaped like the rewards."""
+    lead, dtype = rollout.reward.ndim - 2, policy.model.parameters.dtype
+    steps = {
+        "x": policy.inputs(rollout.observation),
+        "action": rollout.action,
+        "mask": rollout.mask,
+        "advantage": advantage,
+        "target": target,
+        "discount": None if discount is None else discount.astype(dtype),
+        "weight": (rollout.real / rollout.real.sum(axis=(-2, -1), keepdims=True)).astype(dtype),
+    }
+    flat = {
+        n: a.reshape((*a.shape[:lead], -1, *a.shape[lead + 2 :])) for n, a in steps.items() if a is not None
+    }
+    actor, block = policy.model.actor, None if rollout.valid is None else rollout.reward.shape[-1]
+    old = actor.head.distribution(_outputs(actor, flat["x"], block), flat.get("mask"))
+    return Samples(**flat, old_log_prob=old.log_prob(flat["action"])[0], old_outputs=old.outputs, block=block)
 
 
-class Acted(NamedTuple):
-    """What a policy made of a rollout: the distribution's outputs in blocks, the rest `[*stack, sample]`."""
-
-    policy: NetworkPolicy
-    outputs: Array
-    log_prob: Array
-    entropy: Array
+def distribution_over(actor: Actor, samples: Samples) -> Distribution:
+    """π for every sample of a whole rollout."""
+    return actor.head.distribution(_outputs(actor, samples.x, samples.block), samples.mask)
 
 
-def acted(policy: NetworkPolicy, rollout: Rollout) -> Acted:
-    rollout = rollout.in_blocks
-    pi = policy.distribution(rollout.observation, rollout.mask)
-    log_prob, _ = pi.log_prob(policy.to_heads(rollout.action))
-    return Acted(policy, pi.outputs, flat(policy, log_prob), flat(policy, pi.entropy()))
+def _outputs(net: Network, x: Array, block: int | None) -> Array:
+    """The outputs `[*stack, sample, K]`, multiplied `block` samples at a time."""
+    stack = net.parameters.shape[:-1]
+    if block is None:
+        return forward(net, x.reshape((*stack, -1, x.shape[-1])))[0]
+    blockwise = Network(layers=net.layers, parameters=net.parameters[..., None, :])
+    outputs, _ = forward(blockwise, x.reshape((*stack, -1, block, x.shape[-1])))
+    return outputs.reshape((*stack, -1, outputs.shape[-1]))
 
 
-def with_old_policy(samples: Samples, old: Acted, *, outputs: bool) -> Samples:
-    """Add what a ratio, and with `outputs` a KL, is measured against."""
-    return replace(
-        samples, old_log_prob=old.log_prob, old_outputs=flat(old.policy, old.outputs) if outputs else None
-    )
-
-
-def with_current_critic(batch: Samples, model: Model) -> Samples:
-    """Â = G − v(s), with the critic as it is now."""
-    return replace(batch, advantage=seal(batch.target - critic_forward(model, batch.x)[0]))
+def with_current_critic(batch: Samples, critic: Network) -> Samples:
+    """The batch with Â = G − v(s), for the critic as it is now."""
+    return replace(batch, advantage=seal(batch.target - forward(critic, batch.x)[0][..., 0]))
 
 
 def standardised(samples: Samples) -> Samples:
+    """The samples with advantages of mean 0 and deviation 1."""
     return replace(samples, advantage=seal(standardise(samples.advantage, samples.weight > 0)))
 
 
-def minibatches(config: BatchedConfig, samples: Samples, key: Key, *, epochs: int) -> Iterator[Samples]:
-    """Shuffled batches of exactly `batch_size`. A short last one is filled with samples of weight 0.
+def dropped_if(stop: Array, samples: Samples) -> Samples:
+    """No samples at all for the seeds where `stop` holds, so that further epochs pass them by."""
+    return replace(samples, weight=samples.weight * ~stop[..., None])
 
-    A member of the stack with fewer samples than the others ends with batches of no weight at all.
+
+def minibatches(samples: Samples, size: int, key: Key, epoch: int = 0) -> Iterator[Samples]:
+    """One pass over the samples, in an order that `key` and `epoch` set.
+
+    Each batch has exactly `size`: a short last one is filled with samples of weight 0, and a seed with fewer
+    samples than its companions ends with batches of no weight at all.
     """
-    (*lead, count), size = samples.weight.shape, config.batch_size
-    if size == count and not config.whole_episodes:  # one batch holds everything, in any order
-        yield from [samples] * epochs
+    *stack, count = samples.weight.shape
+    if size == count and samples.block is None:  # one batch holds everything, in any order
+        yield samples
         return
-    members = prod(lead)
-    own = [np.flatnonzero(row) for row in samples.weight.reshape(members, count)]
-    random = generators(np.broadcast_to(align(np.asarray(key), len(lead)), lead))
-    batches = -(-max(map(len, own)) // size)
-    filled = np.arange(batches * size) < np.array([len(each) for each in own])[:, None]
+    members, real = prod(stack), samples.weight.reshape(-1, count) > 0
+    lengths = real.sum(axis=1)
+    batches = -(-int(lengths.max()) // size)
+    order = np.zeros((members, batches * size), np.int64)
+    for member, own_key in enumerate(
+        np.broadcast_to(align(np.asarray(key), len(stack)), stack).ravel().tolist()
+    ):
+        shuffled = np.random.default_rng([own_key, epoch]).permutation(real[member].nonzero()[0])
+        order[member, : len(shuffled)] = shuffled
+    order += count * np.arange(members)[:, None]
+    filled = np.arange(batches * size) < lengths[:, None]
+    index, filled = (
+        a.reshape(members, batches, size).swapaxes(0, 1).reshape(batches, *stack, size)
+        for a in (order, filled)
+    )
     arrays = {
-        name: array.reshape((members * count, *array.shape[len(lead) + 1 :]))
+        name: seal(array.reshape((members * count, *array.shape[len(stack) + 1 :])).take(index, axis=0))
         for name, array in fields_of(samples).items()
-        if array is not None and name != "weight"
+        if isinstance(array, np.ndarray) and name != "weight"
     }
-
-    def by_batch(array: Array) -> Array:
-        return np.ascontiguousarray(np.moveaxis(array.reshape((*lead, batches, size)), -2, 0))
-
-    weight = seal(by_batch((filled / size).astype(samples.weight.dtype)))
-    for _ in range(epochs):
-        order = np.zeros(filled.shape, np.int64)
-        order[filled] = np.concatenate([g.permutation(each) for g, each in zip(random, own, strict=True)])
-        index = by_batch(order + count * np.arange(members)[:, None])
-        shuffled = {name: seal(array.take(index, axis=0)) for name, array in arrays.items()}
-        for batch in range(batches):
-            fields = {name: array[batch] for name, array in shuffled.items()}
-            yield Samples(weight=weight[batch], **fields)
+    arrays["weight"] = seal((filled / size).astype(samples.weight.dtype, order="C"))
+    for batch in range(batches):
+        yield Samples(**{name: array[batch] for name, array in arrays.items()}, block=None)

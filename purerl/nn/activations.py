@@ -1,8 +1,4 @@
-"""Activation functions f, each beside its chain rule: (y = f(z), dy) -> dz.
-
-An activation may overwrite z. Every Jacobian here is symmetric, so the same rule carries a
-derivative forwards or backwards.
-"""
+"""Activation functions f, each beside its chain rule: (y = f(z), dy) -> dz."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,7 +8,7 @@ import numpy as np
 
 from purerl.core.records import Array, seal
 
-Activation: TypeAlias = Literal["tanh", "relu", "sigmoid", "linear", "softmax"]
+ActivationName: TypeAlias = Literal["tanh", "relu", "sigmoid", "linear", "softmax"]
 WORTH_KEEPING = 2**20
 """The most numbers in a shared constant array."""
 
@@ -24,8 +20,7 @@ def filled(value: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 def relu(z: Array) -> Array:
-    np.maximum(z, filled(0, z.shape if z.size <= WORTH_KEEPING else z.shape[-1:], z.dtype), out=z)
-    return z
+    return np.asarray(np.maximum(z, filled(0, z.shape if z.size <= WORTH_KEEPING else z.shape[-1:], z.dtype)))
 
 
 def relu_chain(y: Array, d_y: Array) -> Array:
@@ -59,8 +54,8 @@ def softmax_chain(y: Array, d_y: Array) -> Array:
     return np.asarray(y * (d_y - (y * d_y).sum(axis=-1, keepdims=True)))
 
 
-ACTIVATIONS: dict[Activation, tuple[Callable[[Array], Array], Callable[[Array, Array], Array]]] = {
-    "tanh": (lambda z: np.tanh(z, out=z), tanh_chain),
+ACTIVATIONS: dict[ActivationName, tuple[Callable[[Array], Array], Callable[[Array, Array], Array]]] = {
+    "tanh": (np.tanh, tanh_chain),
     "relu": (relu, relu_chain),
     "sigmoid": (sigmoid, lambda y, d_y: d_y * y * (1 - y)),
     "linear": (lambda z: z, lambda y, d_y: d_y),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from purerl.core.records import Array, Frozen, as_reals, record
+from purerl.core.records import Array, Frozen, as_reals, derived, record
 
 CLIP = 10.0
 """A normalised observation is kept within this many deviations."""
@@ -43,7 +43,7 @@ class Moments:
     epsilon: float = 1e-150
     """Added to the deviation. It is far below any signal, so a faint feature counts like a strong one."""
 
-    @property
+    @derived
     def std(self) -> Array:
         """Never zero, so a constant feature normalises to 0."""
         return np.asarray(np.sqrt(self.variance) + self.epsilon)

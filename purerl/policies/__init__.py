@@ -1,15 +1,18 @@
-"""What agents learn, and the steps that the policy-gradient agents share."""
+"""What agents learn: policies that act, and that can be stored."""
 
 from typing import TypeAlias
 
 from purerl.core.errors import InputError
 from purerl.policies.network_policy import NetworkPolicy
+from purerl.policies.separate_heads import SeparateHeads
 from purerl.policies.table_policy import TablePolicy
 
-__all__ = ["NetworkPolicy", "Policy", "TablePolicy", "as_policy"]
+__all__ = ["POLICIES", "NetworkPolicy", "Policy", "TablePolicy", "as_policy"]
 
 Policy: TypeAlias = NetworkPolicy | TablePolicy
 """All that acting needs: parameters, normalisers and spaces."""
+POLICIES: dict[str, type[Policy]] = {kind.kind: kind for kind in (NetworkPolicy, SeparateHeads, TablePolicy)}
+"""The kinds of policy that a file may hold."""
 
 
 def as_policy(thing: object) -> Policy:

@@ -4,7 +4,7 @@ import numpy as np
 
 from purerl.core.records import Array, derived, settings
 from purerl.core.spaces import Spaces
-from purerl.nn.distributions import MultiCategorical, masked
+from purerl.nn.categorical import CategoricalHead
 from purerl.policies.actions import Decoder, decoder
 
 
@@ -24,7 +24,7 @@ class RandomPolicy:
     def choose(self, observation: Array, *, noise: Array | None = None, mask: Array | None = None) -> Array:
         assert noise is not None, "a random policy has no greedy action"
         counts = self.decoder.counts
-        return MultiCategorical(outputs=masked(noise, mask), counts=counts).greedy() if counts else noise
+        return CategoricalHead(counts=counts).distribution(noise, mask).greedy() if counts else noise
 
     def for_env(self, action: Array) -> Array:
         return self.decoder(action)

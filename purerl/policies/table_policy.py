@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from purerl.core.records import Array, Frozen, Reals, derived, record, settings
+from purerl.core.records import Array, Frozen, Reals, derived, record, seal, settings
 from purerl.core.spaces import Spaces, offsets
+from purerl.core.stacks import align
 from purerl.policies.actions import Decoder, decoder
 
 
@@ -48,10 +49,24 @@ class TablePolicy:
         return state
 
     def q_values(self, observation: Array, mask: Array | None = None) -> Array:
-        """Q `[*stack, env, actions]`, with −∞ for masked actions."""
-        members = np.indices(observation.shape[:-1], sparse=True)[:-1]
-        q = self.q[(*members, self.state_of(observation))]
+        """Q `[*stack, ..., actions]`, with −∞ for masked actions."""
+        q = self.q[self._rows(observation)]
         return np.asarray(q if mask is None else np.where(mask[..., self.mask_places].all(-1), q, -np.inf))
+
+    def entries(self, observation: Array, action: Array) -> Array:
+        """Where each step's Q(s, a) stands in the flattened table."""
+        number = np.ravel_multi_index(tuple(np.moveaxis(action, -1, 0)), self.decoder.counts)
+        return np.asarray(np.ravel_multi_index((*self._rows(observation), number), self.q.shape))
+
+    def moved(self, entries: Array, *, delta: Array, rate: Array) -> Array:
+        """The table with `rate` × `delta` added to `entries`. One that is named k times takes their mean."""
+        q, visits = self.q.copy(), np.bincount(entries.ravel())[entries]
+        np.add.at(q.reshape(-1), entries, align(rate, delta.ndim) * delta / visits)
+        return seal(q)
+
+    def _rows(self, observation: Array) -> tuple[Array, ...]:
+        members = np.indices(observation.shape[:-1], sparse=True)[: self.epsilon.ndim]
+        return *members, self.state_of(observation)
 
     @derived
     def parts(self) -> Array:

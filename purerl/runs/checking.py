@@ -64,10 +64,10 @@ def check(env: str | EnvConfig | EnvFactory) -> Findings:
 def _sizes(spaces: Spaces) -> dict[str, Any]:
     """Smaller rollouts, if the preset's own would not fit."""
     try:
-        require_fit(preset(PRESET).agent, spaces)
+        require_fit(preset(PRESET), spaces)
     except InputError:
         smaller = {"agent.envs": 1, "agent.rollout_steps": 128}
-        require_fit(configure(preset(PRESET), smaller).agent, spaces)
+        require_fit(configure(preset(PRESET), smaller), spaces)
         return smaller
     return {}
 

@@ -4,8 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import reduce
-from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +15,12 @@ from purerl.agents import agent_named
 from purerl.core.errors import InputError
 from purerl.core.records import Array, as_table
 from purerl.experiments.experiment import adapter
-from purerl.policies import NetworkPolicy, Policy, TablePolicy
+from purerl.policies import POLICIES, Policy
+from purerl.runs.migrations import MIGRATIONS
 from purerl.system import files
 from purerl.workers.job import Checkpoint
 
-FORMAT_VERSION = 1
-_POLICIES = {"network": NetworkPolicy, "table": TablePolicy}
+FORMAT_VERSION = 2
 
 
 def save_policy(policy: Policy, path: str | Path) -> None:
@@ -37,7 +35,11 @@ def save_checkpoint(checkpoint: Checkpoint, agent: str, path: Path) -> None:
 
 def read_policy(path: Path) -> Policy:
     with _reading(path) as contents:
-        policy: Policy = adapter(_POLICIES[contents["policy"]["kind"]]).validate_python(contents["policy"])
+        return _policy_in(contents)
+
+
+def _policy_in(contents: Mapping[str, Any]) -> Policy:
+    policy: Policy = adapter(POLICIES[contents["policy"]["kind"]]).validate_python(contents["policy"])
     return policy
 
 
@@ -47,7 +49,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
             raise InputError(f"{path} holds a policy alone, without the state of its training.")
         state = contents["training"]["state"]
         kind = agent_named(contents["agent"]).state
-        state["agent"] = adapter(kind).validate_python({**state["agent"], "policy": contents["policy"]})
+        state["agent"] = adapter(kind).validate_python({**state["agent"], "policy": _policy_in(contents)})
         checkpoint: Checkpoint = adapter(Checkpoint).validate_python(contents["training"])
     return checkpoint
 
@@ -55,14 +57,16 @@ def read_checkpoint(path: Path) -> Checkpoint:
 def _write(path: Path, contents: dict[str, Any]) -> None:
     arrays: dict[str, Array] = {}
 
-    def without_arrays(table: dict[str, Any], prefix: str) -> dict[str, Any]:
-        rest = {}
-        for name, value in table.items():
-            if isinstance(value, np.ndarray):
-                arrays[prefix + name] = np.asarray(value, order="C")
-            else:
-                rest[name] = without_arrays(value, f"{prefix}{name}.") if isinstance(value, dict) else value
-        return rest
+    def without_arrays(value: Any, path: str) -> Any:
+        """An array leaves a null in its place."""
+        if isinstance(value, np.ndarray):
+            arrays[path.removeprefix(".")] = np.asarray(value, order="C")
+            return None
+        if isinstance(value, dict):
+            return {name: without_arrays(part, f"{path}.{name}") for name, part in value.items()}
+        if isinstance(value, list):
+            return [without_arrays(part, f"{path}.{index}") for index, part in enumerate(value)]
+        return value
 
     text = json.dumps(without_arrays(contents, ""))
     metadata = {"format": "purerl", "format_version": str(FORMAT_VERSION), "contents": text}
@@ -81,23 +85,32 @@ def _reading(path: Path) -> Iterator[dict[str, Any]]:
             raise InputError(f"The checkpoint {path} is damaged or was altered: its checksum does not match.")
         contents = json.loads(metadata["contents"])
         for name, array in arrays.items():
-            *parents, last = name.split(".")
-            reduce(getitem, parents, contents)[last] = array
+            _put(contents, name.split("."), array)
+        for version in range(int(metadata["format_version"]), FORMAT_VERSION):
+            MIGRATIONS[version](contents)
         yield contents
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"Cannot read the checkpoint {path}: {error}.") from None
-    except (SafetensorError, ValueError, KeyError, TypeError) as error:
+    except (SafetensorError, ValueError, LookupError, TypeError) as error:
         raise InputError(f"The checkpoint {path} is damaged or cut short: {error}.") from None
+
+
+def _put(table: Any, path: list[str], array: Array) -> None:
+    key = int(path[0]) if isinstance(table, list) else path[0]
+    if path[1:]:
+        _put(table[key], path[1:], array)
+    else:
+        table[key] = array
 
 
 def _check_version(path: Path, metadata: Mapping[str, str]) -> None:
     if metadata.get("format") != "purerl":
         raise InputError(f"{path} is not a purerl checkpoint, or was altered.")
-    if (version := int(metadata["format_version"])) != FORMAT_VERSION:
+    if (version := int(metadata["format_version"])) > FORMAT_VERSION:
         raise InputError(
-            f"The checkpoint {path} has format version {version}, but this purerl reads version "
+            f"The checkpoint {path} has format version {version}, but this purerl reads up to version "
             f"{FORMAT_VERSION}. Upgrade purerl to open it."
         )
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from purerl.agents import agent_named
 from purerl.core.errors import InputError
 from purerl.core.stacks import named_arrays
 from purerl.envs.source import Source
@@ -103,7 +102,7 @@ def require_fit(
     """`config.toml` may have been edited since. A new rate is fine; a new shape is not."""
     if not checkpoints:
         return
-    fresh = agent_named(experiment.agent.name).init(experiment.agent, source.spaces, 0)
+    fresh = experiment.working_agent().init(experiment.agent, source.spaces, 0)
 
     def shapes(state: object) -> object:
         return type(state), {name: array.shape for name, array in named_arrays(state)}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple, Protocol
 
@@ -42,9 +43,10 @@ class Collects(Protocol):
         self, policy: Behaviour, seeds: Array, position: Position | None, trail: Array | None, catch_up: bool
     ) -> tuple[Position, int]: ...
 
-    def collect(
+    def begin(
         self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key
-    ) -> Collected: ...
+    ) -> Callable[[], Collected]:
+        """Begin a rollout. What comes back waits for it, or gathers it if nobody else does."""
 
     def attributes(self, seeds: Array, position: Position) -> list[Counter[str]]: ...
 
@@ -114,6 +116,11 @@ class Collector:
         for (member, env), slot in np.ndenumerate(self._slots_of(seeds)):
             sums[member].update(self._fingerprint(int(slot), position.age[member, env] == 0))
         return sums
+
+    def begin(
+        self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key
+    ) -> Callable[[], Collected]:
+        return partial(self.collect, policy, position, seeds, steps, key)
 
     def collect(
         self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key

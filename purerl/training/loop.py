@@ -70,17 +70,14 @@ def first_state(seeds: Sequence[int], agent_state: object, position: Position) -
 
 
 def iterate(
-    agent: Agent, config: AgentConfig, budget: Budget, state: TrainState, collector: Recorder
+    agent: Agent[Any, Any], config: AgentConfig, budget: Budget, state: TrainState, collector: Recorder
 ) -> Iterator[Iteration]:
     """Train a stack of seeds. Each leaves the stack once it has used its budget."""
     while True:
-        position, rollout, ended = collector.collect(
-            state.agent.policy,
-            state.position,
-            state.seed,
-            state.steps,
-            derive(state.seed, "act", state.updates),
-        )
+        key = derive(state.seed, "act", state.updates)
+        position, rollout, ended = collector.begin(
+            state.agent.policy, state.position, state.seed, state.steps, key
+        )()
         progress = Progress(fraction=budget.used(state) / budget.total, episodes=state.episodes)
         with np.errstate(all="ignore"):  # an overflow is reported once, below
             learned, metrics = agent.update(

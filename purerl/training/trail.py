@@ -26,20 +26,26 @@ class Recorder:
         self._age = np.zeros(0)
         self._restored: Position | None = None
 
-    def collect(
+    def begin(
         self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key
-    ) -> Collected:
+    ) -> Callable[[], Collected]:
+        """Begin a rollout. What comes back waits for it."""
         if len(seeds) != len(self._seeds) or len(self._pieces) == MOST_PIECES:
             self._trails, self._seeds, self._pieces = self.keep()(), seeds.tolist(), ()
-        while True:
+        position = self._restored or position
+        pending = self.collector.begin(policy, position, seeds, steps, key)
+
+        def finish() -> Collected:
             try:
-                collected = self.collector.collect(policy, self._restored or position, seeds, steps, key)
-                break
+                collected = pending()
             except VoidStep:
-                self.restore(policy, self._restored or position, seeds)
-        self._pieces += (collected.rollout.action,)
-        self._age, self._restored = collected.position.age, None
-        return collected
+                self.restore(policy, position, seeds)
+                return self.begin(policy, position, seeds, steps, key)()
+            self._pieces += (collected.rollout.action,)
+            self._age, self._restored = collected.position.age, None
+            return collected
+
+        return finish
 
     def restore(
         self,

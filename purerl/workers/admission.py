@@ -1,7 +1,5 @@
 """All that can be found wrong before training: the environment, its fit to the agent, and the size."""
 
-from purerl.agents import agent_named
-from purerl.core.agent import AgentConfig
 from purerl.core.errors import InputError
 from purerl.core.spaces import Spaces
 from purerl.envs.habits import ONE_COPY, TROUBLE
@@ -19,7 +17,7 @@ BYTES_A_NUMBER = 32
 def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
     """The experiment's environment, once it is clear that training can go ahead."""
     source = source_of(experiment.env, factory)
-    require_fit(experiment.agent, source.spaces)
+    require_fit(experiment, source.spaces)
     source = source.examined()
     if (habits := source.habits).copies in TROUBLE:
         detail = f" ({habits.detail})" if habits.detail else ""
@@ -27,11 +25,12 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
     return source
 
 
-def require_fit(config: AgentConfig, spaces: Spaces) -> None:
+def require_fit(experiment: Experiment, spaces: Spaces) -> None:
+    config = experiment.agent
     advice = "Lower agent.envs, agent.rollout_steps or agent.hidden."
     if (numbers := config.rollout_size * config.width(spaces)) > MAX_NUMBERS:
         raise InputError(f"A rollout would hold {numbers:,} numbers; the limit is {MAX_NUMBERS:,}. {advice}")
     if not config.whole_episodes:  # their rollouts are only as long as the episodes
         require_memory(BYTES_A_NUMBER * numbers, "A rollout", advice)
     with one_thread():
-        agent_named(config.name).init(config, spaces, 0)
+        experiment.working_agent().init(config, spaces, 0)

@@ -35,10 +35,10 @@ class Job(NamedTuple):
     seeds: Sequence[int]
     checkpoints: Sequence[Checkpoint] = ()
     """One for each seed, or none at the start."""
-    workers: int = 1
-    """The processes that collect."""
-    helped: bool = False
-    """Whether a second process takes what the agent's update sets aside."""
+    collectors: int = 0
+    """The child processes that share out the environments. With none, they are stepped in this one."""
+    splits: bool = False
+    """Whether a child process fits PPO's critic."""
 
 
 class Row(NamedTuple):

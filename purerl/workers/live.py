@@ -1,14 +1,13 @@
 """A job with its environments open: started afresh, or brought back to its checkpoints."""
 
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from purerl.agents import agent_named
 from purerl.core.agent import Behaviour
 from purerl.core.keys import derive
 from purerl.core.records import Array
@@ -18,14 +17,15 @@ from purerl.envs.generators import borrowed_generators
 from purerl.envs.source import Source
 from purerl.experiments.experiment import EvalConfig
 from purerl.system.blas import one_thread
-from purerl.training.collect import Collector
+from purerl.training.collect import Collector, Collects
 from purerl.training.episodes import LONGEST_REPLAY
 from purerl.training.evaluate import Score, score
 from purerl.training.loop import Iteration, TrainState, first_state, iterate
 from purerl.training.trail import Recorder
-from purerl.workers.collectors import open_collector
-from purerl.workers.helper import Helper
+from purerl.workers.collectors import SharedCollector, open_collector
 from purerl.workers.job import Job
+from purerl.workers.pool import open_pool
+from purerl.workers.second_core import split_update
 
 T = TypeVar("T")
 EVALUATED_AT_ONCE = 10
@@ -58,13 +58,18 @@ class Live(NamedTuple):
 
 @contextmanager
 def started(job: Job) -> Iterator[Live]:
-    config, agent, source = job.experiment.agent, agent_named(job.experiment.agent.name), job.source
+    config, agent, source = job.experiment.agent, job.experiment.working_agent(), job.source
     if job.checkpoints:
         source = source.as_seen_by(job.checkpoints[0].state.agent.policy.spaces)
-    with open_collector(source, config, job.seeds, job.workers) as collector, ExitStack() as helpers:
-        if job.helped and agent.sets_aside:
-            helper = helpers.enter_context(closing(Helper()))
-            agent = replace(agent, update=partial(agent.update, aside=helper))
+    with ExitStack() as held:
+        pool = held.enter_context(open_pool(job.collectors or int(job.splits)))
+        collector: Collects = (
+            SharedCollector(pool, source, config, job.seeds)
+            if job.collectors
+            else held.enter_context(open_collector(source, config, job.seeds, range(config.envs)))
+        )
+        if job.splits:
+            agent = replace(agent, update=partial(split_update, pool))
         recorder = Recorder(collector, {int(each.state.seed): each.trail for each in job.checkpoints})
         if job.checkpoints:
             state, notices = _resumed(job, recorder)

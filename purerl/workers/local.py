@@ -12,6 +12,7 @@ from purerl.experiments.experiment import Experiment
 from purerl.workers.job import Checkpoint, Job, Report
 from purerl.workers.journal import work
 from purerl.workers.process import Child, Failure, Inbox, as_failure, cores, receive, stop
+from purerl.workers.second_core import can_split
 
 News: TypeAlias = Generator[tuple[int, Report | Failure], None, None]
 """Reports and failures as they come, each with the index of its job."""
@@ -22,8 +23,8 @@ STACKED_NUMBERS = 200_000
 STACKED_SIMULATORS = 64
 WORTH_SHARING = 1024
 """A smaller rollout takes longer to send between processes than to collect."""
-WORTH_HELPING = 64
-"""With a smaller batch, sending a network to a helper takes about as long as running it."""
+WORTH_SPLITTING = 8
+"""With fewer epochs, too much of an update is preparation, which both processes would do."""
 
 
 def worker_count(workers: int | None) -> int:
@@ -68,9 +69,11 @@ def run_here(jobs: Sequence[Job], workers: int | None) -> News:
 def with_cores(job: Job, count: int, *, insist: bool) -> Job:
     """A job that uses `count` cores for those parts of its work where that pays, or for all."""
     config = job.experiment.agent
-    share = insist or (not job.source.is_pure and config.rollout_size >= WORTH_SHARING)
-    helped = insist or _batch_size(config) >= WORTH_HELPING
-    return job._replace(workers=count if share else 1, helped=helped and count > 1)
+    if count == 1:
+        return job
+    share = config.envs > 1 and (insist or (not job.source.is_pure and config.rollout_size >= WORTH_SHARING))
+    splits = can_split(job.experiment) and (insist or getattr(config, "epochs", 0) >= WORTH_SPLITTING)
+    return job._replace(collectors=min(count, config.envs) if share else 0, splits=splits)
 
 
 def _batch_size(config: AgentConfig) -> int:

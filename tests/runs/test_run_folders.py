@@ -199,7 +199,7 @@ def with_metadata(**changes):
         (lambda data: pickle.dumps(print), "damaged"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "altered"),
         (lambda data: data.replace(b"tanh", b"relu"), "altered"),
-        (lambda data: with_metadata(format_version="2"), "format version 2.*Upgrade"),
+        (lambda data: with_metadata(format_version="3"), "format version 3.*Upgrade"),
         (lambda data: safetensors.numpy.save({"x": np.ones(1)}), "not a purerl checkpoint"),
     ],
 )

@@ -11,12 +11,33 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from purerl import Progress, check_gradient, discounted_sum, gae, ppo_loss, ppo_update, trpo_update
-from purerl.agents import agent_named
+from purerl import (
+    Progress,
+    backward,
+    check_gradient,
+    discounted_sum,
+    forward,
+    gae,
+    minibatches,
+    policy_forward,
+    policy_gradient_loss,
+    ppo_loss,
+    ppo_update,
+    samples_of,
+    trpo_update,
+    value_loss,
+)
 from purerl.agents.trpo import fisher_product, trpo_loss
-from purerl.learning.samples import acted, estimate, minibatches, with_old_policy
-from purerl.policies.model import actor_backward, actor_forward, critic_forward
-from tests.support.make import ACTIONS, agent_config, random_rollout, random_state, randoms, with_parameters
+from purerl.policies.separate_heads import SeparateHeads, dealt
+from tests.support.make import (
+    ACTIONS,
+    agent_config,
+    agent_for,
+    random_rollout,
+    random_state,
+    randoms,
+    with_parameters,
+)
 
 PLAIN = {
     "optimizer": "sgd",
@@ -33,6 +54,7 @@ PLAIN |= {
     "entropy_bonus": 0.05,
 }
 every_action = pytest.mark.parametrize("action", ACTIONS)
+one_model = pytest.mark.parametrize("action", [name for name in ACTIONS if "separate" not in name])
 few = settings(max_examples=settings().max_examples // 5)
 
 
@@ -51,26 +73,51 @@ def setups(draw, action, **chosen):
     return config, state, random_rollout(config, state.policy, random, stack, masked=draw(st.booleans()))
 
 
+def shared(policy, steps):
+    """The same `[*stack, time, env]` for every head."""
+    return np.repeat(steps[..., None, :, :], policy.heads, -3) if isinstance(policy, SeparateHeads) else steps
+
+
+def own_part(policy, array):
+    return dealt(array, policy.heads, 3) if isinstance(policy, SeparateHeads) and array is not None else array
+
+
+def outputs(policy, net, observation):
+    """`[*stack, time, env, K]`, with an axis for separate heads before that of time."""
+    x = observation[..., None, :, :, :] if isinstance(policy, SeparateHeads) else observation
+    return forward(replace(net, parameters=net.parameters[..., None, :]), x)[0]
+
+
 def values(policy, observation):
-    return critic_forward(policy.model.blockwise, policy.inputs(observation))[0]
+    return outputs(policy, policy.model.critic, observation)[..., 0]
 
 
 def look(state, rollout, parameters):
     """The distribution, the log-probabilities and the values, under other parameters."""
     policy = with_parameters(state, parameters).policy
-    pi = policy.distribution(rollout.observation, rollout.mask)
+    actor = policy.model.actor
+    pi = actor.head.distribution(outputs(policy, actor, rollout.observation), own_part(policy, rollout.mask))
     value = values(policy, rollout.observation) if policy.model.layout.critic else 0
-    return pi, pi.log_prob(policy.to_heads(rollout.action))[0], value
+    return pi, pi.log_prob(own_part(policy, rollout.action))[0], value
 
 
 def targets(state, rollout, lam):
     """What the critic should say: the λ-return, or the Monte Carlo return if λ is None."""
-    policy, shared = state.policy, state.policy.shared
+    policy = state.policy
     if lam is None:
-        return shared(discounted_sum(rollout.reward, done=rollout.done, discount=0.9))
+        return shared(policy, discounted_sum(rollout.reward, done=rollout.done, discount=0.9))
     value, next_value = values(policy, rollout.observation), values(policy, rollout.next_observation)
-    ends = {"terminated": shared(rollout.terminated), "truncated": shared(rollout.truncated)}
-    return value + gae(shared(rollout.reward), value=value, next_value=next_value, **ends, gamma=0.9, lam=lam)
+    ends = {name: shared(policy, getattr(rollout, name)) for name in ("terminated", "truncated")}
+    return value + gae(
+        shared(policy, rollout.reward), value=value, next_value=next_value, **ends, gamma=0.9, lam=lam
+    )
+
+
+def samples_for(state, rollout):
+    target = targets(state, rollout, 0.8)
+    return samples_of(
+        state.policy, rollout, advantage=target - values(state.policy, rollout.observation), target=target
+    )
 
 
 def scaled(config, advantage):
@@ -80,7 +127,7 @@ def scaled(config, advantage):
 
 
 def after(config, state, rollout):
-    return agent_named(config.name).update(config, state, rollout)[0].policy.model.parameters
+    return agent_for(config).update(config, state, rollout)[0].policy.model.parameters
 
 
 @every_action
@@ -122,32 +169,31 @@ def test_ppo_descends_its_objective_on_both_sides_of_the_clip(action, objective,
     assert check_gradient(loss, first)
 
 
-@every_action
+@one_model
 @few
 @given(st.data())
-def test_ppo_loss_returns_the_value_that_belongs_to_its_gradient(action, data):
+def test_each_loss_returns_the_value_that_belongs_to_its_gradient(action, data):
     objectives = st.sampled_from(["clipped", "kl-penalty"])
     config, state, rollout = data.draw(setups(action, name="ppo", batch_size=20, objective=objectives))
     policy, random = state.policy, data.draw(randoms)
-    batch = with_old_policy(
-        estimate(policy, rollout, gamma=0.9, lam=0.8), acted(policy, rollout), outputs=True
-    )
+    batch = samples_for(state, rollout)
     # Every combination of a ratio above, inside or below the clip with an advantage of either sign.
     shift, sign = np.resize([0.5, 0, -0.5], 20), np.resize([1, 1, 1, -1, -1, -1], 20)
     advantage = sign * random.uniform(0.5, 2, batch.weight.shape)
     batch = replace(batch, old_log_prob=batch.old_log_prob + shift, advantage=advantage)
 
-    def loss(parameters):
-        return ppo_loss(
-            config,
-            replace(policy.model, parameters=parameters),
-            batch,
-            clip=np.full(1, 0.2),
-            penalty=np.ones(1),
-        )
-
+    actor, critic, weights = (
+        policy.model.actor,
+        policy.model.critic,
+        {"clip": np.array(0.2), "penalty": np.array(0.6)},
+    )
+    moved = actor.parameters + 0.01 * random.normal(size=actor.parameters.shape)
+    assert check_gradient(lambda at: ppo_loss(config, replace(actor, parameters=at), batch, **weights), moved)
     assert check_gradient(
-        loss, policy.model.parameters + 0.01 * random.normal(size=policy.model.parameters.shape)
+        lambda at: value_loss(config, replace(critic, parameters=at), batch), critic.parameters
+    )
+    assert check_gradient(
+        lambda at: policy_gradient_loss(config, replace(actor, parameters=at), batch), moved
     )
 
 
@@ -169,7 +215,7 @@ def test_reinforce_and_actor_critic_descend_their_objectives(action, agent, data
     target = targets(state, rollout, 0 if config.name == "actor-critic" else None)
     advantage = scaled(config, target - look(state, rollout, start)[2])
     if config.discount_gradient:
-        advantage = advantage * state.policy.shared(0.9**rollout.t)
+        advantage = advantage * shared(state.policy, 0.9**rollout.t)
     step = start - after(config, state, rollout)
 
     def loss(parameters):
@@ -181,30 +227,23 @@ def test_reinforce_and_actor_critic_descend_their_objectives(action, agent, data
     assert check_gradient(loss, start)
 
 
-@every_action
+@one_model
 @few
 @given(st.data())
 def test_trpos_gradient_and_fisher_product_agree_with_central_differences(action, data):
     config, state, rollout = data.draw(setups(action, name="trpo", batch_size=20))
-    policy, model, split = state.policy, state.policy.model, state.policy.model.layout.critic_start
-    batch = with_old_policy(
-        estimate(policy, rollout, gamma=0.9, lam=0.8), acted(policy, rollout), outputs=True
-    )
-    actor, direction = (
-        model.parameters[..., :split],
-        data.draw(randoms).normal(size=model.parameters.shape)[..., :split],
-    )
+    actor, batch = state.policy.model.actor, samples_for(state, rollout)
+    direction = data.draw(randoms).normal(size=actor.parameters.shape)
 
-    def moved(parameters):
-        return replace(model, parameters=np.concatenate([parameters, model.parameters[..., split:]], axis=-1))
+    def at(parameters):
+        return policy_forward(replace(actor, parameters=parameters), batch)
 
-    def kl_gradient(parameters):
-        pi, tape = actor_forward(moved(parameters), batch.x, batch.mask)
-        return actor_backward(moved(parameters), tape, pi.d_kl_from(batch.old_outputs) / 20)
+    def kl_gradient(now):
+        return backward(now.actor, now.tape, now.pi.d_kl_from(batch.old_outputs) / 20)
 
-    product = fisher_product(model, batch, *actor_forward(model, batch.x, batch.mask), direction)
-    assert check_gradient(lambda at: trpo_loss(config, moved(at), batch), actor + 0.1 * direction)
-    assert check_gradient(lambda at: (kl_gradient(at) * direction, product), actor)
+    product = fisher_product(at(actor.parameters), direction)
+    assert check_gradient(lambda theta: trpo_loss(config, at(theta)), actor.parameters + 0.1 * direction)
+    assert check_gradient(lambda theta: (kl_gradient(at(theta)) * direction, product), actor.parameters)
 
 
 @every_action
@@ -215,7 +254,7 @@ def test_trpo_steps_along_the_natural_gradient_of_its_objective(action, data):
     config, state, rollout = data.draw(
         setups(action, name="trpo", batch_size=20, critic_epochs=1, damping=1e8, max_kl=1.0)
     )
-    start, split = state.policy.model.parameters, state.policy.model.layout.critic_start
+    start, split = state.policy.model.parameters, state.policy.model.layout.actor.count
     (_, old_log_prob, old_value), target = look(state, rollout, start), targets(state, rollout, 0.95)
     step = start - after(config, state, rollout)
 
@@ -248,7 +287,7 @@ def test_a_trpo_step_never_breaks_its_bound(action, data):
 @given(setups("categorical", name="ppo", batch_size=20, epochs=1, critic_learning_rate=3))
 def test_the_critic_has_its_own_rate_and_both_follow_the_schedule(setup):
     config, state, rollout = setup
-    start, split = state.policy.model.parameters, state.policy.model.layout.critic_start
+    start, split = state.policy.model.parameters, state.policy.model.layout.actor.count
     plain = start - after(replace(config, critic_learning_rate=None), state, rollout)
     late = ppo_update(
         config, state, rollout, progress=Progress(fraction=np.array(0.75), episodes=np.array(0))
@@ -265,14 +304,20 @@ def test_ppo_reports_what_its_update_did(setup):
     (old, old_log_prob, value), (pi, log_prob, _) = (
         look(state, rollout, s.policy.model.parameters) for s in (state, new)
     )
+    target, ratio = targets(state, rollout, 0.95), np.exp(log_prob - old_log_prob)
+    advantage = scaled(config, target - value)
     expected = {
         "entropy": old.entropy(),
         "kl": pi.kl_from(old.outputs),
         "clip_fraction": np.abs(np.exp(log_prob - old_log_prob) - 1) > 0.05,
-        "value_loss": (value - targets(state, rollout, 0.95)) ** 2,
+        "value_loss": (value - target) ** 2,
+        "policy_loss": -np.minimum(ratio * advantage, np.clip(ratio, 0.95, 1.05) * advantage),
     }
-    assert set(metrics) == {*expected, "policy_loss", "explained_variance"}
+    assert set(metrics) == {*expected, "explained_variance"}
     assert all(np.allclose(metrics[name], each.mean((-2, -1))) for name, each in expected.items())
+    assert np.allclose(
+        metrics["explained_variance"], 1 - (target - value).var((-2, -1)) / target.var((-2, -1))
+    )
 
 
 @pytest.mark.parametrize(("kl_target", "factor"), [(1e-12, 2), (1e3, 0.5), (0, 1)])
@@ -287,8 +332,8 @@ def test_the_kl_penalty_rises_after_a_long_step_and_falls_after_a_short_one(kl_t
 @given(st.integers(1, 20).flatmap(lambda size: setups("gaussian", name="ppo", batch_size=size)))
 def test_an_epoch_holds_each_step_once_and_a_short_batch_is_still_divided_by_the_full_size(setup):
     config, state, rollout = setup
-    samples = estimate(state.policy, rollout, gamma=0.9, lam=0.9)
-    batches = list(minibatches(config, samples, 5, epochs=1))
+    samples = samples_for(state, rollout)
+    batches = list(minibatches(samples, config.batch_size, 5))
     weight, target = (
         np.concatenate([getattr(each, name) for each in batches], -1) for name in ("weight", "target")
     )
@@ -303,5 +348,6 @@ def test_a_floor_raises_sigma_and_touches_nothing_else(setup):
     free, floored = (
         ppo_update(replace(config, min_std=floor), state, rollout)[0].policy.model for floor in (0, 0.6)
     )
-    assert np.allclose(floored.log_std, np.maximum(free.log_std, np.log(0.6)))
-    assert (floored.actor, floored.critic) == (free.actor, free.critic)
+    is_log_std = np.isin(np.arange(free.parameters.shape[-1]), free.layout.actor.count - np.array([1, 2]))
+    raised = np.where(is_log_std, np.maximum(free.parameters, np.log(0.6)), free.parameters)
+    assert np.array_equal(floored.parameters, raised)

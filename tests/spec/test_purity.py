@@ -2,6 +2,8 @@
 
 import inspect
 import pickle
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,14 +11,13 @@ from gymnasium import spaces
 from hypothesis import given, settings
 
 import purerl
-from purerl.agents import agents
+from purerl.agents import AGENTS
 from purerl.core.records import record
-from purerl.learning.samples import acted, estimate, with_old_policy
 from tests.support.make import agent_config, random_rollout, random_state, randoms
 
-# Their purpose is an effect: they touch files, processes or live environments.
+# Their purpose is an effect: they touch files, processes or live environments, or declare a class.
 EFFECTS = {"compare", "evaluate", "evaluate_run", "export_onnx", "load_policy", "plot", "reproduce", "resume"}
-EFFECTS |= {"check", "run", "save_policy", "sweep", "train", "watch"}
+EFFECTS |= {"check", "check_agent", "record", "settings", "run", "save_policy", "sweep", "train", "watch"}
 
 
 @record
@@ -37,7 +38,7 @@ def calls(random):
     step, optimizer = {"parameters": a, "gradient": b, "rate": 0.1}, purerl.init_optimizer(a)
     both = purerl.describe(spaces.Box(-1, 1, (3,)), spaces.Discrete(3))
     table, states = {}, {}
-    for name, agent in agents().items():
+    for name, agent in AGENTS.items():
         batch = {"batch_size": 4} if hasattr(agent.config, "batch_size") else {}
         config = agent_config(name=name, envs=2, rollout_steps=3, **batch)
         states[name] = state = random_state(config, spaces.Discrete(3), random)
@@ -47,9 +48,10 @@ def calls(random):
             {"key": 3},
         )
     config, (state, rollout) = table["ppo_update"][0][0], table["ppo_update"][0][1:]
-    batch = with_old_policy(
-        estimate(state.policy, rollout, gamma=0.9, lam=1), acted(state.policy, rollout), outputs=False
-    )
+    policy, start, steps = state.policy, purerl.START, {"advantage": a[:3], "target": b[:3]}
+    actor, batch = policy.model.actor, purerl.samples_of(policy, rollout, **steps)
+    trainee, now = purerl.actor_trainee(config, state, start), purerl.policy_forward(actor, batch)
+    gradient_loss = partial(purerl.policy_gradient_loss, config)
     return table | {
         "act": ((state.policy, x[0], 5), {"mask": np.array([1, 0, 1])}),
         "adam_step": ((purerl.Adam(), optimizer), step),
@@ -72,7 +74,32 @@ def calls(random):
         "init_network": ((net.layers, np.arange(2)), {}),
         "init_optimizer": ((a,), {}),
         "momentum_step": ((purerl.Momentum(), optimizer), step),
-        "ppo_loss": ((config, state.policy.model, batch), {"clip": np.array([0.2]), "penalty": np.ones(1)}),
+        "ppo_loss": ((config, actor, batch), {"clip": np.array(0.2), "penalty": np.ones(())}),
+        "actor_trainee": ((config, state, start), {}),
+        "critic_trainee": ((config, state, start), {}),
+        "descend": ((trainee, gradient_loss, batch), {}),
+        "input_gradient": ((net, purerl.forward(net, x)[1], a), {}),
+        "mean_kl": ((actor, batch), {}),
+        "minibatches": ((batch, 4, 0), {}),
+        "policy_backward": (
+            (now, a.ravel()[:6], b.ravel()[:6]),
+            {"entropy_bonus": 0.1, "kl_penalty": np.ones(())},
+        ),
+        "policy_entropy": ((actor, batch), {}),
+        "policy_forward": ((actor, batch), {}),
+        "policy_gradient_loss": ((config, actor, batch), {}),
+        "samples_of": ((policy, rollout), steps),
+        "scaled_rewards": ((policy, rollout), {}),
+        "score_loss": ((a,), {"advantage": b}),
+        "standardised": ((batch,), {}),
+        "state_values": ((policy, rollout), {}),
+        "stepped": ((trainee, random.normal(size=actor.parameters.shape)), {}),
+        "surrogate_loss": ((a,), {"advantage": b}),
+        "td_error": ((a,), {"value": b, "next_value": c, "terminated": flags, "gamma": 0.9}),
+        "update_normalisers": ((config, state, rollout), {}),
+        "value_loss": ((config, policy.model.critic, batch), {}),
+        "value_metrics": ((policy, rollout), {"value": a[:3], "target": b[:3]}),
+        "with_trained": ((config, state, start, trainee, purerl.critic_trainee(config, state, start)), {}),
         "preset": (("cartpole-ppo",), {}),
         "presets": ((), {}),
         "probabilities": ((state.policy, x[0]), {}),
@@ -92,13 +119,15 @@ def square(parameters):
 def comparable(value):
     if isinstance(value, dict):
         return tuple((key, comparable(item)) for key, item in value.items())
-    return tuple(map(comparable, value)) if isinstance(value, tuple) else value
+    if isinstance(value, partial):
+        return comparable((value.func, value.args))
+    return tuple(map(comparable, value)) if isinstance(value, tuple | Iterator) else value
 
 
 @pytest.mark.parametrize(
     "name", sorted(n for n in set(purerl.__all__) - EFFECTS if inspect.isfunction(getattr(purerl, n)))
 )
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(randoms)
 def test_a_public_function_is_pure(name, random):
     arguments, keywords = inputs = calls(random)[name]

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from purerl import Layers, Network, PPOConfig, derive, init_network, preset
+from purerl import Layers, Network, PPOConfig, derive, digest, init_network, preset, record
 from purerl.core.keys import draw, episode_seeds
-from purerl.core.stacks import stack, take
+from purerl.core.stacks import named_arrays, stack, take
 from tests.support.make import experiment, randoms
 
 LAYERS = Layers(sizes=(2, 3))
@@ -58,6 +58,22 @@ def test_an_environments_arguments_cannot_be_changed_through_the_record():
 def test_take_undoes_stack():
     nets = [init_network(LAYERS, key) for key in range(3)]
     assert [take(stack(nets), index) for index in range(3)] == nets
+
+
+@record
+class Ensemble:
+    members: object
+
+
+@pytest.mark.parametrize("container", [tuple, list, lambda nets: dict(zip("ab", nets, strict=True))])
+def test_arrays_inside_a_container_are_stacked_named_and_hashed(container):
+    a, b = (
+        Ensemble(members=container([init_network(LAYERS, key) for key in keys])) for keys in ((0, 1), (0, 2))
+    )
+    assert [array.shape for _, array in named_arrays(stack([a, b, a]))] == [(3, 9), (3, 9)]
+    assert len(dict(named_arrays(a))) == 2
+    assert [take(stack([a, b]), index) for index in range(2)] == [a, b]
+    assert (a != b, digest(a) != digest(b)) == (True, True)
 
 
 @given(st.lists(st.integers(0, 2**32), min_size=1, max_size=4), st.integers(0, 1000))

@@ -40,7 +40,7 @@ def test_reinforce_with_gamma_t_is_the_gradient_of_the_return_with_or_without_a_
     )  # fmt: skip
     both = purerl.describe(spaces.Discrete(STATES), spaces.Discrete(ACTIONS))
     state = purerl.reinforce_init(config, both, int(random.integers(1000)), dtype=np.float64)
-    start, split = state.policy.model.parameters, state.policy.model.layout.critic_start
+    start, split = state.policy.model.parameters, state.policy.model.layout.actor.count
 
     pi, expected = state.policy.probabilities(one_hot), np.zeros(split)
     for later, taken in product(

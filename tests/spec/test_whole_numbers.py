@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import purerl
-from purerl.agents import agent_named, agents
+from purerl.agents import AGENTS, agent_named
 from purerl.core.stacks import map_arrays, named_arrays
 from tests.support.make import agent_config, random_rollout, random_state, randoms
 
@@ -73,7 +73,7 @@ def test_whole_numbers_count_as_reals(name, kinds, random):
         np.testing.assert_allclose(found, wanted, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", agents())
+@pytest.mark.parametrize("name", AGENTS)
 @given(randoms)
 def test_a_state_of_whole_numbers_learns_like_one_of_reals(name, random):
     agent = agent_named(name)

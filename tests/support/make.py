@@ -10,7 +10,6 @@ from gymnasium import spaces
 from hypothesis import strategies as st
 
 import purerl
-from purerl.agents import agent_named
 from purerl.experiments.overrides import from_table
 
 ENVS = "tests.support.envs"
@@ -43,10 +42,14 @@ def agent_config(**settings):
     return from_table({"steps": 1, "agent": settings}).agent
 
 
+def agent_for(config):
+    return purerl.Experiment(steps=1, agent=config).working_agent()
+
+
 def random_state(config, action_space, random, stack=(), dtype=np.float64):
     """An agent on three features, whose parameters are no longer the tidy first ones."""
     both = purerl.describe(spaces.Box(-1, 1, (3,)), action_space)
-    state = agent_named(config.name).init(config, both, random.integers(2**32, size=stack), dtype=dtype)
+    state = agent_for(config).init(config, both, random.integers(2**32, size=stack), dtype=dtype)
     if hasattr(state.policy, "q"):
         return replace(
             state, policy=replace(state.policy, q=random.normal(size=state.policy.q.shape).astype(dtype))

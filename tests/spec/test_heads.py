@@ -1,6 +1,7 @@
-"""Action distributions and their gradients."""
+"""The laws of every head, and of the distribution that it gives. A new head is one more row in `HEADS`."""
 
 from itertools import product
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -8,21 +9,34 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from purerl import Categorical, Gaussian, MultiCategorical, check_gradient
-from purerl.nn.distributions import correlated, masked
+from purerl import Categorical, CategoricalHead, Gaussian, GaussianHead, MultiCategorical, check_gradient
+from purerl.nn.heads import Head
 from tests.support.make import randoms, stacks
 
-DISCRETE = {
-    "categorical": (lambda outputs: Categorical(outputs=outputs), (6,)),
-    "multi-categorical": (lambda outputs: MultiCategorical(outputs=outputs, counts=(2, 1, 3)), (2, 1, 3)),
+HEADS = {  # each reads six outputs
+    "categorical": CategoricalHead(counts=(6,)),
+    "multi-categorical": CategoricalHead(counts=(2, 1, 3)),
+    "gaussian": GaussianHead(parts=3),
 }
-MAKERS = {name: make for name, (make, _) in DISCRETE.items()}
-MAKERS["gaussian"] = lambda outputs: Gaussian(mean=outputs[..., :3], log_std=outputs[..., 3:])
-every_kind = pytest.mark.parametrize("kind", MAKERS)
+MAKERS = {name: head.distribution for name, head in HEADS.items()}
+DISCRETE = {name: (head.distribution, head.counts) for name, head in HEADS.items() if hasattr(head, "counts")}
+every_kind = pytest.mark.parametrize("kind", HEADS)
 
 
 def noise(kind, random, shape):
-    return random.normal(size=(*shape, 3)) if kind == "gaussian" else random.gumbel(size=(*shape, 6))
+    return HEADS[kind].noise(random, shape)
+
+
+def test_every_head_has_a_row():
+    assert {type(head) for head in HEADS.values()} == set(get_args(get_args(Head)[0]))
+    assert {head.outputs for head in HEADS.values()} == {6}
+
+
+@every_kind
+@given(randoms)
+def test_a_distribution_gives_back_the_outputs_that_set_it(kind, random):
+    outputs = random.normal(size=(4, 6))
+    assert np.array_equal(MAKERS[kind](outputs).outputs, outputs)
 
 
 @every_kind
@@ -81,7 +95,7 @@ def test_samples_follow_the_distribution(kind, random):
 @given(randoms)
 def test_a_masked_action_has_no_probability_and_no_gradient(kind, random):
     mask = np.array([False, True, True, True, False, True])
-    pi = MAKERS[kind](masked(50 * random.normal(size=(200, 6)).astype(np.float32), mask))
+    pi = MAKERS[kind](50 * random.normal(size=(200, 6)).astype(np.float32), mask)
     action = pi.sample(noise(kind, random, (200,)))
     assert (pi.log_prob(action)[0] > -1e3).all()
     for array in (pi.p, pi.log_prob(action)[1], pi.d_entropy()):
@@ -112,7 +126,7 @@ def test_a_stack_equals_a_loop_and_float32_stays_float32(kind, random):
 
 @given(randoms, st.floats(0, 0.95))
 def test_correlated_noise_is_standard_normal_at_each_step(random, rho):
-    noise = correlated(random.normal(size=(4, 20_000)), rho)
+    noise = GaussianHead(parts=1, correlation=rho).noise(random, (4, 20_000))[..., 0]
     lags = np.abs(np.subtract.outer(np.arange(4), np.arange(4)))
     assert np.allclose(np.cov(noise), rho**lags, atol=0.05)
 

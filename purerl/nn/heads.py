@@ -1,0 +1,16 @@
+"""What a network's outputs stand for. A head turns them into a distribution over actions.
+
+A distribution is set by `outputs` `[..., K]`, and each of its derivatives is by those outputs. An action is
+`[..., parts]`. Sampling takes noise, not a key.
+"""
+
+from typing import Annotated, TypeAlias
+
+from pydantic import Field
+
+from purerl.nn.categorical import Categorical, CategoricalHead, MultiCategorical
+from purerl.nn.gaussian import Gaussian, GaussianHead
+
+Distribution: TypeAlias = Categorical | MultiCategorical | Gaussian
+Head: TypeAlias = Annotated[CategoricalHead | GaussianHead, Field(discriminator="kind")]
+"""The heads that a stored policy may name. Each has `outputs`, `distribution` and `noise`."""

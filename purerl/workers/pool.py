@@ -1,0 +1,76 @@
+"""Child processes that call functions for their parent, and can keep things open between the calls."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from purerl.envs.generators import borrowed_generators
+from purerl.system.blas import one_thread
+from purerl.workers.process import Child, Failure, Inbox, receive, stop
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Desk(ExitStack):
+    """What a child keeps between calls. It is closed when the child ends."""
+
+    kept: Any = None
+
+
+class Pool:
+    """Numbered children. Each works through its calls in order."""
+
+    def __init__(self, children: list[Child], inbox: Inbox) -> None:
+        self._children, self._inbox = children, inbox
+        self._replies: defaultdict[Child, deque[Any]] = defaultdict(deque)
+        self._started: set[Child] = set()
+
+    def __len__(self) -> int:
+        return len(self._children)
+
+    def call(
+        self, index: int, function: Callable[Concatenate[Desk, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[], T]:
+        """Have a child begin `function(desk, ...)`. What comes back waits for the result."""
+        self._children[index].send((function, args, kwargs))
+        return partial(self._result, self._children[index])
+
+    def has_started(self, index: int) -> bool:
+        """Whether a child has finished importing, which takes about as long as a small run."""
+        while not self._inbox.empty():
+            self._receive()
+        return self._children[index] in self._started
+
+    def _result(self, child: Child) -> Any:
+        while not self._replies[child]:
+            self._receive()
+        return self._replies[child].popleft()
+
+    def _receive(self) -> None:
+        child, reply = receive(self._inbox)
+        if isinstance(reply, Failure):
+            raise reply.error
+        if child in self._started:
+            self._replies[child].append(reply)
+        self._started.add(child)
+
+
+@contextmanager
+def open_pool(count: int) -> Iterator[Pool]:
+    inbox = Inbox()
+    children: list[Child] = []
+    try:
+        children.extend(Child(_serve, inbox) for _ in range(count))
+        yield Pool(children, inbox)
+    finally:
+        stop(children)
+
+
+def _serve(requests: Iterator[Any]) -> Iterator[Any]:
+    with one_thread(), borrowed_generators, Desk() as desk:
+        yield "started"
+        for function, args, kwargs in requests:
+            yield function(desk, *args, **kwargs)

@@ -1,6 +1,7 @@
 """Reinforcement learning in plain NumPy, with every gradient written by hand."""
 
 from purerl.agents.actor_critic import ActorCriticConfig
+from purerl.agents.dqn import DQNConfig, DQNState, dqn_init, dqn_update
 from purerl.agents.ppo import PPOConfig, PPOState, ppo_loss
 from purerl.agents.public import (
     actor_critic_update,
@@ -13,6 +14,9 @@ from purerl.agents.public import (
 )
 from purerl.agents.q_learning import Grid, QConfig, QState, q_init, q_update
 from purerl.agents.reinforce import ReinforceConfig
+from purerl.agents.sac import SACConfig, SACState, sac_init, sac_update
+from purerl.agents.td3 import TD3Config, TD3State, td3_init, td3_update
+from purerl.agents.tqc import TQCConfig, tqc_init, tqc_update
 from purerl.agents.trpo import TRPOConfig
 from purerl.analysis.compare import compare
 from purerl.analysis.comparison import Comparison, Pair, Ranked
@@ -25,6 +29,7 @@ from purerl.core.agent import START, Agent, AgentConfig, AgentState, Behaviour, 
 from purerl.core.errors import InputError, RunError
 from purerl.core.keys import Key, derive
 from purerl.core.records import Array, Frozen, record, settings
+from purerl.core.replay import ReplayAgent, ReplayConfig, Transitions
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Box, Choices, Group, Spaces
 from purerl.core.stacks import digest
@@ -53,7 +58,7 @@ from purerl.learning.descent import (
     with_trained,
 )
 from purerl.learning.learner import BatchedConfig, Learner, NetworkConfig, update_normalisers
-from purerl.learning.losses import clipped_loss, score_loss, squared_error, surrogate_loss
+from purerl.learning.losses import clipped_loss, quantile_loss, score_loss, squared_error, surrogate_loss
 from purerl.learning.metrics import mean_kl, policy_entropy, value_metrics
 from purerl.learning.returns import discounted_sum, gae, td_error
 from purerl.learning.samples import (
@@ -84,8 +89,10 @@ from purerl.nn.optimizers import (
     rmsprop_step,
     sgd_step,
 )
+from purerl.nn.squashed import DeterministicHead, SquashedGaussian, SquashedHead
 from purerl.policies import Policy
 from purerl.policies.network_policy import Actor, Layout, Model, NetworkPolicy
+from purerl.policies.replay_policies import ActorCriticsPolicy, QNetworkPolicy
 from purerl.policies.table_policy import Axis, TablePolicy
 from purerl.runs.checking import Findings, check
 from purerl.runs.checkpoints import save_policy
@@ -99,28 +106,31 @@ from purerl.training.evaluate import Score
 
 __version__ = "0.2.0"
 __all__ = [
-    "START", "Activation", "Actor", "ActorCriticConfig", "Adam", "Agent", "AgentConfig", "AgentState",
-    "Array", "Axis", "BatchedConfig", "Behaviour", "Box", "Categorical", "CategoricalHead", "Chain",
-    "Choices", "Comparison", "Constant", "Constants", "Dense", "EnvConfig", "EvalConfig", "Experiment",
-    "Findings", "Frozen", "Gaussian", "GaussianHead", "GradientCheck", "Grid", "Group", "Habits",
-    "InputError", "Key", "LayerNorm", "Layers", "Layout", "Learner", "Linear", "LogConfig", "Logarithmic",
-    "Loss", "Metrics", "Model", "Module", "Moments", "Momentum", "MultiCategorical", "Network",
-    "NetworkConfig", "NetworkPolicy", "OptimizerState", "PPOConfig", "PPOState", "Pair", "Policy",
-    "PolicyPass", "Predictor", "Progress", "QConfig", "QState", "Ranked", "ReinforceConfig", "Reproduction",
-    "RmsProp", "Rollout", "RunError", "RunResult", "Samples", "Score", "SeedResult", "Sgd", "Showing",
-    "Snapshot", "Spaces", "Status", "SweepResult", "TRPOConfig", "TablePolicy", "Tape", "Trainee", "Update",
-    "Verdict", "Wrapper", "act", "actor_critic_update", "actor_trainee", "adam_step", "backward",
+    "START", "Activation", "Actor", "ActorCriticConfig", "ActorCriticsPolicy", "Adam", "Agent", "AgentConfig",
+    "AgentState", "Array", "Axis", "BatchedConfig", "Behaviour", "Box", "Categorical", "CategoricalHead",
+    "Chain", "Choices", "Comparison", "Constant", "Constants", "DQNConfig", "DQNState", "Dense",
+    "DeterministicHead", "EnvConfig", "EvalConfig", "Experiment", "Findings", "Frozen", "Gaussian",
+    "GaussianHead", "GradientCheck", "Grid", "Group", "Habits", "InputError", "Key", "LayerNorm", "Layers",
+    "Layout", "Learner", "Linear", "LogConfig", "Logarithmic", "Loss", "Metrics", "Model", "Module",
+    "Moments", "Momentum", "MultiCategorical", "Network", "NetworkConfig", "NetworkPolicy", "OptimizerState",
+    "PPOConfig", "PPOState", "Pair", "Policy", "PolicyPass", "Predictor", "Progress", "QConfig",
+    "QNetworkPolicy", "QState", "Ranked", "ReinforceConfig", "ReplayAgent", "ReplayConfig", "Reproduction",
+    "RmsProp", "Rollout", "RunError", "RunResult", "SACConfig", "SACState", "Samples", "Score", "SeedResult",
+    "Sgd", "Showing", "Snapshot", "Spaces", "SquashedGaussian", "SquashedHead", "Status", "SweepResult",
+    "TD3Config", "TD3State", "TQCConfig", "TRPOConfig", "TablePolicy", "Tape", "Trainee", "Transitions",
+    "Update", "Verdict", "Wrapper", "act", "actor_critic_update", "actor_trainee", "adam_step", "backward",
     "cartpole_reset", "cartpole_step", "check", "check_agent", "check_gradient", "clip_by_norm",
     "clipped_loss", "compare", "configure", "critic_trainee", "derive", "descend", "describe", "digest",
-    "discounted_sum", "evaluate", "evaluate_run", "export_onnx", "forward", "gae", "init_learner",
-    "init_network", "init_optimizer", "input_gradient", "load_policy", "mean_kl", "minibatches",
-    "momentum_step", "plot", "policy_backward", "policy_entropy", "policy_forward", "policy_gradient_loss",
-    "ppo_init", "ppo_loss", "ppo_update", "preset", "presets", "probabilities", "q_init", "q_update",
-    "q_values", "record", "reinforce_init", "reinforce_update", "reproduce", "resume", "rmsprop_step", "run",
-    "samples_of", "save_policy", "scaled_rewards", "scheduled", "score_loss", "settings", "sgd_step",
-    "squared_error", "standardised", "state_values", "stepped", "surrogate_loss", "sweep", "td_error",
-    "train", "trpo_update", "update_normalisers", "value", "value_loss", "value_metrics", "watch",
-    "with_trained",
+    "discounted_sum", "dqn_init", "dqn_update", "evaluate", "evaluate_run", "export_onnx", "forward", "gae",
+    "init_learner", "init_network", "init_optimizer", "input_gradient", "load_policy", "mean_kl",
+    "minibatches", "momentum_step", "plot", "policy_backward", "policy_entropy", "policy_forward",
+    "policy_gradient_loss", "ppo_init", "ppo_loss", "ppo_update", "preset", "presets", "probabilities",
+    "q_init", "q_update", "q_values", "quantile_loss", "record", "reinforce_init", "reinforce_update",
+    "reproduce", "resume", "rmsprop_step", "run", "sac_init", "sac_update", "samples_of", "save_policy",
+    "scaled_rewards", "scheduled", "score_loss", "settings", "sgd_step", "squared_error", "standardised",
+    "state_values", "stepped", "surrogate_loss", "sweep", "td3_init", "td3_update", "td_error", "tqc_init",
+    "tqc_update", "train", "trpo_update", "update_normalisers", "value", "value_loss", "value_metrics",
+    "watch", "with_trained",
 ]  # fmt: skip
 
 register()

@@ -1,8 +1,9 @@
 """Observation and action spaces as plain records, so that a stored policy carries its own."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 from math import inf, prod
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 from pydantic import Field
@@ -68,6 +69,12 @@ def flat_size(leaf: Box | Choices) -> int:
     return sum(leaf.counts) if isinstance(leaf, Choices) and is_one_hot(leaf) else prod(leaf.shape)
 
 
+def flat_dtype(space: Space) -> np.dtype[np.floating[Any]]:
+    """One that holds every number of a flattened observation."""
+    narrow = all(isinstance(leaf, Choices) or np.can_cast(leaf.dtype, np.float32) for leaf in leaves(space))
+    return np.dtype(np.float32 if narrow else np.float64)
+
+
 @settings
 class Spaces:
     """What an environment shows and what it accepts."""
@@ -88,6 +95,28 @@ class Spaces:
     def mask_size(self) -> int:
         """The length of an action mask: one flag for each value of each choice."""
         return sum(self.action.counts) if isinstance(self.action, Choices) else 0
+
+    @derived
+    def goals(self) -> tuple[int, ...]:
+        """Which of the observation's simple spaces are `achieved_goal` and `desired_goal`. Empty if none are."""
+        seen, names = self.observation, ("achieved_goal", "desired_goal")
+        if not isinstance(seen, Group) or not set(names) <= set(seen.keys):
+            return ()
+        places = [seen.keys.index(name) for name in names]
+        achieved, desired = (seen.parts[place] for place in places)
+        if (
+            isinstance(achieved, Group)
+            or isinstance(desired, Group)
+            or flat_size(achieved) != flat_size(desired)
+        ):
+            return ()
+        return tuple(sum(len(list(leaves(part))) for part in seen.parts[:place]) for place in places)
+
+    @derived
+    def goal_features(self) -> tuple[slice, ...]:
+        """Where those two stand among the features."""
+        ends = list(accumulate(map(flat_size, leaves(self.observation)), initial=0))
+        return tuple(slice(ends[leaf], ends[leaf + 1]) for leaf in self.goals)
 
     @derived
     def mask_features(self) -> Array:

@@ -11,7 +11,8 @@ from purerl.core.records import Array
 from purerl.core.spaces import Group, Space
 from purerl.envs.shim import as_env_actions
 from purerl.envs.values import flattener, mask_for, not_finite
-from purerl.policies import Policy, TablePolicy, as_policy
+from purerl.policies import Policy, as_policy
+from purerl.policies.greedy import EpsilonGreedy
 
 
 def act(policy: Policy, observation: Any, key: Key | None = None, *, mask: Any = None) -> Any:
@@ -31,7 +32,9 @@ def value(policy: Policy, observation: Any, *, mask: Any = None) -> float:
     """The expected discounted return from here, in the environment's own reward units."""
     policy = as_policy(policy)
     return float(
-        policy.value(*_batch_of_one(policy, observation, mask, needs_mask=hasattr(policy, "q_values")))[0]
+        policy.value(*_batch_of_one(policy, observation, mask, needs_mask=isinstance(policy, EpsilonGreedy)))[
+            0
+        ]
     )
 
 
@@ -42,9 +45,11 @@ def probabilities(policy: Policy, observation: Any, *, mask: Any = None) -> Arra
 
 
 def q_values(policy: Policy, observation: Any, *, mask: Any = None) -> Array:
-    """A Q-learning policy's value for each action; −∞ where it is masked."""
-    if not isinstance(policy := as_policy(policy), TablePolicy):
-        raise InputError("Only q-learning has Q-values. For this policy, use probabilities() or value().")
+    """A Q-learning or DQN policy's value for each action; −∞ where it is masked."""
+    if not isinstance(policy := as_policy(policy), EpsilonGreedy):
+        raise InputError(
+            "Only q-learning and dqn have Q-values. For this policy, use probabilities() or value()."
+        )
     return np.array(policy.q_values(*_batch_of_one(policy, observation, mask))[0])
 
 

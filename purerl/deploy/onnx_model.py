@@ -11,9 +11,11 @@ from purerl.core.errors import InputError
 from purerl.core.records import Array
 from purerl.core.spaces import Choices, Group, Space, flat_size, is_one_hot, leaves, offsets
 from purerl.nn.categorical import NEVER, CategoricalHead
+from purerl.nn.gaussian import GaussianHead
 from purerl.nn.modules import NORM_EPSILON, Activation, Chain, Constants, Dense, LayerNorm, Layers
 from purerl.nn.moments import CLIP
 from purerl.policies import NetworkPolicy, Policy, TablePolicy, as_policy
+from purerl.policies.greedy import EpsilonGreedy
 from purerl.policies.separate_heads import SeparateHeads
 from purerl.runs.folder import load_policy
 from purerl.system import files
@@ -221,8 +223,11 @@ def _from_network(g: _Graph, policy: NetworkPolicy, x: str, mask: str | None) ->
         x = g.clip(g("Div", g("Sub", x, moments.mean), moments.std), -CLIP, CLIP)
     actor, dtype = policy.model.actor, policy.model.parameters.dtype
     x = _MODULES[type(actor.layers)](g, actor.layers, actor.weights, g.cast(x, dtype), actor.parameters)
+    if isinstance(policy, EpsilonGreedy):
+        return _best_action(g, policy, x, mask, dtype)
     if not isinstance(actor.head, CategoricalHead):
         x = g("Gather", x, np.arange(actor.head.parts), axis=-1)  # the means
+        x = x if isinstance(actor.head, GaussianHead) else g("Tanh", x)
     if isinstance(policy, SeparateHeads):
         x = g("Flatten", g("Transpose", x, perm=[1, 0, 2]), axis=1)
     if not (counts := policy.decoder.counts):
@@ -246,13 +251,16 @@ def _from_table(g: _Graph, policy: TablePolicy, x: str, mask: str | None) -> str
             place = g("Div", g("Sub", g("Gather", x, axis.first_feature, axis=1), axis.low), axis.spacing)
             point = g.clip(g("Round", place), 0, axis.points - 1)
         state = g("Add", g("Mul", state, float(axis.points)), point)
-    q = g("Gather", policy.q, g.cast(state, np.int64))
+    return _best_action(g, policy, g("Gather", policy.q, g.cast(state, np.int64)), mask, policy.q.dtype)
+
+
+def _best_action(g: _Graph, policy: EpsilonGreedy, q: str, mask: str | None, dtype: Any) -> str:
     if mask:
         flags = g("Gather", g.cast(mask, np.float32), policy.mask_places, axis=1)
         q = g(
             "Where",
             g.cast(g("ReduceMin", flags, axes=[2], keepdims=0), bool),
             q,
-            np.array(NEVER, policy.q.dtype),
+            np.array(NEVER, dtype),
         )
     return g("Gather", policy.parts, g("ArgMax", q, axis=1, keepdims=0))

@@ -38,7 +38,7 @@ class Habits:
     masks: bool = False
     """It gives action masks."""
     double: bool = False
-    """Its observations come with more digits than float32 holds."""
+    """Its observations come with more digits than their space's dtype holds."""
     draws: bool = False
     """It uses generators that the seed of its `reset` does not reach."""
     repeats: bool = True

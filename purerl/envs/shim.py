@@ -9,10 +9,10 @@ import numpy as np
 
 from purerl.core.records import Array
 from purerl.core.simulator import Outcome, SlotError, VoidStep
-from purerl.core.spaces import Choices, Spaces
+from purerl.core.spaces import Choices, Spaces, flat_dtype
 from purerl.envs.generators import Turns
 from purerl.envs.making import Env
-from purerl.envs.values import flat_dtype, flattener, mask_for, not_finite
+from purerl.envs.values import flattener, mask_for, not_finite
 
 
 class Shim:

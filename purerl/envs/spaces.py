@@ -48,10 +48,10 @@ def describe(observation: Any, action: Any, *, masks: bool = True) -> Spaces:
 
 
 def in_double(space: Space) -> Space:
-    """The space of an environment that declares float32, and returns more digits than that holds."""
+    """The space of an environment that returns more digits than its Box's dtype holds."""
     if isinstance(space, Group):
         return replace(space, parts=tuple(map(in_double, space.parts)))
-    return replace(space, dtype="float64") if space.dtype == "float32" else space
+    return replace(space, dtype="float64") if isinstance(space, Box) else space
 
 
 def same_form(a: Space, b: Space) -> bool:

@@ -8,21 +8,15 @@ import gymnasium.spaces as gs
 import numpy as np
 
 from purerl.core.records import Array
-from purerl.core.spaces import Box, Choices, Group, Space, Spaces, flat_size, leaves, offsets
+from purerl.core.spaces import Box, Group, Space, Spaces, flat_size, leaves, offsets
 from purerl.envs.spaces import gymnasium_space
 
 
 def is_wider(space: Space, value: Any) -> bool:
-    """Whether some float32 Box of `space` is given numbers of a type that float32 would round."""
+    """Whether some Box of `space` is given numbers of a type that its own dtype would round."""
     if isinstance(space, Group):
         return any(is_wider(part, value[key]) for key, part in zip(space.keys, space.parts, strict=True))
-    return space.dtype == "float32" and not np.can_cast(np.asarray(value).dtype, np.float32)
-
-
-def flat_dtype(space: Space) -> np.dtype[Any]:
-    """One that holds every number of a flattened observation."""
-    narrow = all(isinstance(leaf, Choices) or leaf.dtype == "float32" for leaf in leaves(space))
-    return np.dtype(np.float32 if narrow else np.float64)
+    return isinstance(space, Box) and not np.can_cast(np.asarray(value).dtype, space.dtype)
 
 
 @lru_cache(maxsize=64)

@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter
 
 from purerl.agents import AGENTS, agent_named
-from purerl.core.agent import Agent, AgentConfig
+from purerl.core.agent import AgentConfig
 from purerl.core.errors import InputError
 from purerl.core.numbers import Count, NonNegative, Whole, named
 from purerl.core.records import FrozenMapping, settings
+from purerl.core.replay import AnyAgent
 from purerl.learning.per_head import init_per_head, update_per_head
 from purerl.training.loop import Budget
 
@@ -116,7 +117,7 @@ class Experiment:
     agent: Annotated[AgentConfig, PlainValidator(_agent_config)]
     eval: EvalConfig = EvalConfig()
     log: LogConfig = LogConfig()
-    algorithm: Annotated[Agent[Any, Any] | None, PlainValidator(lambda agent: agent)] = field(
+    algorithm: Annotated[AnyAgent | None, PlainValidator(lambda agent: agent)] = field(
         default=None, compare=False, repr=False
     )
 
@@ -130,7 +131,7 @@ class Experiment:
         if self.env.copies == 1 and (agent := self.agent).envs > 1:
             object.__setattr__(self, "agent", replace(agent, envs=1, rollout_steps=agent.rollout_size))
 
-    def working_agent(self) -> Agent[Any, Any]:
+    def working_agent(self) -> AnyAgent:
         """The agent's record, made to handle separate heads."""
         if (agent := self.algorithm) is None:
             raise InputError(f"The agent {self.agent.name} is not loaded. Give its record: agent=AGENT")

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from purerl.core.agent import Agent
 from purerl.core.errors import InputError, RunError
+from purerl.core.replay import AnyAgent
 from purerl.core.stacks import named_arrays, take
 from purerl.deploy.acting import value
 from purerl.experiments.experiment import Experiment
@@ -32,7 +32,7 @@ class NotApplicable(Exception):
 class Subject(NamedTuple):
     """An agent, its settings, and the steps in which it can learn a probe."""
 
-    agent: Agent[Any, Any]
+    agent: AnyAgent
     settings: Mapping[str, Any]
     steps: int
 
@@ -152,9 +152,7 @@ LAWS: dict[str, Callable[[Subject], None]] = {
 }
 
 
-def check_agent(
-    agent: Agent[Any, Any], settings: Mapping[str, Any] = {}, *, steps: int = 20_000
-) -> list[str]:
+def check_agent(agent: AnyAgent, settings: Mapping[str, Any] = {}, *, steps: int = 20_000) -> list[str]:
     """Hold an agent to the laws of purerl's own. It returns those that apply, or raises AssertionError.
 
     `settings` replace its config's defaults. `steps` must be enough to learn a task of two states.

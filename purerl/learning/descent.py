@@ -39,7 +39,7 @@ class PolicyPass(NamedTuple):
 def policy_forward(actor: Actor, batch: Samples) -> PolicyPass:
     """Run an actor on a batch."""
     outputs, tape = forward(actor, batch.x)
-    pi = actor.head.distribution(outputs, batch.mask)
+    pi = actor.distribution(outputs, batch.mask)
     return PolicyPass(actor, batch, pi, *pi.log_prob(batch.action), tape)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -26,13 +26,14 @@ from purerl.policies.actions import Levels, decoder
 from purerl.policies.network_policy import Layout, Model, NetworkPolicy
 
 MAX_PARAMETERS = 50_000_000
+Hidden: TypeAlias = Annotated[tuple[Annotated[Count, Field(le=4096)], ...], Field(max_length=16)]
 
 
 @settings
 class NetworkConfig(AgentConfig):
     """The settings of every agent that learns a network."""
 
-    hidden: Annotated[tuple[Annotated[Count, Field(le=4096)], ...], Field(max_length=16)] = (64, 64)
+    hidden: Hidden = (64, 64)
     """The widths of the hidden layers, of the actor and of the critic."""
     activation: Literal["tanh", "relu", "sigmoid"] = "tanh"
     """The hidden layers' activation."""

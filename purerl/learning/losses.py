@@ -32,3 +32,18 @@ def squared_error(value: Array, *, target: Array) -> tuple[Array, Array]:
     """(v − G)², and its derivative by v."""
     error = as_reals(np.asarray(value)) - target
     return error * error, 2 * error
+
+
+def quantile_loss(quantiles: Array, *, targets: Array) -> tuple[Array, Array]:
+    """For the i-th of M quantiles z, the mean over the targets y of |τ − 1[z > y]| · Huber(z − y), with
+    τ = (i + ½) / M, and its derivative by z. Both arrays list their values along the last axis.
+
+    With c = clip(z − y, −1, 1), Huber is c (z − y − c / 2), and its derivative is c.
+    """
+    count = quantiles.shape[-1]
+    tau = ((np.arange(count) + 0.5) / count).astype(quantiles.dtype)
+    # The targets' axis goes first, since NumPy is slow to sum along a short last one.
+    error = quantiles - np.repeat(np.moveaxis(targets, -1, 0)[..., None], count, axis=-1)
+    c = np.clip(error, -1, 1)
+    slope = np.where(error > 0, 1 - tau, tau) * c
+    return (slope * (error - c / 2)).mean(axis=0), slope.mean(axis=0)

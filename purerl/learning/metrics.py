@@ -18,7 +18,7 @@ def mean_kl(actor: Actor, samples: Samples) -> Array:
 
 def policy_entropy(actor: Actor, samples: Samples) -> Array:
     """The entropy of π_old, in nats."""
-    return mean_where(actor.head.distribution(samples.old_outputs).entropy(), samples.weight > 0)
+    return mean_where(actor.distribution(samples.old_outputs).entropy(), samples.weight > 0)
 
 
 def ratio_metrics(

@@ -77,13 +77,13 @@ def samples_of(
         n: a.reshape((*a.shape[:lead], -1, *a.shape[lead + 2 :])) for n, a in steps.items() if a is not None
     }
     actor, block = policy.model.actor, None if rollout.valid is None else rollout.reward.shape[-1]
-    old = actor.head.distribution(_outputs(actor, flat["x"], block), flat.get("mask"))
+    old = actor.distribution(_outputs(actor, flat["x"], block), flat.get("mask"))
     return Samples(**flat, old_log_prob=old.log_prob(flat["action"])[0], old_outputs=old.outputs, block=block)
 
 
 def distribution_over(actor: Actor, samples: Samples) -> Distribution:
     """π for every sample of a whole rollout."""
-    return actor.head.distribution(_outputs(actor, samples.x, samples.block), samples.mask)
+    return actor.distribution(_outputs(actor, samples.x, samples.block), samples.mask)
 
 
 def _outputs(net: Network, x: Array, block: int | None) -> Array:

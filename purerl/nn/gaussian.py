@@ -8,13 +8,15 @@ import numpy as np
 from purerl.core.records import Array, Reals, derived, record, seal, settings
 from purerl.nn.categorical import by_column, require_parts
 
+HALF_LOG_2_PI = 0.5 * log(2 * pi)
 
-def correlated(white: Array, rho: float) -> Array:
-    """εₜ = ρεₜ₋₁ + √(1 − ρ²)wₜ along the first axis. Each step's noise is still standard normal."""
-    noise = white.copy()
+
+def standard_noise(generator: np.random.Generator, shape: tuple[int, ...], rho: float) -> Array:
+    """εₜ = ρεₜ₋₁ + √(1 − ρ²)wₜ along the first axis, for white w. Each step's is still standard normal."""
+    noise = generator.standard_normal(shape)
     for t in range(1, len(noise) if rho else 0):
-        noise[t] = rho * noise[t - 1] + (1 - rho * rho) ** 0.5 * white[t]
-    return noise
+        noise[t] = rho * noise[t - 1] + (1 - rho * rho) ** 0.5 * noise[t]
+    return noise.astype(np.float32)
 
 
 @record
@@ -44,12 +46,12 @@ class Gaussian:
         require_parts(action, self.mean.shape[-1])
         z = (action - self.mean) / self.std
         squared = z * z
-        log_prob = np.add.reduce(-0.5 * squared - (self.log_std + 0.5 * log(2 * pi)), -1)
+        log_prob = np.add.reduce(-0.5 * squared - (self.log_std + HALF_LOG_2_PI), -1)
         return log_prob, self._join(z / self.std, squared - 1)
 
     def entropy(self) -> Array:
         each = np.empty_like(self.mean)
-        each[...] = self.log_std + 0.5 * (1 + log(2 * pi))
+        each[...] = self.log_std + (0.5 + HALF_LOG_2_PI)
         return np.asarray(np.add.reduce(each, -1))
 
     def d_entropy(self) -> Array:
@@ -98,5 +100,4 @@ class GaussianHead:
         return Gaussian(mean=outputs[..., : self.parts], log_std=outputs[..., self.parts :])
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        white = generator.standard_normal((*shape, self.parts))
-        return correlated(white, self.correlation).astype(np.float32)
+        return standard_noise(generator, (*shape, self.parts), self.correlation)

@@ -4,6 +4,7 @@ from typing import TypeAlias
 
 from purerl.core.errors import InputError
 from purerl.policies.network_policy import NetworkPolicy
+from purerl.policies.replay_policies import ActorCriticsPolicy, QNetworkPolicy
 from purerl.policies.separate_heads import SeparateHeads
 from purerl.policies.table_policy import TablePolicy
 
@@ -11,7 +12,10 @@ __all__ = ["POLICIES", "NetworkPolicy", "Policy", "TablePolicy", "as_policy"]
 
 Policy: TypeAlias = NetworkPolicy | TablePolicy
 """All that acting needs: parameters, normalisers and spaces."""
-POLICIES: dict[str, type[Policy]] = {kind.kind: kind for kind in (NetworkPolicy, SeparateHeads, TablePolicy)}
+POLICIES: dict[str, type[Policy]] = {
+    kind.kind: kind
+    for kind in (NetworkPolicy, SeparateHeads, TablePolicy, QNetworkPolicy, ActorCriticsPolicy)
+}
 """The kinds of policy that a file may hold."""
 
 

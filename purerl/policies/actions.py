@@ -32,6 +32,7 @@ class Decoder(NamedTuple):
     counts: tuple[int, ...]
     """How many values each part chooses among. Empty for continuous actions."""
     shifts_only: bool = False
+    bounded: bool = True
 
     def __call__(self, chosen: Array) -> Array:
         if self.shifts_only:
@@ -60,7 +61,9 @@ def decoder(spaces: Spaces, levels: int) -> Decoder:
     bounded &= half <= spaces.widest_action / 2
     if not levels:
         centre = np.where(bounded, low / 2 + high / 2, np.clip(0, low, high))
-        return Decoder(centre, np.where(bounded, half, 1), low, high, space.shape, dtype, ())
+        return Decoder(
+            centre, np.where(bounded, half, 1), low, high, space.shape, dtype, (), bounded=bool(bounded.all())
+        )
     if not bounded.all():
         raise InputError("agent.levels needs a Box with finite bounds. Set it to 0 and use 'ppo'.")
     return Decoder(low, (high - low) / (levels - 1), low, high, space.shape, dtype, (levels,) * low.size)

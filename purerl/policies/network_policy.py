@@ -1,6 +1,6 @@
 """The policy of the agents that learn networks: an actor, its critic, their normalisers and their spaces."""
 
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from purerl.core.errors import InputError
 from purerl.core.records import Array, Reals, derived, record, seal, settings
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
-from purerl.nn.gaussian import Gaussian
+from purerl.nn.categorical import CategoricalHead
 from purerl.nn.heads import Distribution, Head
 from purerl.nn.modules import AnyModule
 from purerl.nn.moments import CLIP, Moments
@@ -21,6 +21,10 @@ class Actor(Network):
     """A network whose `head` reads its outputs as a distribution over actions."""
 
     head: Head
+
+    def distribution(self, outputs: Array, mask: Array | None = None) -> Distribution:
+        """π, for a head that can give the probability of a stored action."""
+        return cast(Distribution, self.head.distribution(outputs, mask))
 
 
 @settings
@@ -91,25 +95,25 @@ class NetworkPolicy:
         return self.model.layout.head.noise(generator, shape)
 
     def choose(self, observation: Array, *, noise: Array | None = None, mask: Array | None = None) -> Array:
-        pi = self._distribution(observation, mask)
+        pi = self.model.layout.head.distribution(self.outputs(observation), mask)
         return pi.greedy() if noise is None else pi.sample(noise)
 
     def for_env(self, action: Array) -> Array:
         return self.decoder(action)
 
     def probabilities(self, observation: Array, mask: Array | None = None) -> Array:
-        if isinstance(pi := self._distribution(observation, mask), Gaussian):
-            raise InputError("A Gaussian policy has a density, not probabilities. Train with agent.levels.")
-        return pi.p
+        if not isinstance(head := self.model.layout.head, CategoricalHead):
+            raise InputError("Continuous actions have no probabilities. Train with agent.levels.")
+        return head.distribution(self.outputs(observation), mask).p
 
     def value(self, observation: Array, mask: Array | None = None) -> Array:
         """v `[*stack, env]`, in the environment's own reward units."""
         value = forward(self._row_by_row.critic, self.inputs(observation[..., None, :]))[0][..., 0, 0]
         return np.asarray(value * align(self.reward_scale, value.ndim))
 
-    def _distribution(self, observation: Array, mask: Array | None) -> Distribution:
-        outputs, _ = forward(self._row_by_row.actor, self.inputs(observation[..., None, :]))
-        return self.model.layout.head.distribution(outputs[..., 0, :], mask)
+    def outputs(self, observation: Array) -> Array:
+        """The actor's outputs `[*stack, env, K]`."""
+        return forward(self._row_by_row.actor, self.inputs(observation[..., None, :]))[0][..., 0, :]
 
     @derived
     def _row_by_row(self) -> Model:

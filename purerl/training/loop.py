@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from purerl.core.agent import Agent, AgentConfig, Metrics, Progress
+from purerl.core.agent import AgentConfig, Metrics, Progress
 from purerl.core.errors import RunError
 from purerl.core.keys import derive
 from purerl.core.records import Array, Frozen, record
+from purerl.core.replay import AnyAgent, ReplayAgent
 from purerl.core.rollout import Rollout
 from purerl.core.stacks import named_arrays, take
 from purerl.training.collect import Ended
 from purerl.training.position import Position
+from purerl.training.replay import Replay
 from purerl.training.trail import Recorder
 
 
@@ -70,23 +72,32 @@ def first_state(seeds: Sequence[int], agent_state: object, position: Position) -
 
 
 def iterate(
-    agent: Agent[Any, Any], config: AgentConfig, budget: Budget, state: TrainState, collector: Recorder
+    agent: AnyAgent,
+    config: AgentConfig,
+    budget: Budget,
+    state: TrainState,
+    collector: Recorder,
+    replay: Replay | None,
 ) -> Iterator[Iteration]:
     """Train a stack of seeds. Each leaves the stack once it has used its budget."""
     while True:
-        key = derive(state.seed, "act", state.updates)
-        position, rollout, ended = collector.begin(
-            state.agent.policy, state.position, state.seed, state.steps, key
-        )()
+        acting, learning = (
+            derive(state.seed, "act", state.updates),
+            derive(state.seed, "update", state.updates),
+        )
         progress = Progress(fraction=budget.used(state) / budget.total, episodes=state.episodes)
-        with np.errstate(all="ignore"):  # an overflow is reported once, below
-            learned, metrics = agent.update(
-                config,
-                state.agent,
-                rollout,
-                key=derive(state.seed, "update", state.updates),
-                progress=progress,
-            )
+        gathered = collector.begin(state.agent.policy, state.position, state.seed, state.steps, acting)
+        if isinstance(agent, ReplayAgent):
+            # It learns from the earlier rollouts, so another core can gather this one meanwhile.
+            assert replay is not None
+            batches = replay.batches(state.seed, derive(learning, "draw"))
+            learned, metrics = _update(agent, config, state.agent, batches, learning, progress)
+            position, rollout, ended = gathered()
+            replay.add(state.seed, rollout)
+            learned = agent.observe(config, learned, rollout)
+        else:
+            position, rollout, ended = gathered()
+            learned, metrics = _update(agent, config, state.agent, rollout, learning, progress)
         real = rollout.real.reshape(len(state.seed), -1)
         episodes, counts = _number(state, real.cumsum(axis=1) if ended else real, config.envs, ended)
         state = TrainState(
@@ -104,6 +115,15 @@ def iterate(
             return
         if finished.any():
             state = take(state, ~finished)
+
+
+def _update(
+    agent: AnyAgent, config: AgentConfig, state: Any, experience: Any, key: Array, progress: Progress
+) -> tuple[Any, Metrics]:
+    if experience is None:
+        return state, {}
+    with np.errstate(all="ignore"):  # an overflow is reported once, by `_check_finite`
+        return agent.update(config, state, experience, key=key, progress=progress)
 
 
 def _number(state: TrainState, taken: Array, envs: int, ended: list[Ended]) -> tuple[list[Episode], Array]:

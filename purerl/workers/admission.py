@@ -1,13 +1,19 @@
 """All that can be found wrong before training: the environment, its fit to the agent, and the size."""
 
+from contextlib import nullcontext
+
 from purerl.core.errors import InputError
+from purerl.core.replay import ReplayConfig
 from purerl.core.spaces import Spaces
+from purerl.envs.generators import borrowed_generators
 from purerl.envs.habits import ONE_COPY, TROUBLE
 from purerl.envs.making import EnvFactory
 from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import Experiment
 from purerl.system.blas import one_thread
 from purerl.system.memory import require_memory
+from purerl.training.buffer import row_bytes
+from purerl.workers.live import open_judge
 
 MAX_NUMBERS = 10**9
 BYTES_A_NUMBER = 32
@@ -22,7 +28,21 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
     if (habits := source.habits).copies in TROUBLE:
         detail = f" ({habits.detail})" if habits.detail else ""
         raise InputError(f"{TROUBLE[habits.copies]}{detail} To train on a single copy, set {ONE_COPY}")
+    if isinstance(config := experiment.agent, ReplayConfig):
+        _require_room_for_a_buffer(config, source.spaces, experiment.steps)
+        with borrowed_generators, open_judge(source) if config.relabel else nullcontext():
+            pass  # opening it is the test
     return source
+
+
+def _require_room_for_a_buffer(config: ReplayConfig, spaces: Spaces, steps: int | None) -> None:
+    """A run that is too short to fill the usual buffer needs room only for its steps."""
+    rows = (
+        min(config.buffer_size, steps)
+        if steps and config.buffer_size <= ReplayConfig.buffer_size
+        else config.buffer_size
+    )
+    require_memory(rows * row_bytes(spaces), f"A replay buffer of {rows:,} steps", "Lower agent.buffer_size.")
 
 
 def require_fit(experiment: Experiment, spaces: Spaces) -> None:

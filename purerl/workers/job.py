@@ -1,12 +1,13 @@
 """A job is some seeds of one experiment, trained as one stack. Working on it yields reports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from purerl.core.records import Frozen, record
 from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
 from purerl.policies import Policy
+from purerl.training.buffer import Chunk
 from purerl.training.evaluate import Score
 from purerl.training.loop import Episode, TrainState
 
@@ -35,6 +36,8 @@ class Job(NamedTuple):
     seeds: Sequence[int]
     checkpoints: Sequence[Checkpoint] = ()
     """One for each seed, or none at the start."""
+    experience: Mapping[int, Iterable[Chunk]] = {}
+    """What each seed's replay buffer held at its checkpoint."""
     collectors: int = 0
     """The child processes that share out the environments. With none, they are stepped in this one."""
     splits: bool = False
@@ -62,6 +65,12 @@ class Report(NamedTuple):
     evaluations: list[Row]
     notices: list[str]
     """What resuming could not bring back."""
+    chunks: list[tuple[int, Chunk]]
+    """What each seed has added to its replay buffer."""
+
+    @classmethod
+    def empty(cls) -> "Report":
+        return cls({}, {}, [], [], [], [], [])
 
     def followed_by(self, later: "Report") -> "Report":
         return Report(
@@ -71,4 +80,5 @@ class Report(NamedTuple):
             self.metrics + later.metrics,
             self.evaluations + later.evaluations,
             self.notices + later.notices,
+            self.chunks + later.chunks,
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from purerl.core.errors import RunError
 from purerl.core.stacks import take
+from purerl.training.buffer import is_worth_storing
 from purerl.training.evaluate import Score, falls_far_below
 from purerl.training.loop import Iteration, TrainState
 from purerl.workers.job import Checkpoint, Job, Report, Row
@@ -29,7 +30,11 @@ def _reports(job: Job) -> Generator[Report, None, None]:
         try:
             for iteration in live.iterations:
                 journal.add(iteration)
-                if iteration.finished.any() or time.monotonic() - last_report > REPORT_SECONDS:
+                if (
+                    iteration.finished.any()
+                    or journal.is_full
+                    or time.monotonic() - last_report > REPORT_SECONDS
+                ):
                     yield journal.report()
                     last_report = time.monotonic()
         except RunError:
@@ -53,11 +58,18 @@ class _Journal:
 
     def __init__(self, job: Job, live: Live) -> None:
         self._experiment, self._live, self._state = job.experiment, live, live.first
-        self._next = Report({}, {}, [], [], [], live.notices)
+        self._next = Report.empty()._replace(notices=live.notices)
         self._finished, self._trails = np.zeros(len(job.seeds), bool), live.recorder.keep()
         stored = {int(checkpoint.state.seed): checkpoint for checkpoint in job.checkpoints}
         self._seeds = {seed: _Seed(stored.get(seed)) for seed in job.seeds}
         self.has_news = False
+
+    @property
+    def is_full(self) -> bool:
+        """Whether so much is new in a replay buffer that it must be stored now."""
+        return is_worth_storing(
+            self._experiment.agent, len(self._next.chunks) * self._experiment.agent.rollout_size
+        )
 
     def add(self, iteration: Iteration) -> None:
         state, experiment = iteration.state, self._experiment
@@ -69,13 +81,16 @@ class _Journal:
             due = due | (now // every > before // every) if every else due
         if np.count_nonzero(due):
             self._evaluate(take(state, due))
-        for member in (iteration.finished | (state.updates % experiment.log.every == 0)).nonzero()[0]:
+        logged = iteration.finished | (state.updates % experiment.log.every == 0)
+        for member in logged.nonzero()[0] if iteration.metrics else ():
             values = {name: float(f"{each[member]:.6g}") for name, each in iteration.metrics.items()}
             self._next.metrics.append(_row(state, member, values))
         for episode in iteration.episodes:
             self._seeds[episode.seed].recent.append(episode.total)
         for member in iteration.finished.nonzero()[0]:
             self._try_sampling(take(state, np.array([member])))
+        if replay := self._live.replay:
+            self._next.chunks.extend((seed, replay.latest[seed]) for seed in state.seed.tolist())
         self._next.episodes.extend(iteration.episodes)
         self._state, self._finished, self.has_news = state, iteration.finished, True
         self._trails = self._live.recorder.keep()
@@ -113,7 +128,7 @@ class _Journal:
                 sampled=own.sampled,
                 best_return=own.best_return,
             )
-        report, self._next, self.has_news = self._next, Report({}, {}, [], [], [], []), False
+        report, self._next, self.has_news = self._next, Report.empty(), False
         if self._finished.any():
             self._state = take(self._state, ~self._finished)
         return report

@@ -11,9 +11,12 @@ import numpy as np
 from purerl.core.agent import Behaviour
 from purerl.core.keys import derive
 from purerl.core.records import Array
+from purerl.core.replay import ReplayConfig
 from purerl.core.simulator import VoidStep
 from purerl.core.stacks import stack
 from purerl.envs.generators import borrowed_generators
+from purerl.envs.goals import judge_of
+from purerl.envs.shim import Shim
 from purerl.envs.source import Source
 from purerl.experiments.experiment import EvalConfig
 from purerl.system.blas import one_thread
@@ -21,6 +24,7 @@ from purerl.training.collect import Collector, Collects
 from purerl.training.episodes import LONGEST_REPLAY
 from purerl.training.evaluate import Score, score
 from purerl.training.loop import Iteration, TrainState, first_state, iterate
+from purerl.training.replay import Judge, Replay, pace
 from purerl.training.trail import Recorder
 from purerl.workers.collectors import SharedCollector, open_collector
 from purerl.workers.job import Job
@@ -37,6 +41,7 @@ class Live(NamedTuple):
     first: TrainState
     iterations: Iterator[Iteration]
     recorder: Recorder
+    replay: Replay | None
     notices: list[str]
 
     def evaluate(self, config: EvalConfig, state: TrainState) -> list[Score]:
@@ -77,9 +82,31 @@ def started(job: Job) -> Iterator[Live]:
             learner = agent.init(config, source.spaces, derive(np.array(job.seeds), "init"))
             position, _ = collector.start(learner.policy, np.array(job.seeds), None, None, False)
             state, notices = first_state(job.seeds, learner, position), []
-        yield Live(
-            source, state, iterate(agent, config, job.experiment.budget, state, recorder), recorder, notices
-        )
+        replay = None
+        if isinstance(config, ReplayConfig):
+            judge = held.enter_context(open_judge(source, collector)) if config.relabel else None
+            stored = {seed: job.experience.get(seed, ()) for seed in job.seeds}
+            replay = Replay(
+                config, source.spaces, pace(config, job.experiment.steps), judge, stored, int(state.steps[0])
+            )
+        if replay and job.checkpoints and not replay.buffers[job.seeds[0]].rows:
+            notices.append("The replay buffer was dropped, so it fills again before learning goes on.")
+        iterations = iterate(agent, config, job.experiment.budget, state, recorder, replay)
+        yield Live(source, state, iterations, recorder, replay, notices)
+
+
+@contextmanager
+def open_judge(source: Source, collector: Collects | None = None) -> Iterator[Judge | None]:
+    """What judges relabelled goals: a copy that training has open in this process, or else a new one."""
+    if not source.spaces.goals:
+        yield None
+    elif isinstance(collector, Collector) and isinstance(collector.simulator, Shim):
+        yield judge_of(collector.simulator.envs[0], source.spaces)
+    else:
+        with source.shim(1) as shim:
+            shim.turns.active = True
+            shim.reset(np.arange(1), np.arange(1))
+            yield judge_of(shim.envs[0], source.spaces)
 
 
 def _resumed(job: Job, recorder: Recorder) -> tuple[TrainState, list[str]]:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from purerl.core.agent import AgentConfig
 from purerl.core.errors import InputError, RunError
+from purerl.core.replay import ReplayConfig
 from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
 from purerl.workers.job import Checkpoint, Job, Report
@@ -42,7 +43,7 @@ def plan(
     begun = [seed for seed, each in sorted(checkpoints.items()) if not budget.is_spent(each.state)]
     most = STACKED_NUMBERS // (_batch_size(config) * config.width(source.spaces))
     most = max(1, most if source.is_pure else min(most, STACKED_SIMULATORS // config.envs))
-    most = 1 if source.config.copies == 1 else most
+    most = 1 if source.config.copies == 1 or isinstance(config, ReplayConfig) else most
     jobs = []
     for seeds in (begun, fresh):
         rounds = -(-len(seeds) // (most * places))
@@ -71,6 +72,8 @@ def with_cores(job: Job, count: int, *, insist: bool) -> Job:
     config = job.experiment.agent
     if count == 1:
         return job
+    if isinstance(config, ReplayConfig):  # this process learns while the others collect
+        return job._replace(collectors=min(count - 1, config.envs) * (job.source.config.copies != 1))
     share = config.envs > 1 and (insist or (not job.source.is_pure and config.rollout_size >= WORTH_SHARING))
     splits = can_split(job.experiment) and (insist or getattr(config, "epochs", 0) >= WORTH_SPLITTING)
     return job._replace(collectors=min(count, config.envs) if share else 0, splits=splits)

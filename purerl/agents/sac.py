@@ -1,0 +1,154 @@
+"""Soft actor-critic (Haarnoja et al., 2018): maximise the return plus α times the policy's entropy."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from purerl.core.agent import START, Metrics, Progress
+from purerl.core.keys import Key
+from purerl.core.numbers import Positive, Real
+from purerl.core.records import Array, fields_of, record, settings
+from purerl.core.replay import ReplayAgent, Transitions
+from purerl.core.spaces import Spaces
+from purerl.learning.critics import (
+    CriticsConfig,
+    CriticsState,
+    action_parts,
+    critics_loss,
+    init_critics,
+    is_actors_turn,
+    lowest_q,
+    the_lower,
+    value_and_slope,
+    with_learned,
+)
+from purerl.learning.descent import Loss, stepped
+from purerl.learning.losses import squared_error
+from purerl.learning.off_policy import (
+    Batch,
+    each_batch,
+    having_drawn,
+    mean_metrics,
+    observe,
+    towards,
+    trainee,
+)
+from purerl.nn.modules import Constants
+from purerl.nn.network import Network, backward, forward, init_network
+from purerl.nn.optimizers import OptimizerState, init_optimizer
+from purerl.nn.squashed import SquashedGaussian, SquashedHead
+
+
+@settings
+class SACConfig(CriticsConfig):
+    """SAC, with a learned temperature."""
+
+    name: str = "sac"
+    temperature: Positive = 0.01
+    """α at the start, for rewards as they are after scaling."""
+    first_entropy: Real = -0.5
+    """The entropy that α steers towards at the start, in nats for each part of the action."""
+    last_entropy: Real = -1.0
+    """The same at the end of the run. The aim moves there in a straight line."""
+
+
+@record
+class SACState(CriticsState):
+    """An actor and its critics, and the temperature."""
+
+    log_temperature: Network
+    """Its one parameter is ln α."""
+    temperature_moments: OptimizerState
+
+
+def sac_init(
+    config: SACConfig, spaces: Spaces, key: Key, *, quantiles: int = 1, dtype: DTypeLike = np.float32
+) -> SACState:
+    """The first state."""
+    head = SquashedHead(parts=action_parts(config, spaces), correlation=config.noise_correlation)
+    state = init_critics(config, spaces, key, head, quantiles=quantiles, dtype=dtype)
+    log_alpha = init_network(Constants(size=1, start=np.log(config.temperature)), key, dtype=dtype)
+    return SACState(
+        **fields_of(state),
+        log_temperature=log_alpha,
+        temperature_moments=init_optimizer(log_alpha.parameters),
+    )
+
+
+def draw_action(actor: Network, x: Array, noise: Array) -> tuple[Array, Array]:
+    """a = tanh(μ(x) + σ(x) · noise), and ln π(a | x)."""
+    return SquashedGaussian(outputs=forward(actor, x)[0]).draw(noise)
+
+
+def soft_actor_loss(
+    actor: Network,
+    critics: Network,
+    batch: Batch,
+    *,
+    alpha: Array,
+    shares: Callable[[Array], Array] = the_lower,
+) -> tuple[Loss, Array]:
+    """The batch's mean of α ln π(a | s) − Q(s, a) for fresh draws of a, its gradient, and the entropy."""
+    outputs, tape = forward(actor, batch.x)
+    pi = SquashedGaussian(outputs=outputs)
+    action, log_prob = pi.draw(batch.noise)
+    q, d_q = value_and_slope(critics, batch.x, action, shares)  # d_q is ∂Q/∂a
+    d_outputs = pi.backward(batch.noise, action, d_action=-d_q, d_log_prob=alpha)
+    loss = (alpha * log_prob - q).mean(axis=-1)
+    return (loss, backward(actor, tape, d_outputs / q.shape[-1])), -log_prob.mean(axis=-1)
+
+
+def temperature_gradient(config: SACConfig, entropy: Array, parts: int, progress: Progress) -> Array:
+    """The gradient by ln α of ln α · (entropy − aim). α rises while the entropy is below its aim."""
+    aim = parts * (config.first_entropy + (config.last_entropy - config.first_entropy) * progress.fraction)
+    return np.asarray(entropy - aim, entropy.dtype)[..., None]
+
+
+def sac_update(
+    config: SACConfig, state: SACState, batches: Transitions, *, key: Key = 0, progress: Progress = START
+) -> tuple[SACState, Metrics]:
+    """The gradient steps of the paper's Algorithm 1, one for each batch."""
+    policy, targets = having_drawn(config, state.policy, batches), state.target_critics
+    actor = trainee(config, policy.model.actor, state.actor_moments, progress)  # a network with its optimizer
+    critics = trainee(config, policy.critics, state.critic_moments, progress)
+    log_alpha = trainee(config, state.log_temperature, state.temperature_moments, progress)
+    losses, values, entropies = [], [], []
+    for batch in each_batch(policy, batches, key):
+        alpha = np.exp(log_alpha.network.parameters)
+
+        # 1. Both critics descend (Q(s, a) − y)², where y = r + γⁿ (min Q′(s′, a′) − α ln π(a′ | s′)).
+        next_action, next_log_prob = draw_action(actor.network, batch.next_x, batch.next_noise)
+        y = batch.reward + batch.discount * (
+            lowest_q(targets, batch.next_x, next_action) - alpha * next_log_prob
+        )
+        loss, gradient = critics_loss(
+            critics.network, batch, partial(squared_error, target=y[..., None, :, None])
+        )
+        critics = stepped(critics, gradient)
+
+        if is_actors_turn(config, critics):
+            # 2. The actor descends α ln π(a | s) − min Q(s, a).
+            (_, gradient), entropy = soft_actor_loss(actor.network, critics.network, batch, alpha=alpha)
+            actor = stepped(actor, gradient)
+            # 3. The temperature steers the entropy towards its aim.
+            log_alpha = stepped(
+                log_alpha, temperature_gradient(config, entropy, next_action.shape[-1], progress)
+            )
+
+        # 4. The target critics follow.
+        targets = towards(targets, critics.network, config.tau)
+        losses.append(loss)
+        values.append(y.mean(axis=-1) * policy.reward_scale)
+        entropies.append(-next_log_prob.mean(axis=-1))
+
+    state = replace(state, log_temperature=log_alpha.network, temperature_moments=log_alpha.moments)
+    metrics = mean_metrics(value_loss=losses, q_value=values, entropy=entropies) | {
+        "temperature": alpha[..., 0]
+    }
+    return with_learned(state, policy, actor, critics, targets), metrics
+
+
+AGENT = ReplayAgent(config=SACConfig, state=SACState, init=sac_init, observe=observe, update=sac_update)

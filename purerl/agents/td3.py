@@ -1,0 +1,114 @@
+"""Twin delayed deterministic policy gradients (Fujimoto et al., 2018): one action for each state, pushed up
+the slope of a critic."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from purerl.core.agent import START, Metrics, Progress
+from purerl.core.keys import Key
+from purerl.core.numbers import Fraction, NonNegative
+from purerl.core.records import Array, fields_of, record, settings
+from purerl.core.replay import ReplayAgent, Transitions
+from purerl.core.spaces import Spaces
+from purerl.learning.critics import (
+    CriticsConfig,
+    CriticsState,
+    action_parts,
+    critics_loss,
+    init_critics,
+    is_actors_turn,
+    lowest_q,
+    the_first,
+    value_and_slope,
+    with_learned,
+)
+from purerl.learning.descent import Loss, stepped
+from purerl.learning.losses import squared_error
+from purerl.learning.off_policy import each_batch, having_drawn, mean_metrics, observe, towards, trainee
+from purerl.nn.activations import tanh_chain
+from purerl.nn.network import Network, backward, forward
+from purerl.nn.squashed import DeterministicHead
+
+
+@settings
+class TD3Config(CriticsConfig):
+    """TD3."""
+
+    name: str = "td3"
+    tau: Fraction = 0.02
+    exploration_std: NonNegative = 0.2
+    """The deviation of the noise that it explores with, where an action runs from −1 to 1."""
+    smoothing_std: NonNegative = 0.2
+    """The deviation of the noise on the target's action, so that a narrow peak of Q counts for little."""
+    smoothing_clip: NonNegative = 0.5
+    """The most that this noise may be."""
+
+
+@record
+class TD3State(CriticsState):
+    """An actor and its critics, and the actor's slowly moving copy."""
+
+    target_actor: Network
+
+
+def td3_init(config: TD3Config, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float32) -> TD3State:
+    """The first state."""
+    parts = action_parts(config, spaces)
+    head = DeterministicHead(parts=parts, std=config.exploration_std, correlation=config.noise_correlation)
+    state = init_critics(config, spaces, key, head, dtype=dtype)
+    actor = state.policy.model.actor
+    return TD3State(
+        **fields_of(state), target_actor=Network(layers=actor.layers, parameters=actor.parameters)
+    )
+
+
+def td3_actor_loss(actor: Network, critics: Network, x: Array) -> Loss:
+    """The batch's mean of −Q₁(s, π(s)), and its gradient."""
+    outputs, tape = forward(actor, x)
+    action = np.tanh(outputs)
+    q, d_q = value_and_slope(critics, x, action, the_first)  # d_q is ∂Q/∂a
+    return -q.mean(axis=-1), backward(actor, tape, tanh_chain(action, -d_q) / q.shape[-1])
+
+
+def td3_update(
+    config: TD3Config, state: TD3State, batches: Transitions, *, key: Key = 0, progress: Progress = START
+) -> tuple[TD3State, Metrics]:
+    """The gradient steps of the paper's Algorithm 1, one for each batch."""
+    policy, targets, target_actor = (
+        having_drawn(config, state.policy, batches),
+        state.target_critics,
+        state.target_actor,
+    )
+    actor = trainee(config, policy.model.actor, state.actor_moments, progress)  # a network with its optimizer
+    critics = trainee(config, policy.critics, state.critic_moments, progress)
+    losses, values = [], []
+    for batch in each_batch(policy, batches, key):
+        # 1. a′ = π′(s′) + clipped noise, and y = r + γⁿ min Q′(s′, a′).
+        noise = np.clip(
+            config.smoothing_std * batch.next_noise, -config.smoothing_clip, config.smoothing_clip
+        )
+        next_action = np.clip(np.tanh(forward(target_actor, batch.next_x)[0]) + noise, -1, 1)
+        y = batch.reward + batch.discount * lowest_q(targets, batch.next_x, next_action)
+
+        # 2. Both critics descend (Q(s, a) − y)².
+        loss, gradient = critics_loss(
+            critics.network, batch, partial(squared_error, target=y[..., None, :, None])
+        )
+        critics = stepped(critics, gradient)
+
+        # 3. Less often, the actor climbs the first critic, and the target networks follow.
+        if is_actors_turn(config, critics):
+            actor = stepped(actor, td3_actor_loss(actor.network, critics.network, batch.x)[1])
+            targets = towards(targets, critics.network, config.tau)
+            target_actor = towards(target_actor, actor.network, config.tau)
+        losses.append(loss)
+        values.append(y.mean(axis=-1) * policy.reward_scale)
+
+    state = with_learned(replace(state, target_actor=target_actor), policy, actor, critics, targets)
+    return state, mean_metrics(value_loss=losses, q_value=values)
+
+
+AGENT = ReplayAgent(config=TD3Config, state=TD3State, init=td3_init, observe=observe, update=td3_update)

@@ -1,0 +1,191 @@
+"""The replay buffer of one seed. Its rows are steps, numbered from the start of the run: time first, then env.
+
+A row keeps the observation that its step led to. The one that it began from is in the row before, or, at the
+start of an episode, in a table of episodes. So each observation is kept once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from purerl.core.agent import AgentConfig
+from purerl.core.records import Array, Frozen, record
+from purerl.core.replay import ReplayConfig
+from purerl.core.rollout import Rollout
+from purerl.core.spaces import Spaces, leaves
+from purerl.core.stacks import map_arrays
+from purerl.training.packing import packed
+
+
+@record
+class Chunk:
+    """Consecutive rows from the one numbered `start`, as they are stored and sent."""
+
+    start: int
+    action: Frozen
+    reward: Frozen
+    terminated: Frozen
+    mask: Frozen
+    """The actions allowed after the step, as bits."""
+    reached: tuple[Frozen, ...]
+    """The observation after the step, part by part."""
+    opens: Frozen
+    """Whether the observation before the step is among `openings`, as it is at the start of an episode."""
+    openings: tuple[Frozen, ...]
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.reward)
+
+
+def chunk_of(spaces: Spaces, rollout: Rollout, start: int, *, opening: bool) -> Chunk:
+    """One seed's rollout. With `opening`, no row comes before it, so its first observations are kept too."""
+    rows = map_arrays(
+        lambda steps: steps.reshape((rollout.reward.size, *steps.shape[2:])), _Steps.of(rollout, spaces)
+    )
+    opens = rows.age == 0
+    opens[: rollout.reward.shape[1]] |= opening
+    return Chunk(
+        start=start,
+        action=rows.action.astype(np.float32 if rows.action.dtype.kind == "f" else np.int32),
+        reward=rows.reward,
+        terminated=rows.terminated,
+        mask=np.packbits(rows.next_mask, axis=1),
+        reached=tuple(packed(spaces.observation, rows.next_observation)),
+        opens=opens,
+        openings=tuple(packed(spaces.observation, rows.observation[opens])),
+    )
+
+
+class _Steps(NamedTuple):
+    observation: Array
+    action: Array
+    reward: Array
+    terminated: Array
+    next_observation: Array
+    next_mask: Array
+    age: Array
+
+    @classmethod
+    def of(cls, rollout: Rollout, spaces: Spaces) -> "_Steps":
+        r = rollout
+        mask = np.ones((*r.reward.shape, spaces.mask_size), bool) if r.next_mask is None else r.next_mask
+        return cls(r.observation, r.action, r.reward, r.terminated, r.next_observation, mask, r.t)
+
+
+def joined(chunks: Sequence[Chunk]) -> Chunk:
+    """Neighbouring chunks as one."""
+    return map_arrays(lambda *arrays: np.concatenate(arrays), *chunks)
+
+
+def is_worth_storing(config: AgentConfig, new_rows: int) -> bool:
+    """Stored rows go a chunk at a time. Chunks this small keep the disk's share under twice the buffer."""
+    return isinstance(config, ReplayConfig) and new_rows >= config.buffer_size / 8
+
+
+def row_bytes(spaces: Spaces) -> int:
+    """About how much memory a step takes."""
+    observation = sum(prod(leaf.shape) * np.dtype(leaf.dtype).itemsize for leaf in leaves(spaces.observation))
+    return observation + 4 * prod(spaces.action.shape) + spaces.mask_size // 8 + 18
+
+
+class Column:
+    """An array that grows at its end and forgets its beginning. A row keeps its number throughout."""
+
+    def __init__(self, first: int) -> None:
+        self._first = self.end = first
+        self._rows: Array = np.zeros(0)
+
+    def append(self, rows: Array) -> None:
+        used, needed = self.end - self._first, self.end - self._first + len(rows)
+        if not self._rows.size:
+            self._rows = np.zeros((needed, *rows.shape[1:]), rows.dtype)
+        elif needed > len(self._rows):  # in place, so that there are never two copies
+            self._rows.resize((needed + needed // 16, *rows.shape[1:]), refcheck=False)
+        self._rows[used:needed] = rows
+        self.end += len(rows)
+
+    def forget_before(self, row: int) -> None:
+        """Rows are moved up only once that frees a sixteenth of them."""
+        if (dead := row - self._first) > len(self._rows) // 16 and self._rows.size:
+            flat, width = self._rows.reshape(-1), self._rows[0].size
+            flat[: (self.end - row) * width] = flat[dead * width : (self.end - self._first) * width]
+            self._first = row
+
+    def __getitem__(self, rows: Array) -> Array:
+        return self._rows.take(rows - self._first, axis=0)
+
+    def __setitem__(self, rows: Array, values: Any) -> None:
+        self._rows[rows - self._first] = values
+
+
+class Buffer:
+    """Keeps the latest `size` rows, rounded down to whole time steps."""
+
+    def __init__(self, spaces: Spaces, envs: int, size: int, start: int) -> None:
+        self.spaces, self.envs, self.size, self._start = spaces, envs, size - size % envs, start
+        self.action, self.reward, self.terminated, self.mask, self._episode = (
+            Column(start) for _ in range(5)
+        )
+        self._reached, self._opening = (
+            [Column(first) for _ in leaves(spaces.observation)] for first in (start, 0)
+        )
+        self._first_row, self._last_row = Column(0), Column(0)  # of each episode
+        self._current = np.zeros(envs, np.int64)
+
+    @property
+    def rows(self) -> range:
+        """The rows that can be drawn."""
+        return range(max(self._start, self.reward.end - self.size), self.reward.end)
+
+    def add(self, chunk: Chunk) -> None:
+        if chunk.start == self._start and not chunk.opens[: self.envs].all():
+            self._start += self.envs  # these rows only tell where the next ones began
+            chunk = _opened(chunk, self.envs)
+        rows = np.arange(chunk.start, chunk.end)
+        for column in (self._first_row, self._last_row):
+            column.append(rows[chunk.opens])
+        new = np.where(chunk.opens, self._last_row.end - chunk.opens[::-1].cumsum()[::-1], 0)
+        episode = np.maximum.accumulate(np.vstack([self._current, new.reshape(-1, self.envs)]))[1:]
+        ends = np.vstack([episode[1:] != episode[:-1], np.ones(self.envs, bool)])
+        self._last_row[episode[ends]], self._current = rows[ends.ravel()], episode[-1]
+        columns = [self.action, self.reward, self.terminated, self.mask, self._episode, *self._reached]
+        values = [chunk.action, chunk.reward, chunk.terminated, chunk.mask, episode.ravel(), *chunk.reached]
+        for column, new_rows in zip(columns + self._opening, values + list(chunk.openings), strict=True):
+            column.append(new_rows)
+        oldest = int(self._episode[self.rows.start + np.arange(self.envs)].min()) if self.rows else 0
+        for column in columns:
+            column.forget_before(self.rows.start - self.envs)
+        for column in (self._first_row, self._last_row, *self._opening):
+            column.forget_before(oldest)
+
+    def steps_left(self, rows: Array) -> Array:
+        """How many steps of each row's episode the buffer holds, counting from that row."""
+        return np.asarray((self._last_row[self._episode[rows]] - rows) // self.envs + 1)
+
+    def after(self, rows: Array) -> list[Array]:
+        """The observations that these steps led to, part by part."""
+        return [column[rows] for column in self._reached]
+
+    def before(self, rows: Array) -> list[Array]:
+        """The observations that they began from."""
+        episode = self._episode[rows]
+        opens = self._first_row[episode] == rows
+        parts = self.after(np.where(opens, rows, rows - self.envs))
+        for part, column in zip(parts, self._opening, strict=True):
+            part[opens] = column[episode[opens]]
+        return parts
+
+
+def _opened(chunk: Chunk, envs: int) -> Chunk:
+    """A chunk whose first time step opens episodes, with observations that are never read."""
+    opens = np.r_[np.ones(envs, bool), chunk.opens[envs:]]
+    kept = int(chunk.opens[:envs].sum())
+    openings = [
+        np.concatenate([after[:envs], own[kept:]])
+        for after, own in zip(chunk.reached, chunk.openings, strict=True)
+    ]
+    return replace(chunk, opens=opens, openings=tuple(openings))

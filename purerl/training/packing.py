@@ -1,0 +1,41 @@
+"""Observations between their flat form and their own: each simple part in its dtype, with no one-hot coding."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from purerl.core.errors import RunError
+from purerl.core.records import Array
+from purerl.core.spaces import Box, Choices, Space, flat_dtype, flat_size, is_one_hot, leaves, offsets
+
+
+def packed(space: Space, flat: Array) -> list[Array]:
+    """Rows of features as one array `[rows, *part.shape]` for each simple part."""
+    ends = pairwise(accumulate(map(flat_size, leaves(space)), initial=0))
+    return [_pack(leaf, flat[:, start:end]) for leaf, (start, end) in zip(leaves(space), ends, strict=True)]
+
+
+def _pack(leaf: Box | Choices, features: Array) -> Array:
+    if isinstance(leaf, Choices) and is_one_hot(leaf):
+        features = features.nonzero()[1].reshape(-1, len(leaf.counts)) - offsets(leaf.counts) + leaf.starts
+    values = features.astype(leaf.dtype)
+    if values.dtype.kind != "f" and (values != features).any():
+        raise RunError(f"An observation holds {features[values != features][0]}, which is no {leaf.dtype}.")
+    return values.reshape((-1, *leaf.shape))
+
+
+def unpacked(space: Space, parts: Sequence[Array]) -> Array:
+    """The way back."""
+    pieces = [
+        _unpack(leaf, part.reshape(len(part), -1)) for leaf, part in zip(leaves(space), parts, strict=True)
+    ]
+    return np.concatenate(pieces, axis=1, dtype=flat_dtype(space))
+
+
+def _unpack(leaf: Box | Choices, values: Array) -> Array:
+    if not (isinstance(leaf, Choices) and is_one_hot(leaf)):
+        return values
+    flags = np.zeros((len(values), flat_size(leaf)), bool)
+    np.put_along_axis(flags, values - leaf.starts + offsets(leaf.counts), True, axis=1)
+    return flags

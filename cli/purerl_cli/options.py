@@ -1,12 +1,9 @@
 """Options that several commands share. Numbers stay text here, so that the library reads `1e6` too."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
-
-if TYPE_CHECKING:
-    from purerl import Experiment
 
 
 def whole(text: str) -> int:
@@ -46,15 +43,23 @@ Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Send the seeds t
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
 Sample = Annotated[bool, Option("--sample", help="Draw actions instead of taking the greedy ones.")]
 Best = Annotated[bool, Option("--best", help="Use the best checkpoint instead of the last.")]
+Allow = Annotated[
+    list[str] | None,
+    Option(metavar="MODULE:NAME", help="Let the settings file call this, which you trust. Repeatable."),
+]
 RunSeed = Annotated[int | None, number("Which of the run's seeds to take the policy from.")]
 
 
-def experiment(
-    what: str, assignments: list[str] | None, tensorboard: bool, env: str | None, **options: int | None
-) -> "Experiment":
-    from purerl.experiments.overrides import configure, given, parse_value, split_assignment
-    from purerl.experiments.settings_files import experiment_from
+def changes(
+    assignments: list[str] | None, tensorboard: bool, env: str | None, **options: int | None
+) -> dict[str, Any]:
+    """The settings that `--set` and the other options give, by their dotted paths."""
+    from purerl import InputError
+    from purerl.experiments.overrides import given, parse_value, split_assignment
 
-    changes = {key: parse_value(text) for key, text in map(split_assignment, assignments or [])}
-    changes |= given(**{"env.id": env, "log.tensorboard": tensorboard or None}, **options)
-    return configure(experiment_from(what), changes)
+    typed = {key: parse_value(text) for key, text in map(split_assignment, assignments or [])}
+    own = given(**{"env.id": env, "log.tensorboard": tensorboard or None}, **options)
+    for key, value in own.items():
+        if typed.get(key, value) != value:
+            raise InputError(f"--set {key} would have no effect, since another option sets it to {value}.")
+    return typed | own

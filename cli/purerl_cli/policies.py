@@ -7,7 +7,9 @@ from typing import Annotated
 from typer import Option
 
 from purerl_cli import options as o
-from purerl_cli.terminal import say, session, table
+from purerl_cli.progress import say
+from purerl_cli.tables import table
+from purerl_cli.terminal import session
 from purerl_cli.training import say_if_cut
 
 EpisodeSeed = Annotated[
@@ -30,15 +32,17 @@ def evaluate(
         str | None, Option(metavar="ID", help="Another id with the same spaces. Arguments and wrappers stay.")
     ] = None,
     run_seed: o.RunSeed = None,
+    allow: o.Allow = None,
     as_json: o.Json = False,
 ) -> None:
     """Score the policy of each of a run's seeds."""
     with session(as_json) as terminal:
         import purerl
+        from purerl.analysis.digits import score_text
 
         scores = purerl.evaluate_run(
             run_dir, episodes=episodes, seed=seed, sample=sample, best=best, max_steps=max_steps, env=env,
-            run_seed=run_seed,
+            run_seed=run_seed, allow=allow or (),
         )  # fmt: skip
         say_if_cut(list(scores.values()), "--max-steps")
         told = {each: {name: mean for name, mean, _ in score.info} for each, score in scores.items()}
@@ -54,8 +58,8 @@ def evaluate(
                 "cut": score.cut,
             }
             spread = (score.mean_return, pstdev(score.returns), min(score.returns), max(score.returns))
-            means = (f"{told[each][name]:.2f}" if name in told[each] else "" for name in names)
-            rows.append([str(each), str(len(score.returns)), *(f"{x:.1f}" for x in spread), *means])
+            means = (score_text(told[each][name]) if name in told[each] else "" for name in names)
+            rows.append([str(each), str(len(score.returns)), *map(score_text, spread), *means])
         terminal.result(
             {"runs": runs},
             table(
@@ -83,19 +87,27 @@ def watch(
     sample: o.Sample = False,
     best: o.Best = False,
     run_seed: o.RunSeed = None,
+    allow: o.Allow = None,
     as_json: o.Json = False,
 ) -> None:
     """Show one episode in a window, or write it as a film."""
     with session(as_json) as terminal:
         import purerl
+        from purerl.analysis.digits import score_text
 
         say("Playing one episode...")
         shown = purerl.watch(
-            run_dir, video, max_steps=max_steps, seed=seed, sample=sample, best=best, run_seed=run_seed
+            run_dir,
+            video,
+            max_steps=max_steps,
+            seed=seed,
+            sample=sample,
+            best=best,
+            run_seed=run_seed,
+            allow=allow or (),
         )
-        text = (
-            f"{shown.steps:,} steps, return {shown.total_return:.1f}{', stopped before its end' * shown.cut}."
-        )
+        text = f"{shown.steps:,} steps, return {score_text(shown.total_return)}"
+        text += ", stopped before its end." if shown.cut else "."
         data = {"video": video, "steps": shown.steps, "return": shown.total_return, "cut": shown.cut}
         terminal.result(data, f"{text} Wrote {video}" if video else text)
 

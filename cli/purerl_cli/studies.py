@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from purerl_cli import options as o
-from purerl_cli.terminal import session, table
+from purerl_cli.tables import table
+from purerl_cli.terminal import session
 
 if TYPE_CHECKING:
     from purerl.analysis.comparison import Comparison
@@ -16,7 +17,10 @@ SWEEP_SEEDS = 5
 
 def plot(
     run_dirs: o.RunDirs,
-    out: Annotated[Path, Option(metavar="FILE", help="A .png, .svg or .pdf file.")] = Path("plot.png"),
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A .png, .svg or .pdf file. Default: plot.png, or plot-2.png and so on."),
+    ] = None,
     metric: Annotated[
         str, Option(metavar="NAME", help="Any column of the logs: length, entropy, eval_return...")
     ] = "return",
@@ -26,8 +30,10 @@ def plot(
     """Draw a logged metric of one or several runs, with the spread across seeds."""
     with session(as_json) as terminal:
         import purerl
+        from purerl.system.files import unused
 
-        terminal.result({"out": purerl.plot(run_dirs, out, metric=metric, against=against)}, f"Wrote {out}")
+        out = purerl.plot(run_dirs, out or unused(Path("plot.png")), metric=metric, against=against)
+        terminal.result({"out": out}, f"Wrote {out}")
 
 
 def compare(
@@ -66,20 +72,26 @@ def sweep(
     out: o.Out = None,
     tensorboard: o.TensorBoard = False,
     cluster: o.Cluster = None,
+    allow: o.Allow = None,
     as_json: o.Json = False,
 ) -> None:
     """Train every combination over several seeds, and rank them. The same --out carries on."""
     with session(as_json, rerun_resumes=True) as terminal:
         import purerl
         from purerl.experiments.overrides import parse_grid
+        from purerl.runs.loading import load_experiment
 
-        base = o.experiment(
-            what, assignments, tensorboard, env, seed=seed, seeds=seeds, steps=steps, episodes=episodes
+        changes = o.changes(
+            assignments, tensorboard, env, seed=seed, seeds=seeds, steps=steps, episodes=episodes
         )
-        if seeds is None and base.seeds == 1:
+        values = parse_grid(grid)
+        if both := sorted(changes.keys() & values.keys()):
+            raise purerl.InputError(f"{both[0]} is in the grid, so its other value would have no effect.")
+        base = load_experiment(what, changes, allow=allow or ())
+        if "seeds" not in changes and base.seeds == 1:
             base = purerl.configure(base, {"seeds": SWEEP_SEEDS})
         result = purerl.sweep(
-            base, parse_grid(grid), out=out, workers=workers, cluster=cluster, watch=terminal.progress
+            base, values, out=out, workers=workers, cluster=cluster, watch=terminal.progress
         )
         text = [f"Saved in {result.out}"]
         if ranked := result.comparison:
@@ -121,12 +133,14 @@ def reproduce(
 
 
 def _ranking(comparison: "Comparison") -> str:
+    from purerl.analysis.digits import score_text
+
     rows = [
         [
             g.name,
             str(len(g.returns)),
-            f"{g.iqm:.4g}",
-            f"{g.low:.4g} to {g.high:.4g}" if len(g.returns) > 1 else "none",
+            score_text(g.iqm),
+            f"{score_text(g.low)} to {score_text(g.high)}" if len(g.returns) > 1 else "none",
         ]
         for g in comparison.ranking
     ]

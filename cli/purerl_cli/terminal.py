@@ -4,40 +4,27 @@ import gc
 import json
 import logging
 import os
-import shlex
 import signal
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from purerl_cli.progress import ProgressDisplay, say
+
 if TYPE_CHECKING:
-    from purerl import Status
-
-PLAIN_LINE_SECONDS = 5
+    from purerl import Experiment, Status
 
 
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+def command_on(name: str, run_dir: Path, experiment: "Experiment", *options: object) -> str:
+    """A command to copy, for the folder of an experiment that this process has already trusted."""
+    from purerl.runs.folder import Folder
+    from purerl.runs.loading import allow_options
+    from purerl.system.shell import command
 
-
-def command(*words: object) -> str:
-    """A command to copy. A path that starts with a dash must not read as an option."""
-    texts = (
-        f"./{word}" if isinstance(word, Path) and str(word).startswith("-") else str(word) for word in words
-    )
-    return shlex.join(["purerl", *texts])
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Text columns: the first to the left, the rest to the right."""
-    first, *widths = (max(map(len, column)) for column in zip(header, *rows, strict=True))
-    return "\n".join(
-        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in (header, *rows)
-    )
+    return command(name, run_dir, *options, *allow_options(experiment, Folder(run_dir).config))
 
 
 class Terminal:
@@ -49,44 +36,19 @@ class Terminal:
         os.dup2(2, 1)
         sys.stdout = sys.stderr
         self.out: Path | None = None
-        self._last_line, self._width, self._interrupted_at = 0.0, 0, -float("inf")
+        self.display = ProgressDisplay()
+        self._interrupted_at = -float("inf")
 
     def result(self, data: dict[str, Any], text: str) -> None:
-        self.end_line()
+        self.display.close()
         print(json.dumps(data, default=str) if self._as_json else text, file=self._stdout, flush=True)
 
     def progress(self, status: "Status") -> None:
         if self.out is None:
             self.out = status.out
             say(f"Writing to {status.out}")
-            return
-        live, now = sys.stderr.isatty(), time.monotonic()
-        if not live and now - self._last_line < PLAIN_LINE_SECONDS and status.fraction < 1:
-            return
-        self._last_line = now
-        parts = [
-            f"{int(100 * status.fraction):3}%",
-            f"{status.steps:,} steps",
-            f"{status.steps_per_second:,.0f}/s",
-        ]
-        if status.seconds_left is not None:
-            parts.append(f"{timedelta(seconds=round(status.seconds_left))} left")
-        if status.recent_return is not None:
-            parts.append(f"recent return {status.recent_return:.1f}")
-        if live:
-            line = "  ".join(
-                ["━" * round(10 * status.fraction) + "·" * (10 - round(10 * status.fraction)), *parts]
-            )
-            line = line[: (os.get_terminal_size(2).columns or 80) - 1]
-            print(f"\r{line.ljust(self._width)}", end="", file=sys.stderr, flush=True)
-            self._width = len(line)
         else:
-            say("  ".join(parts))
-
-    def end_line(self) -> None:
-        if self._width:
-            say("")
-        self._width = 0
+            self.display.show(status)
 
     def interrupt(self, *_: object) -> None:
         # Launchers forward a signal that the group got too. The echo must not break off the save.
@@ -95,7 +57,7 @@ class Terminal:
             raise KeyboardInterrupt
 
     def fail(self, code: int, message: str) -> NoReturn:
-        self.end_line()
+        self.display.close()
         say(message)
         sys.exit(code)
 
@@ -108,7 +70,7 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()) not in self._said:
             self._said.add(message)
-            self._terminal.end_line()
+            self._terminal.display.close()
             say(message)
 
 
@@ -117,19 +79,15 @@ def session(as_json: bool, *, rerun_resumes: bool = False) -> Iterator[Terminal]
     """Exit with 2 for wrong input, 1 for a failure and 130 for an interruption, each with a short message."""
     terminal = Terminal(as_json)
 
-    def resume() -> str:
-        if terminal.out is None:
-            return ""
-        given = any(word.partition("=")[0] == "--out" for word in sys.argv)
-        again = [*sys.argv[1:], *([] if given else ["--out", terminal.out])]
-        return f"\nCarry on with: {command(*again) if rerun_resumes else command('resume', terminal.out)}"
-
     try:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, terminal.interrupt)
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # purerl uses one, so start no more
+        if os.environ.get("MPLBACKEND", "").startswith("module://"):
+            os.environ["MPLBACKEND"] = "agg"  # a notebook's, which would fail an environment that draws
         gc.disable()  # importing makes many objects and no garbage
         from purerl import InputError, RunError
+        from purerl.core.errors import MachineError
 
         gc.freeze()
         gc.enable()
@@ -142,9 +100,27 @@ def session(as_json: bool, *, rerun_resumes: bool = False) -> Iterator[Terminal]
             yield terminal
         except InputError as error:
             terminal.fail(2, f"Error: {error}")
-        except RunError as error:
-            terminal.fail(1, f"Error: {error}{resume()}")
+        except MachineError as error:
+            terminal.fail(1, f"Error: {error}{_carry_on(terminal.out, rerun_resumes)}")
+        except RunError as error:  # resuming would repeat it
+            saved = f"\nThe run so far is in {terminal.out}." if terminal.out else ""
+            terminal.fail(1, f"Error: {error}{saved}")
         except OSError as error:
             terminal.fail(1, f"Error: {error}")
     except KeyboardInterrupt:
-        terminal.fail(130, f"Interrupted{', and saved' * bool(terminal.out)}.{resume()}")
+        saved = ", and saved" if terminal.out else ""
+        terminal.fail(130, f"Interrupted{saved}.{_carry_on(terminal.out, rerun_resumes)}")
+    finally:
+        terminal.display.close()
+
+
+def _carry_on(out: Path | None, rerun_resumes: bool) -> str:
+    if out is None:
+        return ""
+    from purerl.runs.folder import Folder
+    from purerl.system.shell import command
+
+    if not rerun_resumes:
+        return f"\nCarry on with: {command_on('resume', out, Folder(out).experiment())}"
+    has_out = any(word.partition("=")[0] == "--out" for word in sys.argv)
+    return f"\nCarry on with: {command(*sys.argv[1:], *([] if has_out else ['--out', out]))}"

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from purerl_cli import options as o
-from purerl_cli.terminal import Terminal, command, say, session, table
+from purerl_cli.progress import say
+from purerl_cli.tables import table
+from purerl_cli.terminal import Terminal, command_on, session
 
 if TYPE_CHECKING:
     from purerl import RunResult, Score
@@ -23,15 +25,18 @@ def run(
     out: o.Out = None,
     tensorboard: o.TensorBoard = False,
     cluster: o.Cluster = None,
+    allow: o.Allow = None,
     as_json: o.Json = False,
 ) -> None:
     """Train a preset or a settings file, such as: purerl run cartpole-ppo"""
     with session(as_json) as terminal:
         import purerl
+        from purerl.runs.loading import load_experiment
 
-        chosen = o.experiment(
-            what, assignments, tensorboard, env, seed=seed, seeds=seeds, steps=steps, episodes=episodes
+        changes = o.changes(
+            assignments, tensorboard, env, seed=seed, seeds=seeds, steps=steps, episodes=episodes
         )
+        chosen = load_experiment(what, changes, allow=allow or ())
         _report(
             terminal, purerl.run(chosen, out=out, workers=workers, cluster=cluster, watch=terminal.progress)
         )
@@ -43,6 +48,7 @@ def resume(
     episodes: Annotated[int | None, o.number("Raise each seed's total to this many episodes.")] = None,
     workers: o.Workers = None,
     cluster: o.Cluster = None,
+    allow: o.Allow = None,
     as_json: o.Json = False,
 ) -> None:
     """Finish an interrupted run, or make a run longer."""
@@ -50,7 +56,13 @@ def resume(
         import purerl
 
         result = purerl.resume(
-            run_dir, steps=steps, episodes=episodes, workers=workers, cluster=cluster, watch=terminal.progress
+            run_dir,
+            steps=steps,
+            episodes=episodes,
+            workers=workers,
+            cluster=cluster,
+            watch=terminal.progress,
+            allow=allow or (),
         )
         if terminal.out is None:
             say("This run was already finished, and is unchanged. --steps or --episodes makes it longer.")
@@ -75,7 +87,7 @@ def presets(
             return
         known = purerl.presets()
         listed = [{"name": each, "description": text} for each, text in known.items()]
-        terminal.result({"presets": listed}, "\n".join(f"{each:29}{text}" for each, text in known.items()))
+        terminal.result({"presets": listed}, table(["preset", "description"], list(known.items()), left=2))
 
 
 def say_if_cut(scores: "list[Score]", setting: str) -> None:
@@ -85,15 +97,17 @@ def say_if_cut(scores: "list[Score]", setting: str) -> None:
 
 
 def _report(terminal: Terminal, result: "RunResult", *, resumed: bool = False) -> None:
-    terminal.end_line()
+    from purerl.analysis.digits import score_text
+
+    terminal.display.close()
     say_if_cut([run.score for run in result.runs], "eval.max_steps")
     kind, first = "sampled" if result.experiment.eval.sample else "greedy", result.runs[0].score
     header = ["seed", "steps", "episodes", f"{kind} return", *(name for name, _, _ in first.info), "digest"]
     rows = []
     for run in result.runs:
-        told = {name: f"{mean:.2f}" for name, mean, _ in run.score.info}
-        counts = [str(run.seed), f"{run.steps:,}", f"{run.episodes:,}", f"{run.score.mean_return:.1f}"]
+        told = {name: score_text(mean) for name, mean, _ in run.score.info}
+        counts = [str(run.seed), f"{run.steps:,}", f"{run.episodes:,}", score_text(run.score.mean_return)]
         rows.append([*counts, *(told.get(name, "") for name in header[4:-1]), run.digest])
     text = [table(header, rows), "", f"The run is in {result.out} ({result.seconds:.1f} s)."]
-    text.append(f"Next: {command('eval', result.out, '--episodes', 100)}")
+    text.append(f"Next: {command_on('eval', result.out, result.experiment, '--episodes', 100)}")
     terminal.result(result.as_json(resumed=resumed), "\n".join(text))

@@ -1,31 +1,31 @@
 """Comparing finished runs."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from purerl.analysis.comparison import Comparison, compare_returns
-from purerl.analysis.figures import figure, short_names
+from purerl.analysis.figures import FORMATS, figure, short_names
 from purerl.core.errors import InputError
 from purerl.core.records import as_table
 from purerl.envs.ids import canonical
 from purerl.experiments.experiment import EnvConfig
-from purerl.runs.folder import find_run
+from purerl.runs.folder import find_runs
 from purerl.runs.results import RunResult
 from purerl.runs.run import finished
+from purerl.system import files
 
 
-def compare(run_dirs: Sequence[str | Path], plot: str | Path | None = None) -> Comparison:
+def compare(run_dirs: Sequence[str | Path] | str | Path, plot: str | Path | None = None) -> Comparison:
     """Rank runs of one task by their seeds' final evaluations. `plot` is a file to draw the result in."""
-    folders = [find_run(each) for each in run_dirs]
+    folders = find_runs(run_dirs)
+    if plot is not None:
+        files.output_file(plot, *FORMATS)
     if len({folder.path.resolve() for folder in folders}) < len(folders):
         raise InputError("The same run is given twice.")
     results = {}
     for name, folder in zip(short_names(folders), folders, strict=True):
         if not (result := finished(folder)):
-            raise InputError(
-                f"{folder.path} is not finished. Run: purerl resume {shlex.quote(str(folder.path))}"
-            )
+            raise InputError(f"{folder.path} is not finished. {folder.how_to_finish()}")
         results[name] = result
     tasks = {name: task_of(result.experiment.env) for name, result in results.items()}
     if len(set(tasks.values())) > 1:

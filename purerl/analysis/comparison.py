@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from purerl.analysis.digits import score_text
 from purerl.analysis.statistics import FEWEST_SEEDS, bootstrap, iqm, p_value, probability_better
 from purerl.core.records import settings
 
@@ -69,7 +70,7 @@ def _pair(a: Group, b: Group) -> Pair:
 def _verdict(ranked: Sequence[Group], pairs: Sequence[Pair]) -> str:
     leader, fewest = ranked[0], min(len(group.returns) for group in ranked)
     if not pairs:
-        return f"{leader.name} scores {leader.iqm:.4g}; there is no second run to compare it with."
+        return f"{leader.name} scores {score_text(leader.iqm)}; there is no second run to compare it with."
     if fewest < FEWEST_SEEDS:
         return f"Too few seeds to tell: a run has {fewest}, and each needs {FEWEST_SEEDS} or more (--seeds)."
     # To be best it has to beat every rival, so the weakest of its cases decides.

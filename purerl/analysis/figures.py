@@ -1,14 +1,17 @@
 """Matplotlib figures, in one style. Nothing here needs a display or touches pyplot's global state."""
 
+import os
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from purerl.core.errors import InputError
 from purerl.core.records import Array
-from purerl.runs.curves import Against, read_curve
-from purerl.runs.folder import Folder, find_run
+from purerl.runs.curves import Against, metrics_of, read_curve
+from purerl.runs.folder import Folder, find_runs
+from purerl.runs.log_checks import say_if_short
 from purerl.system import files
 
 if TYPE_CHECKING:
@@ -25,13 +28,27 @@ _STYLE = {
 }
 
 
+def _import_matplotlib() -> None:
+    """The import fails on a notebook's MPLBACKEND that this Python lacks, though files need no backend."""
+    if "matplotlib" in sys.modules or not os.environ.get("MPLBACKEND"):
+        return
+    backend = os.environ.pop("MPLBACKEND")
+    try:
+        import matplotlib
+    finally:
+        os.environ["MPLBACKEND"] = backend
+    with suppress(ValueError):  # for the caller's own figures, as the import would have done
+        matplotlib.rcParams["backend"] = backend
+
+
 @contextmanager
 def figure(path: str | Path, *, x: str, y: str, title: str = "", height: float = 4.2) -> Iterator["Axes"]:
     """Axes to draw on. They are saved to `path` afterwards, with a legend if any line has a label."""
+    _import_matplotlib()
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    path = files.output_file(path, *FORMATS)
+    path = Path(path)
     with rc_context(_STYLE):  # type: ignore[arg-type]
         axes = (page := Figure((7.5, height), dpi=110, layout="constrained")).subplots()
         axes.set(xlabel=x, ylabel=y, title=title)
@@ -64,15 +81,20 @@ def short_names(folders: Sequence[Folder]) -> list[str]:
 
 
 def plot(
-    run_dirs: Sequence[str | Path], out: str | Path, *, metric: str = "return", against: Against = "steps"
+    run_dirs: Sequence[str | Path] | str | Path,
+    out: str | Path,
+    *,
+    metric: str = "return",
+    against: Against = "steps",
 ) -> Path:
     """Draw any column of the runs' logs, with the spread across seeds."""
-    folders = [find_run(each) for each in run_dirs]
+    folders, out = find_runs(run_dirs), files.output_file(out, *FORMATS)
     curves = [read_curve(folder, metric, against) for folder in folders]
     for folder, curve in zip(folders, curves, strict=True):
         if not curve.x.size:
             raise InputError(f"{folder.path} has logged no {metric} yet.")
+        say_if_short(folder, metrics_of(folder)[metric][0])
     with figure(out, x=against, y=metric) as axes:
         for name, curve in zip(short_names(folders), curves, strict=True):
             seeds_band(axes, *curve, name)
-    return Path(out)
+    return out

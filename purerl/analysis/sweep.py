@@ -1,8 +1,7 @@
 """Training every combination of some settings, and ranking them."""
 
 import json
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -14,15 +13,16 @@ from purerl.core.errors import InputError
 from purerl.core.records import as_table, settings
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure
-from purerl.experiments.settings_files import experiment_from
+from purerl.runs.claiming import file_name, locked, new_directory, require_empty
 from purerl.runs.drive import Watcher, place_for
 from purerl.runs.folder import Folder
-from purerl.runs.opening import file_name, new_directory, require_empty
+from purerl.runs.loading import allow_options, load_experiment
+from purerl.runs.preparing import as_stored
 from purerl.runs.results import RunResult
 from purerl.runs.run import run_name
 from purerl.runs.side_by_side import MAX_RUNS, prepare_all, run_all
-from purerl.runs.writer import locked
 from purerl.system import files
+from purerl.system.shell import command
 
 
 @settings
@@ -32,13 +32,8 @@ class SweepResult:
     """Of the combinations that finished, named like their folders. None if none did."""
     failed: tuple[tuple[str, str], ...]
     """The name and error of each that did not."""
-
-    @property
-    def command(self) -> str | None:
-        """The command that trains the winner again."""
-        if self.comparison is None:
-            return None
-        return shlex.join(["purerl", "run", str(Folder(self.out / self.comparison.ranking[0].name).config)])
+    command: str | None = None
+    """The command that trains the winner again."""
 
     def as_json(self) -> dict[str, Any]:
         ranked = {"groups": []} if self.comparison is None else as_table(self.comparison)
@@ -55,12 +50,14 @@ def sweep(
     workers: int | None = None,
     cluster: str | None = None,
     watch: Watcher | None = None,
+    allow: Collection[str] = (),
 ) -> SweepResult:
     """Train each combination of `grid`, which maps dotted paths to values, into a run folder under `out`.
 
     Every combination is checked before any trains. Calling it again with the same `out` carries on.
+    `allow` is as for `run`.
     """
-    base = experiment_from(experiment)
+    base = load_experiment(experiment, allow=allow)
     experiments = combinations(base, grid)
     sources = prepare_all(experiments)
     with place_for(workers, cluster) as place:
@@ -72,9 +69,11 @@ def sweep(
                 files.write(marker, b"{}")
             outcomes = run_all(experiments, sources, root, place, watch)
             done = {name: each for name, each in outcomes.items() if isinstance(each, RunResult)}
+            comparison = compare_results(done, every_pair=False) if done else None
             result = SweepResult(
                 out=root,
-                comparison=compare_results(done, every_pair=False) if done else None,
+                comparison=comparison,
+                command=_run_again(done[comparison.ranking[0].name]) if comparison else None,
                 failed=tuple((name, str(each)) for name, each in outcomes.items() if name not in done),
             )
             files.write(marker, json.dumps(result.as_json(), indent=1).encode())
@@ -83,14 +82,22 @@ def sweep(
     return result
 
 
+def _run_again(result: RunResult) -> str:
+    config = Folder(result.out).config
+    return command("run", config, *allow_options(result.experiment, config))
+
+
 def combinations(base: Experiment, grid: Mapping[str, Sequence[Any]]) -> dict[str, Experiment]:
     """Each combination, under the name of its folder."""
+    grid = {path: values if _is_list(values) else [values] for path, values in grid.items()}
     if not 0 < (count := prod(map(len, grid.values())) if grid else 0) <= MAX_RUNS:
         raise InputError(f"The grid has {count:,} combinations; it needs 1 to {MAX_RUNS}. Use --grid KEY=A,B")
     if "env.id" in grid:
         raise InputError(
             "A sweep ranks runs of one task, so env.id cannot be in the grid. Sweep each with --env."
         )
+    if idle := [path for path in grid if path.startswith(("log.", "eval.every"))]:
+        raise InputError(f"{idle[0]} has no effect on a run's result, so it cannot be in the grid.")
     last_parts = [path.rpartition(".")[2] for path in grid]
     labels = last_parts if len(set(last_parts)) == len(grid) else list(grid)
     experiments: dict[str, Experiment] = {}
@@ -98,12 +105,17 @@ def combinations(base: Experiment, grid: Mapping[str, Sequence[Any]]) -> dict[st
         name = file_name(
             ",".join(f"{label}={_text(value)}" for label, value in zip(labels, values, strict=True))
         )
-        experiment = configure(base, dict(zip(grid, values, strict=True)))
+        experiment = as_stored(configure(base, dict(zip(grid, values, strict=True))))
         if experiment in experiments.values():
             raise InputError(f"The grid gives {name} twice.")
-        taken = name.lower() in map(str.lower, experiments)
-        experiments[f"{name}-{len(experiments)}" if taken else name] = experiment
+        while name.casefold() in map(str.casefold, experiments):
+            name += f"-{len(experiments)}"
+        experiments[name] = experiment
     return experiments
+
+
+def _is_list(values: object) -> bool:
+    return isinstance(values, Iterable) and not isinstance(values, str | Mapping)
 
 
 def _text(value: Any) -> str:

@@ -1,9 +1,7 @@
 """Seeing a policy play: in a window, or as a film."""
 
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,20 +9,25 @@ from tempfile import TemporaryDirectory
 import gymnasium
 import numpy as np
 
-from purerl.core.errors import InputError
+from purerl.core.errors import InputError, RunError
 from purerl.core.records import Array, settings
 from purerl.core.stacks import stack
 from purerl.envs.making import Env, opened
 from purerl.envs.shim import Shim
 from purerl.envs.source import source_of
-from purerl.experiments.overrides import configure, given
+from purerl.experiments.overrides import given
 from purerl.runs.folder import find_run
+from purerl.runs.loading import load_experiment
 from purerl.system import files
 from purerl.system.extras import missing, require
+from purerl.system.screen import NO_OPENGL, drawing_without_a_display, has_display
 from purerl.training.evaluate import play
 
 FILM_FPS = 25
 """Faster simulations skip frames to come near this: drawing is slow, and GIF players cap their rate."""
+_CANNOT_RENDER = (
+    "This environment does not render: with render_mode='rgb_array', render() must return an image."
+)
 
 
 @settings
@@ -44,18 +47,25 @@ def watch(
     sample: bool = False,
     best: bool = False,
     run_seed: int | None = None,
+    allow: Collection[str] = (),
 ) -> Showing:
-    """Play one episode of a run's policy, or a shipped one's, in a window or into a .gif or .mp4 file."""
+    """Play one episode of a run's policy, or a shipped one's, in a window or into a .gif or .mp4 file.
+
+    `allow` is as for `run`.
+    """
     folder = find_run(run_dir, shipped=True)
-    path = _check_screen(video)
+    path = None if video is None else _film_file(video)
     run_seed = folder.seeds(run_seed)[0]
     policy = folder.policy(run_seed, best=best)
-    experiment = configure(
-        folder.experiment(), {"eval.max_steps": max_steps, "seed": run_seed} | given(seed=seed)
-    )
-    source = source_of(experiment.env)
-    source.require_spaces(policy.spaces)
-    with opened(experiment.env, render=True) as env:
+    changes = {"eval.max_steps": max_steps, "seed": run_seed} | given(seed=seed)
+    with drawing_without_a_display(), ExitStack() as held:
+        experiment = load_experiment(folder.config, changes, allow=allow)
+        source = source_of(experiment.env)
+        source.require_spaces(policy.spaces)
+        try:
+            env = held.enter_context(opened(experiment.env, render=True))
+        except RunError as error:  # a moment ago it could be made, without a render_mode
+            raise InputError(f"{_CANNOT_RENDER} Making it so raised {error.__cause__!r}.") from error
         shim = Shim([env], source.spaces, masks=experiment.env.masks)
         moments = play(
             shim,
@@ -76,15 +86,11 @@ def watch(
     return Showing(steps=int(now.age[0]), total_return=float(now.total[0]), cut=bool(playing[0]))
 
 
-def _check_screen(video: str | Path | None) -> Path | None:
-    if video is not None:
-        if (path := files.output_file(video, ".gif", ".mp4")).suffix.lower() == ".mp4":
-            require("video", "An .mp4 film", "imageio_ffmpeg")
-        return path
-    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        raise InputError("There is no display for a window. Write a film instead: add --video film.gif")
-    require("video", "A window", "pygame")
-    return None
+def _film_file(video: str | Path) -> Path:
+    path = files.output_file(video, ".gif", ".mp4")
+    if path.suffix.lower() == ".mp4":
+        require("video", "An .mp4 film", "imageio_ffmpeg")
+    return path
 
 
 def _frame(env: Env) -> Array:
@@ -96,14 +102,20 @@ def _frame(env: Env) -> Array:
         raise InputError(
             missing("video", "Drawing this environment") if "pygame" in str(error) else str(error)
         ) from None
+    except Exception as error:
+        if "opengl" in str(error).lower() and not has_display():
+            raise InputError(NO_OPENGL) from error
+        raise InputError(f"{_CANNOT_RENDER} It raised {error!r}.") from error
     if np.ndim(frame) != 3:  # type: ignore[arg-type]
-        raise InputError(
-            "This environment does not render: with render_mode='rgb_array', render() must return an image."
-        )
+        raise InputError(_CANNOT_RENDER)
     return np.array(np.asarray(frame)[..., :3], np.uint8, order="C")
 
 
 def _show(frames: Iterator[Array], fps: float, title: str) -> None:
+    frames = chain([next(frames)], frames)  # a film is good advice only for an environment that draws
+    if not has_display():
+        raise InputError("There is no display for a window. Write a film instead: add --video film.gif")
+    require("video", "A window", "pygame")
     import pygame
 
     clock, screen = pygame.time.Clock(), None

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from purerl.analysis.digits import score_text
 from purerl.analysis.statistics import bootstrap, mean
 from purerl.classic.figures import DRAW
 from purerl.classic.studies import ARMS, BITS, CLAIMS, LATE, STUDIES, Results, Runs, Verdict, judge
@@ -16,9 +17,10 @@ from purerl.core.records import field_names, fields_of, settings
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure, given
 from purerl.experiments.settings_files import preset
+from purerl.runs.claiming import new_directory, require_empty
 from purerl.runs.drive import Watcher, place_for
 from purerl.runs.folder import Folder
-from purerl.runs.opening import new_directory, require_empty
+from purerl.runs.log_checks import require_whole
 from purerl.runs.side_by_side import prepare_all, run_all
 from purerl.system import files
 
@@ -81,6 +83,7 @@ def _experiment(arm: str, seeds: int | None, episodes: int | None) -> Experiment
 
 
 def _results(folder: Folder) -> Results:
+    require_whole(folder)
     lengths = folder.episodes.by_seed("length")
     scores = np.array(list(folder.evaluations.read("seed", "eval_return")))
     best = np.array([scores[scores[:, 0] == seed, 1].max() for seed in np.unique(scores[:, 0])])
@@ -107,7 +110,7 @@ def _write_report(result: Reproduction, runs: Runs, folders: Mapping[str, Folder
         numbers = list(folders["ant"].evaluations.read(*columns))
         _write_csv(result.out / "distance.csv", columns, numbers)
         rows = [
-            (f"{seed:.0f}", f"{at:,.0f}", f"{far:.1f} ± {sd:.1f}", f"{total:.0f}")
+            (f"{seed:.0f}", f"{at:,.0f}", f"{score_text(far)} ± {score_text(sd)}", score_text(total))
             for seed, at, far, sd, total in numbers
         ]
         lines += [
@@ -146,7 +149,9 @@ def _windows(runs: Runs) -> Iterator[tuple[Any, ...]]:
 def _interval(value: float | None, low: float | None, high: float | None) -> str:
     if value is None:
         return ""
-    return f"{value:.3g}" if low == high else f"{value:.3g} ({low:.3g} to {high:.3g})"
+    if low is None or high is None or low == high:
+        return score_text(value)
+    return f"{score_text(value)} ({score_text(low)} to {score_text(high)})"
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:

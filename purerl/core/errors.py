@@ -12,6 +12,18 @@ class RunError(RuntimeError):
     """The input was accepted but the run failed; the command line exits with 1."""
 
 
+class MachineError(RunError):
+    """The machine failed the run, as a full disk or a lost worker does. Resuming may well succeed."""
+
+
+class NeedsWrapper(InputError):
+    """A wrapper would mend this. Whoever knows the environment's other wrappers says how to add it."""
+
+    def __init__(self, message: str, wrapper: str = "") -> None:
+        super().__init__(message)
+        self.wrapper = wrapper
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or lists the names if none is near."""
     names = {each.lower(): each for each in sorted(known)}

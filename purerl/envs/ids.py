@@ -2,8 +2,13 @@
 
 import importlib
 import inspect
+import logging
 import os
+import pkgutil
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import PurePath
 from types import ModuleType
@@ -16,12 +21,33 @@ from purerl.envs.registered import ANT
 from purerl.experiments.experiment import EnvConfig
 from purerl.system.extras import require
 
+_PORTED = re.compile(
+    "(InvertedPendulum(Swingup)?|InvertedDoublePendulum|Reacher|Pusher|Thrower|Walker2D|HalfCheetah|Hopper"
+    "|Humanoid(Flagrun(Harder)?)?)PyBulletEnv-v0"
+)
+"""The ids of pybulletgym's tasks that pybullet-envs-gymnasium has too."""
+_DIFFERENCES = {"HalfCheetahPyBulletEnv-v0": "pybulletgym's episodes end on a fall, and these do not. "}
+_OLD_SETUPTOOLS = '"setuptools<81"'
+_PYBULLETGYM = (
+    f"It needs Python 3.11, pip install gym==0.23.1 {_OLD_SETUPTOOLS} pybullet, "
+    "and pybulletgym itself from github.com/benelot/pybullet-gym."
+)
+
 
 def canonical(name: str) -> str:
     """One id for each task. pybulletgym's names become our Ant or the maintained port's tasks."""
-    if ":" in name:
-        return name.removeprefix("purerl:")
-    return ANT if name == "AntPyBulletEnv-v0" else name.replace("PyBulletEnv-", "BulletEnv-")
+    if name == "AntPyBulletEnv-v0":
+        return ANT
+    return name.replace("PyBullet", "Bullet") if _PORTED.fullmatch(name) else name.removeprefix("purerl:")
+
+
+def say_if_swapped(name: str) -> None:
+    """Our Ant is held to the original by a test. The port's tasks are not, so their use is announced."""
+    if _PORTED.fullmatch(name):
+        logging.getLogger("purerl").warning(
+            f"{name} runs as {canonical(name)} of pybullet-envs-gymnasium. "
+            f"{_DIFFERENCES.get(name, '')}For pybulletgym's own task, write gym:{name}"
+        )
 
 
 def imported_modules(config: EnvConfig) -> list[str]:
@@ -38,6 +64,8 @@ def find_env(name: str) -> Any:
     if module_name == "gym":
         return _in_old_gym(short)
     module = import_module(module_name) if module_name else None
+    if _is_pybulletgyms(short) and short not in gymnasium.registry and not module:
+        raise InputError(f"{short} has no port to Gymnasium. For pybulletgym's own, write gym:{short}")
     if "BulletEnv-" in short and short not in gymnasium.registry and not module:
         require("bullet", short, "pybullet", "pybullet_envs_gymnasium")
         import_module("pybullet_envs_gymnasium")
@@ -57,14 +85,32 @@ def find_env(name: str) -> Any:
     )
     if not hint.startswith("Did"):
         hint = "Give a Gymnasium id such as Acrobot-v1, or my_module:MyEnv for your own."
-    raise InputError(f"There is no environment {name!r}. {hint}")
+    raise InputError(f"There is no environment {name!r}. {hint}{'' if module else _package_hint(short)}")
+
+
+def _is_pybulletgyms(name: str) -> bool:
+    return name.endswith(("PyBulletEnv-v0", "MuJoCoEnv-v0"))
+
+
+def _package_hint(name: str) -> str:
+    """A package registers its ids only once it is imported. Most are named like their ids' first word."""
+    word = re.split("[-/_]", name.lower())[0]
+    modules = (each.name for each in pkgutil.iter_modules([os.getcwd(), *sys.path]))
+    alike = [each for each in modules if word in each.lower().split("_")]
+    package = min(set(alike) - sys.stdlib_module_names, key=len, default="")
+    example = f"{package}:{name}" if package else "minigrid:MiniGrid-Empty-5x5-v0"
+    return f" If a package registers it, put that module's name in front, as in {example}"
 
 
 def _in_old_gym(name: str) -> Any:
+    if _is_pybulletgyms(name) and not (
+        find_spec("gym") and (_found("pybulletgym") or name in _old_registry())
+    ):
+        raise InputError(f"gym:{name} is a task of pybulletgym, which is not installed. {_PYBULLETGYM}")
     if not find_spec("gym"):
         raise InputError(f"gym:{name} needs the old Gym. Install it with: pip install gym")
     for package in ("pybulletgym", "pybullet_envs") if "Env-v" in name else ():
-        if name not in _old_registry() and find_spec(package) and ("Bullet" in name or "MuJoCo" in name):
+        if name not in _old_registry() and _found(package) and ("Bullet" in name or "MuJoCo" in name):
             import_module(package)
     if name not in (registry := _old_registry()):
         raise InputError(f"Old Gym has no environment {name!r}. {suggestion(name, registry)}")
@@ -83,17 +129,37 @@ def import_module(name: str) -> ModuleType:
         raise InputError(f"{name!r} is not a module's name. From the file's folder, write {stem}:YourClass.")
     if name in sys.modules:
         return sys.modules[name]
-    here = os.getcwd()
-    sys.path.insert(0, here)
     try:
-        importlib.invalidate_caches()
-        return importlib.import_module(name)
+        with looking_here():
+            return importlib.import_module(name)
     except ModuleNotFoundError as error:
         if f"{name}.".startswith(f"{error.name}."):
             raise InputError(
                 f"There is no module {name!r}. Install it, or put {name}.py in this folder."
             ) from None
-        raise InputError(f"The module {name!r} imports {error.name!r}, which is not installed.") from None
+        raise InputError(not_installed(f"The module {name!r}", error)) from None
+
+
+def not_installed(importer: str, error: ModuleNotFoundError) -> str:
+    if error.name is None:  # the importer's own words
+        return f"{importer} cannot be imported: {error}"
+    fix = f" Later setuptools dropped it: pip install {_OLD_SETUPTOOLS}" * (error.name == "pkg_resources")
+    return f"{importer} imports {error.name!r}, which is not installed.{fix}"
+
+
+def _found(package: str) -> bool:
+    with looking_here():
+        return find_spec(package) is not None
+
+
+@contextmanager
+def looking_here() -> Iterator[None]:
+    """Imports look in the current folder first."""
+    here = os.getcwd()
+    sys.path.insert(0, here)
+    try:
+        importlib.invalidate_caches()
+        yield
     finally:
         sys.path.remove(here)
         if here not in sys.path:  # for the module's own later imports, where it can shadow nothing

@@ -11,12 +11,15 @@ from typing import Any, TypeAlias
 
 import gymnasium
 
-from purerl.core.errors import InputError, RunError, suggestion
+from purerl.core.errors import InputError, NeedsWrapper, RunError, suggestion
+from purerl.envs.arguments import fitted
 from purerl.envs.bullet import connect_privately, uses_bullet
-from purerl.envs.ids import canonical, find_env, import_module
+from purerl.envs.ids import canonical, find_env, import_module, not_installed
 from purerl.envs.old_gym import AnyGym, accepts
 from purerl.experiments.experiment import EnvConfig, Wrapper
+from purerl.experiments.overrides import as_typed
 from purerl.system.extras import missing
+from purerl.system.shell import quoted
 
 Env: TypeAlias = gymnasium.Env[Any, Any]
 EnvFactory: TypeAlias = Callable[..., Any]
@@ -29,6 +32,10 @@ def opened(config: EnvConfig, factory: EnvFactory | None = None, *, render: bool
     env = make_env(config, factory, render=render)
     try:
         yield env
+    except NeedsWrapper as error:
+        wrappers = [each if each.kwargs else each.name for each in config.wrappers]
+        value = as_typed([*wrappers, error.wrapper]) if wrappers else error.wrapper
+        raise InputError(f"{error} {quoted('--set', f'env.wrappers={value}')}") from None
     finally:
         try:
             env.close()
@@ -64,6 +71,8 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
     except gymnasium.error.DependencyNotInstalled as error:
         needs_pygame = "pygame" in str(error)
         raise InputError(missing("video", config.id) if needs_pygame else f"{config.id}: {error}") from None
+    except ModuleNotFoundError as error:
+        raise InputError(not_installed(f"The environment {config.id}", error)) from error
     except (Exception, SystemExit) as error:
         raise RunError(f"Making the environment {config.id} failed:\n{traceback.format_exc()}") from error
     return env
@@ -84,7 +93,7 @@ def _build(
         kwargs.pop("max_episode_steps", None)
     if render_mode and accepts(creator, "render_mode"):
         kwargs["render_mode"] = render_mode
-    _check_arguments(creator, kwargs, "env.kwargs")
+    kwargs = fitted(creator, kwargs, "env.kwargs")
     if isinstance(spec, gymnasium.envs.registration.EnvSpec):
         spec = replace(spec, kwargs=kwargs, max_episode_steps=limit)
         if spec.additional_wrappers:
@@ -113,17 +122,4 @@ def _is_modern(kind: Any) -> bool:
 
 
 def _wrap(env: Any, kind: Any, wrapper: Wrapper) -> Any:
-    _check_arguments(kind, dict(wrapper.kwargs), f"env.wrappers ({wrapper.name})", env)
-    return kind(env, **wrapper.kwargs)
-
-
-def _check_arguments(function: Any, kwargs: dict[str, Any], setting: str, *first: Any) -> None:
-    signature = inspect.signature(function)
-    try:
-        signature.bind(*first, **kwargs)
-    except TypeError as error:
-        unknown = [name for name in kwargs if not accepts(function, name)]
-        hint = suggestion(unknown[0], [*signature.parameters, "max_episode_steps"]) if unknown else ""
-        raise InputError(
-            f"{setting}: {getattr(function, '__name__', 'it')} {error}. {hint}".strip()
-        ) from None
+    return kind(env, **fitted(kind, wrapper.kwargs, f"env.wrappers ({wrapper.name})", env))

@@ -85,8 +85,14 @@ class AnyGym(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        if len(result) != 4:
+        count = len(result) if isinstance(result, (tuple, list)) else 1
+        if count == 5:
             return result
+        if count != 4:
+            raise InputError(
+                f"step() returned {count} value{'s' * (count != 1)}. It must return five: "
+                "observation, reward, terminated, truncated, info."
+            )
         observation, reward, done, info = result
         truncated = bool(done and info and info.get("TimeLimit.truncated", False))
         return observation, reward, bool(done) and not truncated, truncated, info or {}

@@ -1,10 +1,12 @@
 """Changing an experiment through dotted paths, with errors that name the setting and the fix."""
 
 import dataclasses
+import json
 import tomllib
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 from pydantic import ValidationError
@@ -12,18 +14,19 @@ from pydantic_core import ErrorDetails
 
 from purerl.agents import agent_named
 from purerl.core.errors import InputError, suggestion
-from purerl.core.records import as_table, field_names
+from purerl.core.records import field_names, fields_of
 from purerl.experiments.experiment import Experiment, adapter
 
-_PYTHON_WORDS = {"True": True, "False": False, "None": None}
 _OTHER_BUDGET = {"steps": "episodes", "episodes": "steps"}
 
 
 def parse_value(text: str) -> Any:
     """What a person typed, as a TOML value if it is one, and otherwise as text."""
     text = text.strip()
-    if text in _PYTHON_WORDS:
-        return _PYTHON_WORDS[text]
+    if text == "None":
+        return None
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
     with suppress(tomllib.TOMLDecodeError):
         value = tomllib.loads(f"value = {text}")["value"]
         return value if isinstance(value, str | int | float | list | dict) else text  # a date stays text
@@ -33,6 +36,26 @@ def parse_value(text: str) -> Any:
         with suppress(ValueError):
             return number(text)
     return text
+
+
+def as_typed(value: Any) -> str:
+    """The text that `parse_value` reads as `value`."""
+    if isinstance(value := as_settings(value), Mapping):
+        return "{" + ",".join(f"{as_typed(name)}={as_typed(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(as_typed, value)) + "]"
+    return str(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def as_settings(value: Any, path: str = "") -> Any:
+    """Records as nested dicts and lists. What lies under `kwargs` is the user's, and keeps its type."""
+    if "kwargs" in path.split("."):
+        return deepcopy(dict(value) if path.endswith("kwargs") and isinstance(value, Mapping) else value)
+    if dataclasses.is_dataclass(value):
+        value = {name: field for name, field in fields_of(value).items() if field is not None}
+    if isinstance(value, Mapping):
+        return {name: as_settings(item, str(name)) for name, item in value.items()}
+    return [as_settings(item) for item in value] if isinstance(value, tuple | list) else value
 
 
 def split_values(text: str) -> list[str]:
@@ -78,7 +101,7 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
     """
     if "steps" in changes and "episodes" in changes:
         raise InputError("Give one budget: either steps or episodes.")
-    table = as_table(experiment)
+    table = as_settings(experiment)
     # A table is replaced before the settings inside it, in whatever order they were given.
     for path in sorted(changes, key=lambda path: path.removesuffix(".name").count(".")):
         *parents, last = path.split(".")
@@ -93,7 +116,7 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
         if last == "name" and path.startswith("agent.") and inner.get(last) not in (value, None):
             inner.clear()
         table.pop(_OTHER_BUDGET.get(path), None)
-        inner[last] = as_table(value)
+        inner[last] = as_settings(value, path)
     return from_table(table)
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import reduce
 from operator import getitem
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -25,14 +25,38 @@ FORMAT_VERSION = 1
 _POLICIES = {"network": NetworkPolicy, "table": TablePolicy}
 
 
+class Notes(NamedTuple):
+    """What a checkpoint says of its folder, so that an edit or a loss shows. Older ones say less."""
+
+    settings: str | None
+    """The TOML that it was trained under."""
+    columns: dict[str, list[str]]
+    """Of each log, by its file's name."""
+    rows: dict[str, int]
+    """How many rows its seed has in each log."""
+
+
 def save_policy(policy: Policy, path: str | Path) -> None:
     """Write one policy, with its normaliser and spaces, to a file that `load_policy` opens."""
-    _write(Path(path), {"policy": as_table(policy)})
+    write_policy(policy, files.output_file(path, kind=".safetensors"))
 
 
-def save_checkpoint(checkpoint: Checkpoint, agent: str, path: Path) -> None:
+def write_policy(policy: Policy, path: Path) -> None:
+    _write(path, {"policy": as_table(policy)})
+
+
+def save_checkpoint(checkpoint: Checkpoint, agent: str, notes: Notes, path: Path) -> None:
     training = as_table(checkpoint)
-    _write(path, {"policy": training["state"]["agent"].pop("policy"), "agent": agent, "training": training})
+    policy = training["state"]["agent"].pop("policy")
+    _write(path, {"policy": policy, "agent": agent, "training": training, "notes": notes._asdict()})
+
+
+def read_notes(path: Path) -> Notes:
+    with _reading(path) as contents:
+        if "notes" in contents:
+            return Notes(**contents["notes"])
+        episodes = contents["training"]["state"]["episodes"] if "training" in contents else 0
+        return Notes(None, {}, {"episodes.csv": int(episodes)})
 
 
 def read_policy(path: Path) -> Policy:

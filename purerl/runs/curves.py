@@ -7,8 +7,9 @@ import numpy as np
 
 from purerl.core.errors import InputError, suggestion
 from purerl.core.records import Array
-from purerl.experiments.experiment import COUNTER_COLUMNS
+from purerl.experiments.experiment import COUNTER_COLUMNS, EPISODE_COLUMNS
 from purerl.runs.folder import Folder
+from purerl.runs.logs import Log
 
 Against: TypeAlias = Literal["steps", "episodes"]
 BINS = 100
@@ -20,16 +21,21 @@ class Curve(NamedTuple):
     """`[seeds, len(x)]`"""
 
 
-def metric_names(folder: Folder) -> list[str]:
-    return [name for log in folder.logs for name in log.columns() if name not in COUNTER_COLUMNS]
+def metrics_of(folder: Folder) -> dict[str, tuple[Log, str]]:
+    """Each metric's log and column. An `env.info` value is `info.NAME`, and `NAME` too if that is free."""
+    info = [name for name in folder.episodes.columns() if name not in EPISODE_COLUMNS]
+    metrics = {f"info.{name}": (folder.episodes, name) for name in info}
+    for log in folder.logs:  # the episodes come first, so that the other logs' names win
+        metrics |= {name: (log, name) for name in log.columns() if name not in COUNTER_COLUMNS}
+    return metrics
 
 
 def read_curve(folder: Folder, metric: str, against: Against) -> Curve:
     """Each seed's mean in up to 100 equal bins, joined by straight lines and held level past its ends."""
-    if metric not in (known := metric_names(folder)):
+    if metric not in (known := metrics_of(folder)):
         hint = suggestion(metric, known) if known else "It has logged nothing yet."
-        raise InputError(f"{folder.path} has no metric {metric!r}. {hint}")
-    log = next(log for log in folder.logs if metric in log.columns())
+        raise InputError(f"{folder.path} has no metric {metric!r}: no log has that column. {hint}")
+    log, name = known[metric]
     column = against.removesuffix("s")
     end, counts = 1.0, Counter[float]()
     for seed, x in log.read("seed", column):
@@ -37,7 +43,7 @@ def read_curve(folder: Folder, metric: str, against: Against) -> Curve:
     # Episodes that end together would draw a false jump if a thin bin split them.
     bins = min(BINS, max(5, max(counts.values(), default=0) // 10)) if log is folder.episodes else BINS
     sums: dict[float, list[list[float]]] = defaultdict(lambda: [[0.0, 0.0, 0.0] for _ in range(bins)])
-    for seed, x, y in log.read("seed", column, metric):
+    for seed, x, y in log.read("seed", column, name):
         cell = sums[seed][min(int(x * bins / end), bins - 1)]  # a run that is still going may have grown
         cell[:] = cell[0] + 1, cell[1] + x, cell[2] + y
     if not sums:

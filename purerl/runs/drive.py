@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from purerl.core.errors import RunError
+from purerl.core.errors import InputError, MachineError
 from purerl.runs.results import RunResult
 from purerl.runs.writer import Writer
 from purerl.workers.cluster import connected, run_on_cluster
@@ -42,6 +42,8 @@ def place_for(workers: int | None, cluster: str | None) -> Iterator[Place]:
     if cluster is None:
         yield Place(size, lambda jobs: run_here(jobs, workers))
         return
+    if workers is not None:
+        raise InputError("--workers has no effect with --cluster, whose own workers do the work.")
     with connected(cluster) as (client, size):
         yield Place(size, lambda jobs: run_on_cluster(client, jobs))
 
@@ -75,9 +77,11 @@ def drive(
                         yield writer, writer.finish()
                 elif writer not in failed:
                     failed.add(writer)
+                    with suppress(OSError):
+                        writer.fail(item.error)
                     yield writer, item.error
     except OSError as error:
-        raise RunError(
+        raise MachineError(
             f"Cannot write to {out}: {error.strerror or error}. Earlier checkpoints are safe."
         ) from error
     finally:

@@ -1,14 +1,15 @@
 """What a run folder holds, and reading it."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from purerl.core.errors import InputError
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.settings_files import presets, read_experiment
 from purerl.policies import Policy
-from purerl.runs.checkpoints import read_checkpoint, read_policy
+from purerl.runs.checkpoints import read_policy
 from purerl.runs.logs import Log
-from purerl.workers.job import Checkpoint
+from purerl.system.shell import command, quoted
 
 _SHIPPED = Path(__file__).parents[1] / "shipped"
 
@@ -18,10 +19,13 @@ class Folder:
         self.path = Path(path)
         self.config = self.path / "config.toml"
         self.result = self.path / "result.json"
+        self.error = self.path / "error.txt"
         self.episodes = Log(self.path / "episodes.csv")
         self.metrics = Log(self.path / "metrics.csv")
         self.evaluations = Log(self.path / "evaluations.csv")
         self.logs = self.episodes, self.evaluations, self.metrics
+        self.extensions = Log(self.path / "extensions.csv")
+        self.edits = Log(self.path / "edits.csv")
 
     def checkpoint(self, seed: int, *, best: bool = False) -> Path:
         return self.path / "checkpoints" / f"seed-{seed}" / f"{'best' if best else 'last'}.safetensors"
@@ -29,19 +33,24 @@ class Folder:
     def experiment(self) -> Experiment:
         return read_experiment(self.config)
 
-    def checkpoints(self, experiment: Experiment) -> dict[int, Checkpoint]:
-        """The last checkpoint of each seed that has one."""
-        paths = {seed: self.checkpoint(seed) for seed in experiment.all_seeds}
-        return {seed: read_checkpoint(path) for seed, path in paths.items() if path.exists()}
+    def stored_seeds(self, name: str = "last") -> list[int]:
+        """The seeds that have a checkpoint of this name, which may be a pattern."""
+        paths = self.path.glob(f"checkpoints/*/{name}.safetensors")
+        names = {path.parent.name.removeprefix("seed-") for path in paths}
+        return sorted(int(name) for name in names if name.isdecimal())
+
+    def how_to_finish(self, *options: str) -> str:
+        """Resuming, unless the run failed in a way that it would repeat."""
+        if self.error.exists():
+            return f"It failed, and {self.error} has the cause."
+        return f"Carry it on with: {command('resume', self.path, *options)}"
 
     def seeds(self, only: int | None = None) -> list[int]:
-        """The seeds that have a checkpoint, or `only` that one."""
-        names = (
-            path.parent.name.removeprefix("seed-")
-            for path in self.path.glob("checkpoints/*/last.safetensors")
-        )
-        if not (seeds := sorted(int(name) for name in names if name.isdecimal())):
-            raise InputError(f"{self.path} has no checkpoint yet. `purerl resume` carries the run on.")
+        """The seeds that have a last checkpoint, or `only` that one."""
+        if not (seeds := self.stored_seeds()):
+            if self.result.exists() or self.stored_seeds("best"):
+                raise InputError(f"{self.path} has lost its checkpoints/seed-N/last.safetensors.")
+            raise InputError(f"{self.path} has no checkpoint yet. {self.how_to_finish()}")
         if only is not None and only not in seeds:
             raise InputError(f"{self.path} has no seed {only}. It has: {', '.join(map(str, seeds))}.")
         return seeds if only is None else [only]
@@ -64,8 +73,16 @@ def find_run(where: str | Path, *, shipped: bool = False) -> Folder:
     if not folder.path.exists():
         raise InputError(f"There is no run folder {name}.")
     inside = sorted(folder.path.glob("*/config.toml"))
-    hint = f" Did you mean {inside[-1].parent}?" if inside else ""
+    hint = f" Did you mean {quoted(inside[-1].parent)}?" if inside else ""
     raise InputError(f"{name} is not a run folder: it has no config.toml.{hint}")
+
+
+def find_runs(run_dirs: Iterable[str | Path] | str | Path) -> list[Folder]:
+    """One existing run, or several."""
+    folders = [find_run(each) for each in ([run_dirs] if isinstance(run_dirs, str | Path) else run_dirs)]
+    if not folders:
+        raise InputError("Give at least one run folder.")
+    return folders
 
 
 def load_policy(run_dir: str | Path, seed: int | None = None, *, best: bool = False) -> Policy:

@@ -1,9 +1,11 @@
 """A CSV log whose first column is the seed. It is streamed, so no run is too long for memory."""
 
 import csv
+import io
+import logging
 import os
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import numpy as np
 
 from purerl.core.errors import InputError
 from purerl.core.records import Array
+from purerl.runs.csv_rows import read_rows
 from purerl.system import files
 
 
@@ -18,12 +21,34 @@ class Log:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def append(self, columns: Sequence[str], rows: Iterable[Sequence[float | None]]) -> None:
+    def append(self, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """Each value goes under its own column. The file must be as `rewrite` leaves it."""
+        header = self.columns()
+        if added := [name for name in columns if name not in header]:
+            if header:
+                logging.getLogger("purerl").warning(
+                    f"{self.path} had no column {', '.join(added)}, which stays empty in its earlier rows."
+                )
+            self.rewrite(header := header + added, self.rows())
+        if header != list(columns):
+            named = (dict(zip(columns, row, strict=True)) for row in rows)
+            rows = ([row.get(name) for name in header] for row in named)
         with self.path.open("a", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            if not file.tell():
-                writer.writerow(columns)
+            csv.writer(file, lineterminator="\n").writerows(rows)
+
+    def rewrite(self, columns: Sequence[str], rows: Iterable[Mapping[str, str]]) -> None:
+        """Replace the log, in purerl's own form: commas between the cells, and the seed first."""
+        if not columns:
+            self.path.unlink(missing_ok=True)
+            return
+        with files.replacing(self.path) as file:
+            text = io.TextIOWrapper(file, "utf-8", newline="")
+            writer = csv.DictWriter(
+                text, sorted(columns, key=lambda name: name != "seed"), lineterminator="\n"
+            )
+            writer.writeheader()
             writer.writerows(rows)
+            text.detach()
 
     def sync(self) -> None:
         if self.path.exists():
@@ -31,38 +56,55 @@ class Log:
                 os.fsync(file.fileno())
 
     def columns(self) -> list[str]:
-        return next(self._records(), [])
+        return next(read_rows(self.path), [])
+
+    def rows(self) -> Iterator[dict[str, str]]:
+        rows = read_rows(self.path)
+        header = next(rows, [])
+        return (dict(zip(header, cells, strict=True)) for cells in rows)
+
+    def seeds(self) -> set[int]:
+        return {int(row["seed"]) for row in self.rows()}
 
     def read(self, *names: str) -> Iterator[tuple[float, ...]]:
         """These columns of each row that has a value in all of them."""
-        records = self._records()
-        header = next(records, names)
+        rows = read_rows(self.path)
+        header = next(rows, list(names))
+        if missing := [name for name in names if name not in header]:
+            raise InputError(f"{self.path} has no column {missing[0]!r}.")
+        places = [header.index(name) for name in names]
+        for cells in rows:
+            if all(values := [cells[place] for place in places]):
+                yield tuple(map(self._number, names, values))
+
+    def require_numbers(self) -> None:
+        for row in self.rows():
+            for name, cell in row.items():
+                self._number(name, cell or "0")
+
+    def _number(self, name: str, cell: str) -> float:
         try:
-            places = [header.index(name) for name in names]
-            for cells in records:
-                if all(values := [cells[place] for place in places]):
-                    yield tuple(map(float, values))
-        except (ValueError, IndexError) as error:
-            raise InputError(f"{self.path} is damaged: {error}.") from None
+            return float(cell)
+        except ValueError:
+            raise InputError(
+                f"{self.path} has {cell!r} in the column {name!r}, which takes numbers such as 1234.5."
+            ) from None
 
     def by_seed(self, name: str) -> Array:
         """A finished log's column as `[seeds, rows]`. Every seed must have equally many."""
-        seeds, values = np.array(list(self.read("seed", name))).T
+        seeds, *_, values = np.array(sorted(self.read("seed", "episode", "step", name))).T
         return np.asarray(values.reshape(len(np.unique(seeds)), -1))
 
-    def cut_back(self, column: str, limits: Mapping[int, int]) -> None:
-        """Drop each seed's rows past its limit in `column`: resuming will write them again."""
-        if not self.path.exists():
-            return
-        lines = self._lines()
-        with files.replacing(self.path) as kept:
-            kept.write(next(lines, "").encode())
-            for line, (seed, value) in zip(lines, self.read("seed", column), strict=True):
-                if value <= limits.get(int(seed), 0):
-                    kept.write(line.encode())
+    def cut_back(self, column: str, limits: Mapping[int, int]) -> Counter[int]:
+        """Drop each seed's rows past its limit in `column`, which resuming writes again. Counts the rest."""
+        kept = (row for row in self.rows() if int(row[column]) <= limits.get(int(row["seed"]), 0))
+        self.rewrite(self.columns() if limits else [], kept)
+        return Counter(int(row["seed"]) for row in self.rows())
 
     def sort_by_seed(self) -> None:
         """Seeds log side by side, in whatever order they report. A finished log has one order."""
+        if not self.path.exists():
+            return
         starts: dict[int, array[int]] = defaultdict(lambda: array("q"))
         with files.replacing(self.path) as ordered, self.path.open("rb") as file:
             place = ordered.write(file.readline())
@@ -73,12 +115,3 @@ class Log:
                 for place in starts[seed]:
                     file.seek(place)
                     ordered.write(file.readline())
-
-    def _lines(self) -> Iterator[str]:
-        """The complete lines. A crash can leave half of one at the end."""
-        if self.path.exists():
-            with self.path.open(encoding="utf-8-sig", errors="replace") as file:
-                yield from (line for line in file if line.endswith("\n") and line.strip())
-
-    def _records(self) -> Iterator[list[str]]:
-        return csv.reader(self._lines())

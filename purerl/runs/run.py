@@ -1,16 +1,20 @@
 """Training into a folder, and carrying on from one."""
 
 import re
+from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.settings_files import experiment_from
+from purerl.runs.claiming import claimed, locked, new_directory
 from purerl.runs.drive import Place, Watcher, drive, place_for
+from purerl.runs.edits import extended, record_changes
 from purerl.runs.folder import Folder, find_run
-from purerl.runs.opening import claimed, extended, new_directory, prepare, record_extension, require_fit
+from purerl.runs.loading import load_experiment
+from purerl.runs.preparing import as_stored, prepare
+from purerl.runs.reopening import read_past, require_fit
 from purerl.runs.results import RunResult, is_complete, seed_results
-from purerl.runs.writer import Writer, locked
+from purerl.runs.writer import Writer
 
 
 def run(
@@ -20,13 +24,15 @@ def run(
     workers: int | None = None,
     cluster: str | None = None,
     watch: Watcher | None = None,
+    allow: Collection[str] = (),
 ) -> RunResult:
     """Train an experiment, a preset or a TOML file into `out`, by default a new folder under `runs/`.
 
     `workers` defaults to what the machine allows, and never changes the result. `cluster` is a Dask
     scheduler's address. `watch` is called with the progress. Ctrl-C saves before it passes on.
+    `allow` lists any `module:name` that a settings file may call beyond the usual.
     """
-    chosen = experiment_from(experiment)
+    chosen = as_stored(load_experiment(experiment, allow=allow))
     source = prepare(chosen)
     with (
         place_for(workers, cluster) as place,
@@ -43,29 +49,33 @@ def resume(
     workers: int | None = None,
     cluster: str | None = None,
     watch: Watcher | None = None,
+    allow: Collection[str] = (),
 ) -> RunResult:
-    """Finish an interrupted run, as if it had never stopped. `steps` or `episodes` raises the total."""
+    """Finish an interrupted run, as if it had never stopped. `steps` or `episodes` raises the total.
+
+    `allow` is as for `run`. Nothing in the folder changes until all of it has been checked.
+    """
     folder = find_run(run_dir)
+    stored = load_experiment(folder.config, allow=allow)
     if steps is None and episodes is None and (result := finished(folder)):
         return result
     with locked(folder.path), place_for(workers, cluster) as place:
-        stored = folder.experiment()
-        checkpoints = folder.checkpoints(stored)
-        experiment = extended(stored, checkpoints, steps, episodes)
+        past = read_past(folder, stored)
+        experiment = extended(stored, past.checkpoints, steps, episodes)
         if experiment == stored and (result := finished(folder)):
             return result
-        source = prepare(experiment)
-        require_fit(folder, experiment, source, checkpoints)
-        if experiment != stored:
-            record_extension(folder, stored, experiment, checkpoints)
-        return _finish(Writer(folder, experiment, source, checkpoints), place, watch)
+        source = prepare(experiment, new=False)
+        require_fit(folder, experiment, source, past)
+        record_changes(folder, stored, experiment, past)
+        return _finish(Writer(folder, experiment, source, past.checkpoints), place, watch)
 
 
 def finished(folder: Folder) -> RunResult | None:
     """A finished run's result, without touching its folder."""
     if not folder.result.exists():
         return None
-    checkpoints = folder.checkpoints(experiment := folder.experiment())
+    experiment = folder.experiment()
+    checkpoints = read_past(folder, experiment).checkpoints
     if not is_complete(experiment, checkpoints):
         return None
     return RunResult(

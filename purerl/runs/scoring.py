@@ -1,5 +1,6 @@
 """Scoring a policy, or a run's."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,10 @@ from purerl.core.stacks import stack
 from purerl.envs.making import EnvFactory
 from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import EnvConfig, EvalConfig
-from purerl.experiments.overrides import configure, given
+from purerl.experiments.overrides import given
 from purerl.policies import Policy
 from purerl.runs.folder import find_run
+from purerl.runs.loading import load_experiment
 from purerl.system.blas import one_thread
 from purerl.training.evaluate import Score
 from purerl.workers.job import evaluate_stack
@@ -41,15 +43,17 @@ def evaluate_run(
     max_steps: int | None = None,
     env: str | None = None,
     run_seed: int | None = None,
+    allow: Collection[str] = (),
 ) -> dict[int, Score]:
     """The score of each seed's last or best policy, or of `run_seed`'s alone.
 
     By default each plays the episodes of its run's own evaluations. With `seed`, all play that seed's.
     Actions are greedy unless `sample` is set. `env` replaces the id, and keeps arguments and wrappers.
+    `allow` is as for `run`.
     """
     folder = find_run(run_dir, shipped=True)
     changes = given(**{"eval.episodes": episodes, "eval.max_steps": max_steps, "env.id": env, "seed": seed})
-    experiment = configure(folder.experiment(), changes | {"eval.sample": sample})
+    experiment = load_experiment(folder.config, changes | {"eval.sample": sample}, allow=allow)
     policies = {each: folder.policy(each, best=best) for each in folder.seeds(run_seed)}
     source = source_of(experiment.env)
     return {

@@ -7,12 +7,14 @@ from pathlib import Path
 from purerl.core.errors import InputError, RunError
 from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
+from purerl.runs.claiming import claimed, locked, new_directory
 from purerl.runs.drive import Place, Watcher, drive
 from purerl.runs.folder import Folder
-from purerl.runs.opening import claimed, new_directory, prepare, require_fit
+from purerl.runs.preparing import prepare
+from purerl.runs.reopening import read_past, require_fit
 from purerl.runs.results import RunResult
 from purerl.runs.run import finished
-from purerl.runs.writer import Writer, locked
+from purerl.runs.writer import Writer
 
 MAX_RUNS = 500
 """Each holds a lock, and so an open file."""
@@ -43,16 +45,19 @@ def run_all(
     outcomes: dict[str, RunResult | Exception] = {}
     with ExitStack() as held:
         writers: dict[Writer, str] = {}
-        for name, folder in folders.items():
+        # Those that have begun come first, so that all are checked before any new folder is made.
+        for name, folder in sorted(folders.items(), key=lambda item: not item[1].config.exists()):
+            experiment, source = experiments[name], sources[name]
             if result := finished(folder):
                 outcomes[name] = result
-                continue
-            experiment, begun = experiments[name], folder.config.exists()
-            held.enter_context(
-                locked(folder.path) if begun else claimed(new_directory(folder.path, name), experiment)
-            )
-            require_fit(folder, experiment, sources[name], checkpoints := folder.checkpoints(experiment))
-            writers[Writer(folder, experiment, sources[name], checkpoints)] = name
+            elif folder.config.exists():
+                held.enter_context(locked(folder.path))
+                past = read_past(folder, experiment)
+                require_fit(folder, experiment, source, past)
+                writers[Writer(folder, experiment, source, past.checkpoints)] = name
+            else:
+                held.enter_context(claimed(new_directory(folder.path, name), experiment))
+                writers[Writer(folder, experiment, source, {})] = name
         if writers:
             outcomes |= {
                 writers[writer]: outcome for writer, outcome in drive(list(writers), place, root, watch)

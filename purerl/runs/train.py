@@ -1,7 +1,7 @@
 """Training as an iterator: logging is the loop's body, and stopping is `break`."""
 
 import atexit
-from collections.abc import Generator, Mapping
+from collections.abc import Collection, Generator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,9 +13,9 @@ from purerl.core.records import Frozen, FrozenMapping, record
 from purerl.core.stacks import digest, take
 from purerl.envs.making import EnvFactory
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.overrides import configure, given
-from purerl.experiments.settings_files import experiment_from
+from purerl.experiments.overrides import given
 from purerl.policies import Policy
+from purerl.runs.loading import load_experiment
 from purerl.system.blas import one_thread
 from purerl.workers.job import Job, check, started
 from purerl.workers.local import with_cores, worker_count
@@ -54,16 +54,18 @@ def train(
     steps: int | None = None,
     episodes: int | None = None,
     workers: int = 1,
+    allow: Collection[str] = (),
 ) -> Generator[Snapshot, None, None]:
     """Train in memory, yielding a snapshot for each seed after each of its updates.
 
     `experiment` is a record, a preset's name or a TOML file, and the other arguments replace its settings.
     `env` is an id, or a class or function that makes an environment. Wrong input fails here, at the call.
+    `allow` is as for `run`.
     """
     changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes)
     if isinstance(env, str):
         changes["env.id"] = env
-    chosen = configure(experiment_from(experiment), changes)
+    chosen = load_experiment(experiment, changes, allow=allow)
     source = check(chosen, None if isinstance(env, str) else env)
     return _snapshots(with_cores(Job(chosen, source, chosen.all_seeds), worker_count(workers), insist=True))
 

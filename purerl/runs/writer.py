@@ -5,41 +5,25 @@ Logs reach the disk before the checkpoint that counts them, so resuming only eve
 
 import json
 import logging
+import shutil
 import time
-from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections import Counter, deque
+from collections.abc import Sequence
 
-from purerl.core.errors import InputError
+from purerl.core.errors import MachineError
 from purerl.envs.source import Source
 from purerl.experiments.experiment import COUNTER_COLUMNS, EPISODE_COLUMNS, Experiment
+from purerl.experiments.settings_files import to_toml
 from purerl.policies import Policy
-from purerl.runs.checkpoints import save_checkpoint, save_policy
+from purerl.runs.checkpoints import Notes, save_checkpoint, write_policy
 from purerl.runs.folder import Folder
+from purerl.runs.log_checks import counter_of
 from purerl.runs.logs import Log
 from purerl.runs.results import RunResult, is_complete, seed_results
 from purerl.runs.sketch import draw_curve
 from purerl.runs.tensorboard import Events
 from purerl.system import files
 from purerl.workers.job import Checkpoint, Report, Row
-
-LOCK = ".lock"
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """The operating system holds the lock, so it goes when its process does, however that ends."""
-    from filelock import FileLock, Timeout
-
-    try:
-        lock = FileLock(path / LOCK).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"{path} is in use by another purerl process.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {path}: {error.strerror}.") from None
-    with lock:
-        yield
 
 
 class Writer:
@@ -55,16 +39,31 @@ class Writer:
         self._started = self._last_save = time.monotonic()
         self._doubts: set[str] = set()
         self._events: Events | None = None
+        self._settings = to_toml(experiment)
+        self._rows = {log: Counter[int]() for log in folder.logs}
+        self._columns: dict[str, list[str]] = {}
 
     def begin(self) -> None:
-        folder, states = self.folder, {seed: each.state for seed, each in self.first.items()}
+        folder = self.folder
         folder.result.unlink(missing_ok=True)
-        folder.episodes.cut_back("episode", {seed: int(state.episodes) for seed, state in states.items()})
-        for log in (folder.metrics, folder.evaluations):
-            log.cut_back("update", {seed: int(state.updates) for seed, state in states.items()})
-        folder.episodes.append(EPISODE_COLUMNS + self.source.info, [])
+        folder.error.unlink(missing_ok=True)
+        for log in folder.logs:
+            self._keep_a_copy_if_restarting(log)
+            column, limits = counter_of(folder, log, self.first)
+            self._rows[log] = log.cut_back(column, limits)
+        self._append(folder.episodes, EPISODE_COLUMNS + self.source.info, [])
         if self.experiment.log.tensorboard:
             self._events = Events(folder)
+
+    def _keep_a_copy_if_restarting(self, log: Log) -> None:
+        """A seed with no checkpoint starts again, and nothing supersedes the rows that it has."""
+        if len(self.first) < self.experiment.seeds and log.seeds() - self.first.keys():
+            copy = files.unused(self.folder.path / "before-restart" / log.path.name)
+            with files.replacing(copy) as new, log.path.open("rb") as old:
+                shutil.copyfileobj(old, new)
+            logging.getLogger("purerl").warning(
+                f"A seed has no checkpoint, and starts again. Its old rows are kept in {copy.parent}."
+            )
 
     def add(self, report: Report) -> None:
         if report.restarted:
@@ -80,6 +79,10 @@ class Writer:
         self._doubt(report)
         self._best |= report.best
         self.latest |= report.checkpoints
+        # Counted last, so that an interruption never leaves a checkpoint that counts rows past itself.
+        self._rows[self.folder.episodes].update(episode.seed for episode in report.episodes)
+        self._rows[self.folder.metrics].update(row.seed for row in report.metrics)
+        self._rows[self.folder.evaluations].update(row.seed for row in report.evaluations)
         # Early checkpoints come often, so that a crash costs at most about a quarter of the work so far.
         wait = min(self.experiment.log.checkpoint_seconds, (self._last_save - self._started) / 4)
         if time.monotonic() - self._last_save >= wait:
@@ -112,6 +115,7 @@ class Writer:
 
     def _append(self, log: Log, columns: Sequence[str], rows: Sequence[Sequence[float | None]]) -> None:
         log.append(columns, rows)
+        self._columns[log.path.name] = list(columns)
         if self._events:
             self._events.add(log, columns, rows)
 
@@ -121,12 +125,30 @@ class Writer:
         for log in self.folder.logs:
             log.sync()
         for seed in changed:
-            if seed in self._best:
-                save_policy(self._best[seed], self.folder.checkpoint(seed, best=True))
-                del self._best[seed]
-            save_checkpoint(self.latest[seed], self.experiment.agent.name, self.folder.checkpoint(seed))
+            self._save_seed(seed)
             self._saved[seed] = self.latest[seed]
         self._last_save = time.monotonic()
+
+    def _save_seed(self, seed: int) -> None:
+        """A seed's folder appears whole, so a best policy without a last checkpoint is never our doing."""
+        best, last = self.folder.checkpoint(seed, best=True), self.folder.checkpoint(seed)
+        home = last.parent
+        place = home if home.exists() else home.with_suffix(files.PARTIAL)
+        if place != home:
+            shutil.rmtree(place, ignore_errors=True)  # what a crash left of it
+        if seed in self._best:
+            write_policy(self._best[seed], place / best.name)
+        rows = {log.path.name: counts[seed] for log, counts in self._rows.items()}
+        notes = Notes(self._settings, self._columns, rows)
+        save_checkpoint(self.latest[seed], self.experiment.agent.name, notes, place / last.name)
+        if place != home:
+            place.rename(home)
+        self._best.pop(seed, None)
+
+    def fail(self, error: Exception) -> None:
+        """Note a failure that resuming would repeat, so that no later command advises it."""
+        if not isinstance(error, MachineError):
+            files.write(self.folder.error, f"{error}\n".encode(errors="replace"))
 
     @property
     def complete(self) -> bool:

@@ -1,11 +1,11 @@
 """Optional dependencies."""
 
 import json
-import shlex
 from importlib.util import find_spec
 from typing import Any
 
 from purerl.core.errors import InputError
+from purerl.system.shell import quoted
 
 
 def require(extra: str, purpose: str, *modules: str) -> None:
@@ -20,7 +20,7 @@ def missing(extra: str, purpose: str) -> str:
     installed = metadata.distribution("purerl")
     pip = "uv pip" if (installed.read_text("INSTALLER") or "").strip() == "uv" else "pip"
     source = _source(extra, json.loads(installed.read_text("direct_url.json") or "{}"))
-    return f"{purpose} needs the '{extra}' extra. Install it with: {pip} install {shlex.join(source)}"
+    return f"{purpose} needs the '{extra}' extra. Install it with: {pip} install {quoted(*source)}"
 
 
 def _source(extra: str, origin: dict[str, Any]) -> list[str]:

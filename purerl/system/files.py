@@ -1,6 +1,7 @@
 """Writing files, so that a crash or a full disk leaves the old one whole."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -10,16 +11,59 @@ from typing import IO
 from purerl.core.errors import InputError
 
 PARTIAL = ".partial"
+_BEGINNINGS = {
+    ".png": rb"\x89PNG",
+    ".jpg": rb"\xff\xd8",
+    ".gif": rb"GIF8",
+    ".pdf": rb"%PDF",
+    ".svg": rb".*<svg",
+    ".mp4": rb".{4}ftyp",
+    ".onnx": rb"\x08.\x12",
+    ".safetensors": rb'.{8}\{"',
+}
+_OWN_FILES = {
+    "episodes.csv": r"config\.toml|result\.json|curve\.png|error\.txt|\.lock"
+    r"|(episodes|metrics|evaluations|extensions|edits)\.csv",
+    "sweep.json": r"sweep\.json|ranking\.png",
+    "report.md": r"figure-\d\d\.png",
+}
+"""For the file that marks a run, a sweep or a reproduction: the files beside it that purerl writes."""
 
 
-def output_file(path: str | Path, *suffixes: str) -> Path:
-    """Check where a result is to go, before the work of making it."""
+def output_file(path: str | Path, *suffixes: str, kind: str = "") -> Path:
+    """Check where a result is to go, before the work of making it. It may replace only its own like.
+
+    The name must end in one of `suffixes`, which gives its type. A file of any name has the type `kind`.
+    """
     path = Path(path)
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"{path} should end in {' or '.join(suffixes)}.")
     if path.is_dir():
         raise InputError(f"{path} is a folder; give a file's name.")
+    if blocking := [parent for parent in path.parents if parent.is_file()]:
+        raise InputError(f"{path} cannot be written, since {blocking[0]} is a file.")
+    if _belongs_to_a_run(path.resolve()):
+        raise InputError(f"{path} is one of a run's own files. Choose another name.")
+    if path.exists() and not _may_replace(path, kind or path.suffix.lower()):
+        raise InputError(f"{path} exists, and is a file of another type. Choose another name.")
     return path
+
+
+def _belongs_to_a_run(path: Path) -> bool:
+    if re.search(r"/checkpoints/seed-\d+/(last|best)\.safetensors$", path.as_posix(), re.IGNORECASE):
+        return True
+    return any(
+        re.fullmatch(names, path.name.lower()) and path.with_name(mark).exists()
+        for mark, names in _OWN_FILES.items()
+    )
+
+
+def _may_replace(path: Path, kind: str) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        beginning = file.read(1024)
+    return not beginning or (kind in _BEGINNINGS and bool(re.match(_BEGINNINGS[kind], beginning, re.DOTALL)))
 
 
 def numbered(path: Path) -> Iterator[Path]:

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from purerl.core.errors import InputError, RunError
+from purerl.core.errors import InputError, MachineError, RunError
 from purerl.system.extras import require
 from purerl.workers.job import Job, Report, work
 from purerl.workers.local import News
@@ -90,11 +90,11 @@ def run_on_cluster(client: "Client", jobs: Sequence[Job]) -> News:
         except queue.Empty:
             future = None
         if client.status != "running":
-            raise RunError("The Dask scheduler was lost.")
+            raise MachineError("The Dask scheduler was lost.")
         if future is not None or client.nthreads():
             last_seen = time.monotonic()
         elif time.monotonic() - last_seen > NO_WORKER_SECONDS:
-            raise RunError(f"The cluster has had no workers for {NO_WORKER_SECONDS} seconds.")
+            raise MachineError(f"The cluster has had no workers for {NO_WORKER_SECONDS} seconds.")
         if future is not None:
             index, job, seconds = running.pop(future)
             items = _items(future, ours)
@@ -122,7 +122,7 @@ def _items(future: Any, ours: str) -> list[Report | Failure]:
     try:
         result = future.result()
     except Exception as error:  # Dask has already tried other workers
-        return [Failure(RunError(f"The cluster could not finish a job: {type(error).__name__}: {error}"))]
+        return [Failure(MachineError(f"The cluster could not finish a job: {type(error).__name__}: {error}"))]
     if isinstance(result, str):
         return [Failure(RunError(_mismatch("A worker", result, ours)))]
     return list(pickle.loads(result))

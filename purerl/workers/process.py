@@ -19,11 +19,14 @@ from typing import IO, Any, NamedTuple, TypeAlias
 
 import cloudpickle
 
-from purerl.core.errors import InputError, RunError
+from purerl.core.errors import InputError, MachineError, RunError
+from purerl.system.quota import cpu_quotas
 
 PIPE_BYTES = 2**18
 GRACE = 2.0
 """Seconds that a child gets to close its environments."""
+NEW_PROCESS_GROUP = 0x200
+"""Windows' flag, which `subprocess` defines only there."""
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
@@ -37,8 +40,9 @@ Inbox: TypeAlias = queue.SimpleQueue[tuple["Child", bytes]]
 
 
 def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process may use. A container sees all of its host's, whatever its quota."""
+    seen = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([seen, *cpu_quotas()])
 
 
 class Child:
@@ -57,7 +61,7 @@ class Child:
 
     def _send(self, data: bytes) -> None:
         assert self._process.stdin
-        with suppress(BrokenPipeError):  # its death is already on its way to the inbox
+        with suppress(OSError):  # EPIPE, or EINVAL on Windows: its death is on its way to the inbox
             _write(self._process.stdin, data)
 
     def _listen(self) -> None:
@@ -73,7 +77,7 @@ class Child:
 
     def dismiss(self) -> None:
         assert self._process.stdin
-        with suppress(BrokenPipeError):
+        with suppress(OSError):
             self._process.stdin.close()
 
     def join(self, deadline: float) -> None:
@@ -92,7 +96,9 @@ def spawn(module: str) -> subprocess.Popen[bytes]:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            start_new_session=True,  # so it misses the terminal's Ctrl-C: the parent decides when it stops
+            # Either way it misses the terminal's Ctrl-C: the parent decides when it stops.
+            start_new_session=True,
+            creationflags=NEW_PROCESS_GROUP if sys.platform == "win32" else 0,
             pipesize=PIPE_BYTES,
             bufsize=PIPE_BYTES,
         )
@@ -101,8 +107,10 @@ def spawn(module: str) -> subprocess.Popen[bytes]:
 
 
 def death(code: int) -> RunError:
-    cause = f"signal {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"
-    return RunError(f"A worker process died, with {cause}.")
+    """A worker that crashed or exited would do so again. One that was killed need not be."""
+    name = signal.Signals(-code).name if code < 0 else ""
+    kind = MachineError if name in ("SIGKILL", "SIGTERM", "SIGHUP") else RunError
+    return kind(f"A worker process died, with {f'signal {name}' if name else f'exit code {code}'}.")
 
 
 def receive(inbox: Inbox) -> tuple[Child, Any]:
@@ -120,8 +128,9 @@ def stop(children: list[Child]) -> None:
 
 def as_failure(error: Exception) -> Failure:
     """An error in a form that can cross to another process."""
-    if isinstance(error, InputError | RunError):
-        return Failure((InputError if isinstance(error, InputError) else RunError)(str(error)))
+    for kind in (InputError, MachineError, RunError):
+        if isinstance(error, kind):
+            return Failure(kind(str(error)))
     return Failure(RunError("".join(traceback.format_exception(error)).rstrip()))
 
 
@@ -171,7 +180,7 @@ def main() -> None:
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     requests = map(pickle.loads, iter(messages.get, None))
-    with suppress(KeyboardInterrupt, BrokenPipeError, StopIteration):
+    with suppress(KeyboardInterrupt, OSError, StopIteration):
         threading.Thread(target=listen, daemon=True).start()
         try:
             with closing(next(requests)(requests)) as replies:

@@ -127,10 +127,12 @@ def test_watch_says_what_to_do_without_a_display_or_a_picture(monkeypatch):
     monkeypatch.setattr("sys.platform", "linux")
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
+    purerl.run(experiment("cartpole-ppo", steps=1), out="drawn")
     with pytest.raises(InputError, match="--video"):
-        purerl.watch("run")
-    with pytest.raises(InputError, match="does not render"):
-        purerl.watch("run", "film.gif")
+        purerl.watch("drawn")
+    for video in (None, "film.gif"):
+        with pytest.raises(InputError, match="does not render"):
+            purerl.watch("run", video)
 
 
 @pytest.mark.parametrize(

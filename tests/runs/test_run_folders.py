@@ -16,9 +16,8 @@ from safetensors import safe_open
 
 import purerl
 from purerl import InputError
+from purerl.runs.claiming import locked, new_directory
 from purerl.runs.folder import Folder
-from purerl.runs.opening import new_directory
-from purerl.runs.writer import locked
 from tests.conftest import ROOT
 from tests.support.cli import contents
 from tests.support.make import experiment

@@ -1,6 +1,7 @@
 """purerl in environments of their own: fresh, beside old Gyms, and beside Stable-Baselines3."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -82,6 +83,50 @@ def test_a_fresh_installation_trains_cartpole_and_says_how_to_get_the_ant(origin
     )
 
 
+def check_the_main_job(tools):
+    """Train, resume, score, plot and film, through the real command."""
+    purerl = tools / "purerl"
+    ran = json.loads(call(purerl, "run", "cartpole-ppo", "--seeds", 2, "--out", "run", "--json"))
+    assert min(run["eval_return"] for run in ran["runs"]) >= 475
+    assert "digest" in call(purerl, "resume", "run", "--steps", 160_000)
+    assert "greedy return" in call(purerl, "eval", "run")
+    assert "--seeds" in call(purerl, "run", "--help")
+    call(purerl, "plot", "run")
+    call(purerl, "watch", "run", "--video", "film.gif", "--max-steps", 10)
+    assert Path("plot.png").stat().st_size > 1000 < Path("film.gif").stat().st_size
+
+
+def test_the_main_job_runs_at_the_lowest_declared_versions(wheel):
+    """The requirements come from the source, since uv lowers only those that it is given directly."""
+    tools = installed("--resolution", "lowest-direct", "-r", ROOT / "pyproject.toml")
+    call("uv", "pip", "install", "--python", "env", "--no-deps", wheel)
+    assert call(tools / "python", "-c", "import pydantic; print(pydantic.VERSION)").strip() == "2.10.3"
+    check_the_main_job(tools)
+
+
+def from_conda_forge(*packages):
+    """The Python of a new conda environment."""
+    if not shutil.which("micromamba"):
+        assert not os.environ.get("CI"), "CI must not skip this test: install micromamba"
+        pytest.skip("micromamba is not installed")
+    place = Path("conda").resolve()
+    call("micromamba", "create", "-y", "-p", place, "--override-channels", "-c", "conda-forge", *packages)
+    return place / "bin/python"
+
+
+def test_the_main_job_runs_on_the_newest_python(wheel):
+    python = from_conda_forge("python>=3.14")
+    call("uv", "pip", "install", "--python", python, wheel)
+    check_the_main_job(python.parent)
+
+
+def test_conda_forges_pybullet_runs_the_ant_with_no_compiler(wheel):
+    python = from_conda_forge("python=3.13", "pybullet")
+    call("uv", "pip", "install", "--python", python, "--only-binary", ":all:", f"{wheel}[bullet]")
+    scored = json.loads(call(python.parent / "purerl", "eval", "ant-ppo", "--episodes", 2, "--json"))
+    assert scored["runs"][0]["mean_return"] > 2500
+
+
 def test_mypy_finds_a_wrong_call_in_a_users_code(wheel):
     python = installed(wheel) / "python"
     Path("user.py").write_text(
@@ -105,7 +150,7 @@ def test_gym_0_26_beside_numpy_2():
 
 
 def test_gym_0_23_and_pybullets_own_old_api(wheel):
-    tools = installed(wheel, "gym==0.23.1", "setuptools<80", "pybullet", "pygame-ce")
+    tools = installed(wheel, "gym==0.23.1", "setuptools<81", "pybullet", "pygame-ce")
     check_old_gym(tools / "python", "0.23.1")
     options = ["run", "ppo", "--steps", 1, "--set", "eval.episodes=1", "--json"]
     old, ours = (

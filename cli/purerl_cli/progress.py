@@ -1,0 +1,74 @@
+"""Progress on standard error: a bar on a terminal, and plain lines anywhere else."""
+
+import sys
+import time
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from purerl import Status
+
+PLAIN_LINE_SECONDS = 5
+WORTH_A_BAR = 2
+"""With fewer seconds left, a run ends without one, and so without the time that importing Rich takes."""
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+class ProgressDisplay:
+    def __init__(self) -> None:
+        self._bar: Progress | None = None
+        self._last_line = -float("inf")
+
+    def show(self, status: "Status") -> None:
+        if self._bar is None and sys.stderr.isatty() and (status.seconds_left or 0) > WORTH_A_BAR:
+            self._bar = _new_bar()
+        if self._bar is not None:
+            [task] = self._bar.task_ids
+            self._bar.update(task, completed=status.fraction, description=_line(status), refresh=True)
+        elif status.fraction >= 1 or time.monotonic() - self._last_line >= PLAIN_LINE_SECONDS:
+            self._last_line = time.monotonic()
+            say(_line(status))
+
+    def close(self) -> None:
+        """Leave the bar as it stands, so that other text can follow it."""
+        if self._bar is not None:
+            self._bar.stop()
+        self._bar = None
+
+
+def _new_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    bar = Progress(
+        BarColumn(10),
+        TextColumn("{task.description}", markup=False),
+        console=Console(file=sys.stderr),
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bar.add_task("", total=1)
+    bar.start()
+    bar.console.show_cursor()  # or a kill would leave the terminal without one
+    return bar
+
+
+def _line(status: "Status") -> str:
+    from purerl.analysis.digits import score_text
+
+    parts = [
+        f"{int(100 * status.fraction):3}%",
+        f"{status.steps:,} steps",
+        f"{status.steps_per_second:,.0f}/s",
+    ]
+    if status.seconds_left is not None:
+        parts.append(f"{timedelta(seconds=round(status.seconds_left))} left")
+    if status.recent_return is not None:
+        parts.append(f"recent return {score_text(status.recent_return)}")
+    return "  ".join(parts)

@@ -1,7 +1,9 @@
 """Matplotlib figures, in one style. Nothing here needs a display or touches pyplot's global state."""
 
+import logging
 import os
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -55,8 +57,11 @@ def figure(path: str | Path, *, x: str, y: str, title: str = "", height: float =
         yield axes
         if axes.get_legend_handles_labels()[0]:
             axes.legend()
-        with files.replacing(path) as file:
+        with files.replacing(path) as file, warnings.catch_warnings(record=True) as complaints:
             page.savefig(file, format=path.suffix[1:].lower())
+    lacking = f"{path} shows boxes for letters that Matplotlib's font lacks."  # it warns of each one
+    for text in {lacking if "Glyph" in str(each.message) else str(each.message) for each in complaints}:
+        logging.getLogger("purerl").warning(text)
 
 
 def band(axes: "Axes", x: Array, mean: Array, spread: Array | None, label: str) -> None:

@@ -1,5 +1,6 @@
 """Seeing a policy play: in a window, or as a film."""
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing
 from itertools import chain
@@ -103,7 +104,7 @@ def _frame(env: Env) -> Array:
             missing("video", "Drawing this environment") if "pygame" in str(error) else str(error)
         ) from None
     except Exception as error:
-        if "opengl" in str(error).lower() and not has_display():
+        if re.search("OpenGL|EGL|OSMesa", repr(error)) and not has_display():
             raise InputError(NO_OPENGL) from error
         raise InputError(f"{_CANNOT_RENDER} It raised {error!r}.") from error
     if np.ndim(frame) != 3:  # type: ignore[arg-type]

@@ -28,13 +28,14 @@ def objection(name: str, role: Role, settings_file: Path) -> str | None:
     module, _, attribute = (canonical(name) if role == "environment" else name).rpartition(":")
     if not module or (module, role) == ("gym", "environment"):
         return None  # only a registry is searched
-    for package in accumulate(module.split("."), "{}.{}".format):  # finding a module imports its parent
+    for package in accumulate(module.split("."), "{}.{}".format):
         try:
             file = _file_of(package)
         except ModuleNotFoundError:
             return None  # nothing can be called, and making the environment says what is missing
         if reason := _objection_to_importing(package, file, settings_file):
             return reason
+        import_module(package)  # which may be what makes the next one findable
     found = getattr(import_module(module), attribute, None)
     if not callable(found) or _plays(found, role) or _is_users(_defining_file(found)):
         return None
@@ -77,13 +78,17 @@ def _plays(found: Any, role: Role) -> bool:
 
 
 def _came_with_a_run(file: Path, settings_file: Path) -> bool:
-    """Whether `file` is in the settings' run folder or in a sweep, other than one that the user is in."""
+    """Whether `file` is in a run's folder or a sweep's, other than one that the user is in."""
     run = settings_file.parent.resolve() if settings_file.name == "config.toml" else None
     folders = {folder.resolve() for folder in file.parents} | set(file.resolve().parents)
     return any(
-        (folder == run or (folder / "sweep.json").exists()) and not Path.cwd().is_relative_to(folder)
-        for folder in folders
+        (folder == run or _holds_runs(folder)) and not Path.cwd().is_relative_to(folder) for folder in folders
     )
+
+
+def _holds_runs(folder: Path) -> bool:
+    is_run = all((folder / name).exists() for name in ("config.toml", "episodes.csv"))
+    return is_run or (folder / "sweep.json").exists()
 
 
 def _is_users(file: Path | None) -> bool:

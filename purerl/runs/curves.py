@@ -1,6 +1,7 @@
 """A logged metric as one smoothed curve for each seed."""
 
 from collections import Counter, defaultdict
+from math import isfinite
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +20,9 @@ class Curve(NamedTuple):
     x: Array
     y: Array
     """`[seeds, len(x)]`"""
+
+
+NO_CURVE = Curve(np.zeros(0), np.zeros((0, 0)))
 
 
 def metrics_of(folder: Folder) -> dict[str, tuple[Log, str]]:
@@ -44,10 +48,12 @@ def read_curve(folder: Folder, metric: str, against: Against) -> Curve:
     bins = min(BINS, max(5, max(counts.values(), default=0) // 10)) if log is folder.episodes else BINS
     sums: dict[float, list[list[float]]] = defaultdict(lambda: [[0.0, 0.0, 0.0] for _ in range(bins)])
     for seed, x, y in log.read("seed", column, name):
+        if not isfinite(y):
+            continue
         cell = sums[seed][min(int(x * bins / end), bins - 1)]  # a run that is still going may have grown
         cell[:] = cell[0] + 1, cell[1] + x, cell[2] + y
     if not sums:
-        return Curve(np.zeros(0), np.zeros((0, 0)))
+        return NO_CURVE
     table = np.array(list(sums.values()))
     grid = _means(table.sum(axis=0))[0]
     return Curve(grid, np.array([np.interp(grid, *_means(cells)) for cells in table]))

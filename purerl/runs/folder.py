@@ -7,9 +7,10 @@ from purerl.core.errors import InputError
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.settings_files import presets, read_experiment
 from purerl.policies import Policy
-from purerl.runs.checkpoints import read_policy
+from purerl.runs.checkpoints import read_checkpoint, read_policy
 from purerl.runs.logs import Log
 from purerl.system.shell import command, quoted
+from purerl.workers.job import Checkpoint
 
 _SHIPPED = Path(__file__).parents[1] / "shipped"
 
@@ -32,6 +33,11 @@ class Folder:
 
     def experiment(self) -> Experiment:
         return read_experiment(self.config)
+
+    def checkpoints(self, experiment: Experiment) -> dict[int, Checkpoint]:
+        """The last checkpoint of each seed that has one."""
+        paths = {seed: self.checkpoint(seed) for seed in experiment.all_seeds}
+        return {seed: read_checkpoint(path) for seed, path in paths.items() if path.exists()}
 
     def stored_seeds(self, name: str = "last") -> list[int]:
         """The seeds that have a checkpoint of this name, which may be a pattern."""

@@ -33,13 +33,16 @@ def require_logs_fit(folder: Folder, episode_columns: Sequence[str], past: Past)
             if shortfall(log, {}, past.notes):
                 logging.getLogger("purerl").warning(f"{log.path} is missing, so the new one starts here.")
             continue
-        noted = [name for each in past.notes.values() for name in each.columns.get(log.path.name, ())]
-        _require_columns(log, episode_columns if log is folder.episodes else [*COUNTER_COLUMNS, *noted])
+        noted = dict.fromkeys(
+            name for each in past.notes.values() for name in each.columns.get(log.path.name, ())
+        )
+        own = episode_columns if log is folder.episodes else [*COUNTER_COLUMNS, *(noted or log.columns())]
+        _require_columns(log, own)
         column, limits = counter_of(folder, log, past.checkpoints)
         counts = Counter(int(seed) for seed, at in log.read("seed", column) if at <= limits.get(int(seed), 0))
         if problem := shortfall(log, counts, past.notes):
             raise InputError(f"{problem} {_WAY_OUT}")
-        log.require_numbers()
+        log.require_numbers(own)  # a column that a person added may hold anything
     unnamed = [name for name in folder.episodes.columns() if name not in episode_columns]
     if unnamed and not past.trained_under():  # only the header shows what env.info was
         raise InputError(f"{folder.episodes.path} has the column {unnamed[0]!r}, which env.info leaves out.")

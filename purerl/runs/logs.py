@@ -77,10 +77,10 @@ class Log:
             if all(values := [cells[place] for place in places]):
                 yield tuple(map(self._number, names, values))
 
-    def require_numbers(self) -> None:
+    def require_numbers(self, names: Sequence[str]) -> None:
         for row in self.rows():
-            for name, cell in row.items():
-                self._number(name, cell or "0")
+            for name in names:
+                self._number(name, row[name] or "0")
 
     def _number(self, name: str, cell: str) -> float:
         try:

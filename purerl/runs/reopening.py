@@ -9,7 +9,7 @@ from purerl.core.stacks import named_arrays
 from purerl.envs.source import Source
 from purerl.experiments.experiment import EPISODE_COLUMNS, Experiment
 from purerl.experiments.settings_files import leaves
-from purerl.runs.checkpoints import read_checkpoint, read_notes
+from purerl.runs.checkpoints import read_notes
 from purerl.runs.edits import require_true_record
 from purerl.runs.folder import Folder
 from purerl.runs.log_checks import require_logs_fit
@@ -28,10 +28,7 @@ def read_past(folder: Folder, experiment: Experiment) -> Past:
             f"{folder.checkpoint(min(lost))} is missing, and training that seed again would overwrite its "
             "logs and its best policy. Put the file back, or start a new run."
         )
-    past = Past(
-        {seed: read_checkpoint(path) for seed, path in paths.items()},
-        {seed: read_notes(path) for seed, path in paths.items()},
-    )
+    past = Past(folder.checkpoints(experiment), {seed: read_notes(path) for seed, path in paths.items()})
     for seed, each in past.checkpoints.items():
         if int(each.state.seed) != seed:
             raise InputError(f"{paths[seed]} is the checkpoint of seed {int(each.state.seed)}.")

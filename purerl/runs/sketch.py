@@ -5,7 +5,7 @@ from math import ceil, floor, log10
 import numpy as np
 
 from purerl.core.records import Array
-from purerl.runs.curves import read_curve
+from purerl.runs.curves import NO_CURVE, read_curve
 from purerl.runs.folder import Folder
 from purerl.system import files
 
@@ -16,10 +16,12 @@ BLUE, PALE, ORANGE = "#1f77b4", "#cfe2f1", "#e8710a"
 def draw_curve(folder: Folder, title: str) -> None:
     from PIL import Image, ImageDraw, ImageFont
 
-    training, scored = (read_curve(folder, metric, "steps") for metric in ("return", "eval_return"))
-    xs = _ticks(0, max(scored.x.max(), training.x.max(initial=0)))
-    values = np.concatenate([training.y.ravel(), scored.y.mean(axis=0)])
-    ys = _ticks(values.min(), values.max())
+    training = read_curve(folder, "return", "steps")
+    scored = read_curve(folder, "eval_return", "steps") if folder.evaluations.columns() else NO_CURVE
+    xs = _ticks(0, max(scored.x.max(initial=0), training.x.max(initial=0)))
+    scores = scored.y.mean(axis=0) if scored.x.size else scored.x
+    values = np.concatenate([training.y.ravel(), scores])
+    ys = _ticks(values.min(), values.max()) if values.size else _ticks(0, 1)
 
     def at(x: Array | float, y: Array | float) -> list[tuple[float, float]]:
         across, up = np.interp(x, xs[[0, -1]], (LEFT, RIGHT)), np.interp(y, ys[[0, -1]], (BOTTOM, TOP))
@@ -37,7 +39,7 @@ def draw_curve(folder: Folder, title: str) -> None:
         for one_seed in training.y:
             pen.line(at(training.x, one_seed), PALE, 3)
         pen.line(at(training.x, training.y.mean(axis=0)), BLUE, 5, joint="curve")
-    for point in at(scored.x, scored.y.mean(axis=0)):
+    for point in at(scored.x, scores):
         pen.circle(point, 9, ORANGE)
     pen.text((WIDTH / 2, 36), title, "black", anchor="mm")
     pen.text(((LEFT + RIGHT) / 2, HEIGHT - 40), "steps", "black", anchor="mm")

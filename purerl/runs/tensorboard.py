@@ -3,7 +3,9 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
+from purerl.core.errors import InputError
 from purerl.experiments.experiment import COUNTER_COLUMNS
 from purerl.runs.folder import Folder
 from purerl.runs.logs import Log
@@ -24,7 +26,8 @@ class Events:
         self._name = f"events.out.tfevents.{time.time_ns() // 10**6}.purerl"
         for log in folder.logs:
             for name in (name for name in log.columns() if name not in COUNTER_COLUMNS):
-                self.add(log, ("seed", "step", name), log.read("seed", "step", name))
+                with suppress(InputError):  # a column of text, which a person added
+                    self.add(log, ("seed", "step", name), log.read("seed", "step", name))
 
     def add(self, log: Log, columns: Sequence[str], rows: Iterable[Sequence[float | None]]) -> None:
         from tensorboard.compat.proto.event_pb2 import Event

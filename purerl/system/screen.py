@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 NO_OPENGL = (
-    "This environment draws with OpenGL, and there is no display. Install a software renderer, and try "
-    "again. On Debian or Ubuntu: apt install libosmesa6"
+    "This environment draws with OpenGL, and there is no display. Install a software renderer, and leave "
+    "MUJOCO_GL unset. On Debian or Ubuntu: apt install libosmesa6"
 )
 
 

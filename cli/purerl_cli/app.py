@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from purerl_cli import policies, studies, training
+from purerl_cli import checking, policies, studies, training
 
 app = Typer(
     help="Reinforcement learning in plain NumPy. Start with: purerl run cartpole-ppo",
@@ -14,6 +14,7 @@ app = Typer(
 )
 app.command()(training.run)
 app.command()(training.presets)
+app.command()(checking.check)
 app.command("eval")(policies.evaluate)
 app.command()(training.resume)
 app.command()(policies.watch)

@@ -1,7 +1,5 @@
 """One file for each algorithm."""
 
-from typing import Any
-
 from purerl.agents import actor_critic, dqn, ppo, q_learning, reinforce, sac, td3, tqc, trpo
 from purerl.core.errors import InputError, suggestion
 from purerl.core.replay import AnyAgent

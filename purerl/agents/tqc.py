@@ -63,7 +63,7 @@ def tqc_init(config: TQCConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = 
 def truncated_targets(
     config: TQCConfig, targets: Network, batch: Batch, action: Array, *, bonus: Array
 ) -> Array:
-    """y = r + γⁿ (z + bonus) for each z among both critics' quantiles at (s′, action), but for the highest."""
+    """y = r + γⁿ (z + bonus) for each of both critics' quantiles z at (s′, action) but the highest."""
     quantiles = twin_forward(targets, batch.next_x, action)[0]
     pooled = np.sort(np.concatenate([quantiles[..., 0, :, :], quantiles[..., 1, :, :]], axis=-1), axis=-1)
     kept = pooled[..., : 2 * (config.quantiles - config.dropped)]

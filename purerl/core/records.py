@@ -82,7 +82,6 @@ class derived(Generic[T]):
 
 
 _CONFIG = ConfigDict(extra="forbid", defer_build=True)
-_WITH_ARRAYS: set[type] = set()
 
 
 @cache
@@ -108,7 +107,7 @@ def as_table(value: Any) -> Any:
 
 def holds_arrays(value: object) -> bool:
     """Whether `value` is a `@record`, as opposed to `@settings` or a plain value."""
-    return type(value) in _WITH_ARRAYS
+    return hasattr(type(value), "_holds_arrays")
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -144,7 +143,11 @@ def settings(kind: type[T]) -> type[T]:
 def record(kind: type[T]) -> type[T]:
     """Declare a frozen record whose `Frozen` fields are read-only arrays."""
     made = pydantic.dataclasses.dataclass(kind, frozen=True, kw_only=True, eq=False, config=_CONFIG)
-    for name, method in {"__eq__": _same, "__hash__": None, "__reduce__": _reduce}.items():
+    for name, method in {
+        "__eq__": _same,
+        "__hash__": None,
+        "__reduce__": _reduce,
+        "_holds_arrays": True,
+    }.items():
         setattr(made, name, method)
-    _WITH_ARRAYS.add(made)
     return cast(type[T], made)

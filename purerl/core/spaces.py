@@ -98,7 +98,7 @@ class Spaces:
 
     @derived
     def goals(self) -> tuple[int, ...]:
-        """Which of the observation's simple spaces are `achieved_goal` and `desired_goal`. Empty if none are."""
+        """Which of the observation's simple spaces are `achieved_goal` and `desired_goal`, if any."""
         seen, names = self.observation, ("achieved_goal", "desired_goal")
         if not isinstance(seen, Group) or not set(names) <= set(seen.keys):
             return ()

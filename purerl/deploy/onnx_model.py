@@ -64,7 +64,7 @@ def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = 
     from onnx import helper
 
     policy = load_policy(policy) if isinstance(policy, str | Path) else as_policy(policy)
-    path, spaces, g = files.output_file(path), policy.spaces, _Graph()
+    path, spaces, g = files.output_file(path, kind=".onnx"), policy.spaces, _Graph()
     if masks and not spaces.mask_size:
         raise InputError("This policy's actions are a Box, which has no masks.")
     masks = masks or spaces.masks == "given"

@@ -18,7 +18,7 @@ from purerl.envs.attributes import is_from_a_library
 from purerl.envs.cartpole import CartPoles
 from purerl.envs.generators import borrowed_generators, same_first_draws
 from purerl.envs.habits import ONE_COPY, Habits, find_habits
-from purerl.envs.ids import canonical, find_env, imported_modules
+from purerl.envs.ids import canonical, find_env, imported_modules, say_if_swapped
 from purerl.envs.making import Env, EnvFactory, opened
 from purerl.envs.registered import ANT, TIME_LIMITS
 from purerl.envs.shim import Shim
@@ -126,6 +126,7 @@ def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
     """Make one environment to learn its spaces, so that whatever is wrong with it shows before any work."""
     if factory is not None and not callable(factory):
         raise InputError("env should be an id, or a function that makes an environment: lambda: MyEnv()")
+    say_if_swapped(config.id)
     for module in imported_modules(config):
         logging.getLogger("purerl").info(f"Importing the module {module} to build the environment.")
     with _one(config, factory) as env:

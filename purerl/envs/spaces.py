@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium.spaces as gs
 import numpy as np
 
-from purerl.core.errors import InputError
+from purerl.core.errors import InputError, NeedsWrapper
 from purerl.core.spaces import Box, Choices, Group, Space, Spaces, leaves
 
 MAX_FEATURES, MAX_CHOICES = 1_000_000, 100_000
@@ -102,10 +102,10 @@ def _refuse_images(space: Space) -> None:
             *channels, side, _ = sorted(leaf.shape)
             pixels = min(leaf.low) == 0 and max(leaf.high) == 255
             if (pixels and side >= 8) or (channels and side >= 28):
-                raise InputError(
+                raise NeedsWrapper(
                     f"The observation holds an image of shape {leaf.shape}, and purerl has no convolutional "
-                    "networks. To treat it as plain numbers, --set "
-                    "env.wrappers=gymnasium.wrappers:FlattenObservation"
+                    "networks. To treat it as plain numbers, add a wrapper:",
+                    "gymnasium.wrappers:FlattenObservation",
                 )
 
 

@@ -5,14 +5,15 @@ from dataclasses import field, replace
 from functools import cache
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationInfo
 
 from purerl.agents import AGENTS, agent_named
 from purerl.core.agent import AgentConfig
 from purerl.core.errors import InputError
 from purerl.core.numbers import Count, NonNegative, Whole, named
 from purerl.core.records import FrozenMapping, settings
-from purerl.core.replay import AnyAgent
+from purerl.core.replay import AnyAgent, ReplayAgent
+from purerl.experiments.outside import UnloadedConfig, name_of
 from purerl.learning.per_head import init_per_head, update_per_head
 from purerl.training.loop import Budget
 
@@ -34,7 +35,7 @@ def _column_name(name: str) -> str:
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
 @settings
@@ -91,17 +92,24 @@ class LogConfig:
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def _agent_config(value: Any) -> Any:
+def _agent_config(value: Any, others: ValidationInfo) -> Any:
     if isinstance(value, AgentConfig):
         return value
     if not isinstance(value := named(value), Mapping):
         raise ValueError("should be a table of settings")
-    return adapter(agent_named(str(value.get("name", "ppo"))).config).validate_python(value)
+    name, agent = str(value.get("name", "ppo")), (others.context or {}).get("algorithm")
+    if agent is None and ":" in name:
+        return UnloadedConfig(name=name, table=value)
+    return adapter((agent or agent_named(name)).config).validate_python(value)
 
 
 @settings
 class Experiment:
-    """Every setting of a run."""
+    """Every setting of a run.
+
+    Two fields are no settings. `algorithm` is the agent's record, and `changed` lists the agent's settings
+    that somebody gave a new value, which must then have an effect.
+    """
 
     seed: Seed = 0
     """The first seed."""
@@ -120,12 +128,15 @@ class Experiment:
     algorithm: Annotated[AnyAgent | None, PlainValidator(lambda agent: agent)] = field(
         default=None, compare=False, repr=False
     )
+    changed: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if (self.steps is None) == (self.episodes is None):
             raise ValueError("give one budget: either steps or episodes")
-        if self.agent.name in AGENTS:
-            object.__setattr__(self, "algorithm", AGENTS[self.agent.name])
+        if self.algorithm in (None, *AGENTS.values()):
+            object.__setattr__(self, "algorithm", AGENTS.get(self.agent.name, self.algorithm))
+        elif self.algorithm and ":" not in self.agent.name:
+            object.__setattr__(self, "agent", replace(self.agent, name=name_of(self.algorithm)))
         if self.algorithm and not isinstance(self.agent, self.algorithm.config):
             raise ValueError(f"{self.agent.name} takes a {self.algorithm.config.__name__}")
         if self.env.copies == 1 and (agent := self.agent).envs > 1:
@@ -135,6 +146,8 @@ class Experiment:
         """The agent's record, made to handle separate heads."""
         if (agent := self.algorithm) is None:
             raise InputError(f"The agent {self.agent.name} is not loaded. Give its record: agent=AGENT")
+        if isinstance(agent, ReplayAgent):
+            return agent
         return replace(agent, init=init_per_head(agent.init), update=update_per_head(agent.update))
 
     @property

@@ -1,29 +1,36 @@
 """Changing an experiment through dotted paths, with errors that name the setting and the fix."""
 
 import dataclasses
+import json
 import tomllib
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from purerl.agents import agent_named
+from purerl.core.agent import Agent
 from purerl.core.errors import InputError, suggestion
-from purerl.core.records import as_table, field_names
+from purerl.core.numbers import named
+from purerl.core.records import field_names, fields_of
+from purerl.core.replay import AnyAgent, ReplayAgent
 from purerl.experiments.experiment import Experiment, adapter
+from purerl.experiments.outside import UnloadedConfig, name_of
 
-_PYTHON_WORDS = {"True": True, "False": False, "None": None}
 _OTHER_BUDGET = {"steps": "episodes", "episodes": "steps"}
 
 
 def parse_value(text: str) -> Any:
     """What a person typed, as a TOML value if it is one, and otherwise as text."""
     text = text.strip()
-    if text in _PYTHON_WORDS:
-        return _PYTHON_WORDS[text]
+    if text == "None":
+        return None
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
     with suppress(tomllib.TOMLDecodeError):
         value = tomllib.loads(f"value = {text}")["value"]
         return value if isinstance(value, str | int | float | list | dict) else text  # a date stays text
@@ -33,6 +40,28 @@ def parse_value(text: str) -> Any:
         with suppress(ValueError):
             return number(text)
     return text
+
+
+def as_typed(value: Any) -> str:
+    """The text that `parse_value` reads as `value`."""
+    if isinstance(value := as_settings(value), Mapping):
+        return "{" + ",".join(f"{as_typed(name)}={as_typed(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(as_typed, value)) + "]"
+    return str(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def as_settings(value: Any, path: str = "") -> Any:
+    """Records as nested dicts and lists. What lies under `kwargs` is the user's, and keeps its type."""
+    if "kwargs" in path.split("."):
+        return deepcopy(dict(value) if path.endswith("kwargs") and isinstance(value, Mapping) else value)
+    if isinstance(value, UnloadedConfig):
+        value = value.table
+    if dataclasses.is_dataclass(value):
+        value = {name: field for name, field in fields_of(value).items() if field is not None}
+    if isinstance(value, Mapping):
+        return {name: as_settings(item, str(name)) for name, item in value.items()}
+    return [as_settings(item) for item in value] if isinstance(value, tuple | list) else value
 
 
 def split_values(text: str) -> list[str]:
@@ -78,7 +107,10 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
     """
     if "steps" in changes and "episodes" in changes:
         raise InputError("Give one budget: either steps or episodes.")
-    table = as_table(experiment)
+    table, algorithm = as_settings(experiment), experiment.algorithm
+    before = dict(table["agent"])
+    records = {path: value for path, value in changes.items() if isinstance(value, Agent | ReplayAgent)}
+    changes = {**changes, **{path: name_of(agent) for path, agent in records.items()}}
     # A table is replaced before the settings inside it, in whatever order they were given.
     for path in sorted(changes, key=lambda path: path.removesuffix(".name").count(".")):
         *parents, last = path.split(".")
@@ -93,16 +125,30 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
         if last == "name" and path.startswith("agent.") and inner.get(last) not in (value, None):
             inner.clear()
         table.pop(_OTHER_BUDGET.get(path), None)
-        inner[last] = as_table(value)
-    return from_table(table)
+        inner[last] = as_settings(value, path)
+    name = named(table["agent"]).get("name") if isinstance(table["agent"], str | dict) else None
+    same = name == before["name"]
+    new = from_table(table, next(iter(records.values()), algorithm if same else None))
+    after = as_settings(new)["agent"]
+    touched = {path.split(".")[1] for path in changes if path.startswith("agent.")} - {"name"}
+    changed = {each for each in touched if not same or after.get(each) != before.get(each)}
+    if "envs" in touched and new.env.copies == 1 and changes["agent.envs"] != 1:
+        raise InputError("agent.envs would have no effect, since env.copies=1 allows only one environment.")
+    return dataclasses.replace(new, changed=tuple(sorted({*changed, *experiment.changed * same})))
 
 
-def from_table(table: Mapping[str, Any]) -> Experiment:
-    """Validate nested settings, as a TOML file holds them."""
+def from_table(table: Mapping[str, Any], algorithm: AnyAgent | None = None) -> Experiment:
+    """Validate nested settings, as a TOML file holds them. `algorithm` is the agent that they name."""
+    if extra := {"algorithm", "changed"} & table.keys():
+        raise InputError(f"There is no setting {min(extra)}. {_nearest(min(extra), table, None)}")
     try:
-        experiment: Experiment = adapter(Experiment).validate_python({"agent": {}, **table})
+        experiment: Experiment = adapter(Experiment).validate_python(
+            {"agent": {}, **table, "algorithm": algorithm}, context={"algorithm": algorithm}
+        )
     except ValidationError as error:
-        raise InputError("\n".join(_explain(problem, table) for problem in error.errors())) from None
+        raise InputError(
+            "\n".join(_explain(problem, table, algorithm) for problem in error.errors())
+        ) from None
     return experiment
 
 
@@ -122,7 +168,7 @@ def _records_in(hint: Any) -> Iterator[type]:
         yield from _records_in(argument)
 
 
-def _explain(problem: ErrorDetails, table: Mapping[str, Any]) -> str:
+def _explain(problem: ErrorDetails, table: Mapping[str, Any], algorithm: AnyAgent | None) -> str:
     place = [str(part) for part in problem["loc"]]
     if len(place) > 3 and place[1].endswith(("optimizer", "schedule")):
         kind = place.pop(2)  # pydantic adds the union's tag
@@ -135,7 +181,7 @@ def _explain(problem: ErrorDetails, table: Mapping[str, Any]) -> str:
         while isinstance(typed, dict) and typed:  # name the whole of what was typed
             name, typed = next(iter(typed.items()))
             path += f".{name}"
-        return f"There is no setting {path}. {_nearest(path, table)}"
+        return f"There is no setting {path}. {_nearest(path, table, algorithm)}"
     if problem["type"] == "union_tag_invalid":
         tags = [tag.strip(" '") for tag in problem["ctx"]["expected_tags"].split(",")]
         return f"{path}: there is no {problem['ctx']['tag']!r}. {suggestion(problem['ctx']['tag'], tags)}"
@@ -147,10 +193,12 @@ def _explain(problem: ErrorDetails, table: Mapping[str, Any]) -> str:
     return f"{path} = {typed!r}: {message}" + "." * (not message.endswith("?"))
 
 
-def _nearest(path: str, table: Mapping[str, Any]) -> str:
+def _nearest(path: str, table: Mapping[str, Any], algorithm: AnyAgent | None) -> str:
     agent = table.get("agent", {})
     try:
-        config = agent_named(agent.get("name", "ppo") if isinstance(agent, Mapping) else agent).config
+        config = (
+            algorithm or agent_named(agent.get("name", "ppo") if isinstance(agent, Mapping) else agent)
+        ).config
     except InputError:
         config = agent_named("ppo").config
     known = sorted({*setting_paths(Experiment), *setting_paths(config, "agent.")})

@@ -18,6 +18,7 @@ from purerl.core.replay import AnyAgent
 from purerl.core.stacks import named_arrays, take
 from purerl.deploy.acting import value
 from purerl.experiments.experiment import Experiment
+from purerl.experiments.outside import name_of
 from purerl.experiments.overrides import from_table
 from purerl.laws import probes
 from purerl.runs.run import resume, run
@@ -42,15 +43,16 @@ class Subject(NamedTuple):
         """With discrete actions if it takes them, unless `continuous` says which."""
         for kind in (False, True) if continuous is None else (continuous,):
             env = {"id": f"{probes.__name__}:{probe}", "kwargs": {"continuous": kind}}
-            table = {"env": env, "agent": {**self.settings, **settings, "name": self.agent}}
-            experiment = from_table({"steps": self.steps // 4 if short else self.steps, **table})
+            table = {"env": env, "agent": {**self.settings, **settings, "name": name_of(self.agent)}}
+            experiment = from_table({"steps": self.steps // 4 if short else self.steps, **table}, self.agent)
             with suppress(InputError):
                 train(experiment)
                 return experiment
         raise NotApplicable
 
     def spied(self, spy: Callable[..., Any]) -> "Subject":
-        return self._replace(agent=replace(self.agent, update=partial(spy, self.agent.update)))
+        agent: Any = self.agent
+        return self._replace(agent=replace(agent, update=partial(spy, agent.update)))
 
 
 def _require(holds: object, problem: str) -> None:

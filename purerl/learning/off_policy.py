@@ -1,4 +1,4 @@
-"""What the agents that learn from replay share: their settings, their normalisers and their target networks."""
+"""What the agents that learn from replay share: settings, normalisers, batches and target networks."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -35,7 +35,7 @@ class OffPolicyConfig(ReplayConfig):
     hidden: Hidden = (128, 128)
     """The widths of the hidden layers, which use ReLU."""
     layer_norm: bool = True
-    """Divide each hidden layer of a critic by its root mean square, which keeps its values from running away."""
+    """Divide each hidden layer of a critic by its root mean square, so that values cannot run away."""
     optimizer: Optimizer = Adam()
     """`adam`, `rmsprop`, `momentum` or `sgd`."""
     learning_rate: Positive = 1e-3

@@ -5,32 +5,57 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from purerl.agents import agent_named
+from purerl.agents import AGENTS
 from purerl.core.errors import InputError
-from purerl.core.records import Array, as_table
-from purerl.experiments.experiment import adapter
-from purerl.policies import POLICIES, Policy
+from purerl.core.records import Array, as_table, record
+from purerl.experiments.experiment import Experiment, adapter
+from purerl.policies import POLICIES, Policy, as_policy
 from purerl.runs.migrations import MIGRATIONS
 from purerl.system import files
+from purerl.training.buffer import Chunk
 from purerl.workers.job import Checkpoint
 
 FORMAT_VERSION = 2
 
 
+class Notes(NamedTuple):
+    """What a checkpoint says of its folder, so that an edit or a loss shows. Older ones say less."""
+
+    settings: str | None
+    """The TOML that it was trained under."""
+    columns: dict[str, list[str]]
+    """Of each log, by its file's name."""
+    rows: dict[str, int]
+    """How many rows its seed has in each log."""
+
+
 def save_policy(policy: Policy, path: str | Path) -> None:
     """Write one policy, with its normaliser and spaces, to a file that `load_policy` opens."""
-    _write(Path(path), {"policy": as_table(policy)})
+    write_policy(as_policy(policy), files.output_file(path, kind=".safetensors"))
 
 
-def save_checkpoint(checkpoint: Checkpoint, agent: str, path: Path) -> None:
+def write_policy(policy: Policy, path: Path) -> None:
+    _write(path, {"policy": as_table(policy)})
+
+
+def save_checkpoint(checkpoint: Checkpoint, agent: str, notes: Notes, path: Path) -> None:
     training = as_table(checkpoint)
-    _write(path, {"policy": training["state"]["agent"].pop("policy"), "agent": agent, "training": training})
+    policy = training["state"]["agent"].pop("policy")
+    _write(path, {"policy": policy, "agent": agent, "training": training, "notes": notes._asdict()})
+
+
+def read_notes(path: Path) -> Notes:
+    with _reading(path) as contents:
+        if "notes" in contents:
+            return Notes(**contents["notes"])
+        episodes = contents["training"]["state"]["episodes"] if "training" in contents else 0
+        return Notes(None, {}, {"episodes.csv": int(episodes)})
 
 
 def read_policy(path: Path) -> Policy:
@@ -43,15 +68,36 @@ def _policy_in(contents: Mapping[str, Any]) -> Policy:
     return policy
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
+@record
+class _PolicyAlone:
+    """Stands for the state of an outside agent that is not loaded."""
+
+    policy: Any
+
+
+def read_checkpoint(path: Path, experiment: Experiment) -> Checkpoint:
     with _reading(path) as contents:
         if "training" not in contents:
             raise InputError(f"{path} holds a policy alone, without the state of its training.")
         state = contents["training"]["state"]
-        kind = agent_named(contents["agent"]).state
-        state["agent"] = adapter(kind).validate_python({**state["agent"], "policy": _policy_in(contents)})
+        agent = (
+            experiment.algorithm
+            if contents["agent"] == experiment.agent.name
+            else AGENTS.get(contents["agent"])
+        )
+        fields = {**(state["agent"] if agent else {}), "policy": _policy_in(contents)}
+        state["agent"] = adapter(agent.state if agent else _PolicyAlone).validate_python(fields)
         checkpoint: Checkpoint = adapter(Checkpoint).validate_python(contents["training"])
     return checkpoint
+
+
+def write_chunk(chunk: Chunk, path: Path) -> None:
+    _write(path, {"chunk": as_table(chunk)})
+
+
+def read_chunk(path: Path) -> Chunk:
+    with _reading(path) as contents:
+        return Chunk(**contents["chunk"])
 
 
 def _write(path: Path, contents: dict[str, Any]) -> None:

@@ -6,7 +6,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from purerl.core.errors import RunError
+from purerl.core.errors import InputError, MachineError
+from purerl.experiments.experiment import Experiment
 from purerl.runs.results import RunResult
 from purerl.runs.writer import Writer
 from purerl.workers.cluster import connected, run_on_cluster
@@ -37,11 +38,17 @@ class Place(NamedTuple):
 
 
 @contextmanager
-def place_for(workers: int | None, cluster: str | None) -> Iterator[Place]:
+def place_for(workers: int | None, cluster: str | None, *experiments: Experiment) -> Iterator[Place]:
     size = worker_count(workers)
     if cluster is None:
         yield Place(size, lambda jobs: run_here(jobs, workers))
         return
+    if workers is not None:
+        raise InputError("--workers has no effect with --cluster, whose own workers do the work.")
+    if any(experiment.env.copies == 1 for experiment in experiments):
+        raise InputError(
+            "--cluster would open the environment on several workers, which env.copies=1 forbids."
+        )
     with connected(cluster) as (client, size):
         yield Place(size, lambda jobs: run_on_cluster(client, jobs))
 
@@ -52,7 +59,7 @@ def drive(
     """Yield each run as it finishes or fails. However this ends, every run is saved as far as it came."""
     each = -(-place.size // len(writers))
     planned = [
-        (writer, job)
+        (writer, job._replace(experience=writer.folder.buffers(writer.experiment, writer.first)))
         for writer in writers
         for job in plan(writer.experiment, writer.source, writer.first, each)
     ]
@@ -75,9 +82,11 @@ def drive(
                         yield writer, writer.finish()
                 elif writer not in failed:
                     failed.add(writer)
+                    with suppress(OSError):
+                        writer.fail(item.error)
                     yield writer, item.error
     except OSError as error:
-        raise RunError(
+        raise MachineError(
             f"Cannot write to {out}: {error.strerror or error}. Earlier checkpoints are safe."
         ) from error
     finally:

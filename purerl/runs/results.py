@@ -20,6 +20,8 @@ class SeedResult:
     """The final evaluation."""
     digest: str
     from_step: int
+    sampled: Score | None = None
+    """The same with sampled actions, if the greedy ones fell far below what training scored."""
 
 
 @settings
@@ -41,6 +43,7 @@ class RunResult:
             }
             | {"digest": run.digest, "eval_cut": run.score.cut}
             | {f"eval_{name}": mean for name, mean, _ in run.score.info}
+            | ({"sampled_return": run.sampled.mean_return} if run.sampled else {})
             | ({"from_step": run.from_step} if resumed else {})
             for run in self.runs
         ]
@@ -59,6 +62,7 @@ def seed_results(last: Mapping[int, Checkpoint], first: Mapping[int, Checkpoint]
             steps=int(each.state.steps),
             episodes=int(each.state.episodes),
             score=each.score,
+            sampled=each.sampled,
             digest=digest(each.state.agent.policy),
             from_step=int(first[seed].state.steps) if seed in first else 0,
         )

@@ -1,7 +1,7 @@
 """Training as an iterator: logging is the loop's body, and stopping is `break`."""
 
 import atexit
-from collections.abc import Generator, Mapping
+from collections.abc import Collection, Generator, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,12 +10,13 @@ import numpy as np
 from pydantic import AfterValidator
 
 from purerl.core.records import Frozen, FrozenMapping, record
+from purerl.core.replay import AnyAgent
 from purerl.core.stacks import digest, take
 from purerl.envs.making import EnvFactory
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.overrides import configure, given
-from purerl.experiments.settings_files import experiment_from
+from purerl.experiments.overrides import given
 from purerl.policies import Policy
+from purerl.runs.loading import load_experiment
 from purerl.training.loop import Iteration
 from purerl.workers.admission import admit
 from purerl.workers.job import Job
@@ -51,21 +52,25 @@ def train(
     experiment: Experiment | str | Path,
     env: str | EnvFactory | None = None,
     *,
+    agent: AnyAgent | None = None,
     seed: int | None = None,
     seeds: int | None = None,
     steps: int | None = None,
     episodes: int | None = None,
     workers: int = 1,
+    allow: Collection[str] = (),
 ) -> Generator[Snapshot, None, None]:
     """Train in memory, yielding a snapshot for each seed after each of its updates.
 
     `experiment` is a record, a preset's name or a TOML file, and the other arguments replace its settings.
-    `env` is an id, or a class or function that makes an environment. Wrong input fails here, at the call.
+    `env` is an id, or a class or function that makes an environment. `agent` is the record of an agent
+    of your own, which starts from its own defaults. Wrong input fails here, at the call.
+    `allow` is as for `run`.
     """
-    changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes)
+    changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes, **{"agent.name": agent})
     if isinstance(env, str):
         changes["env.id"] = env
-    chosen = configure(experiment_from(experiment), changes)
+    chosen = load_experiment(experiment, changes, allow=allow)
     source, cores = admit(chosen, None if isinstance(env, str) else env), worker_count(workers)
     groups = [[seed] for seed in chosen.all_seeds] if chosen.env.copies == 1 else [list(chosen.all_seeds)]
     return _snapshots([with_cores(Job(chosen, source, seeds), cores, insist=True) for seeds in groups])

@@ -1,4 +1,4 @@
-"""The replay buffer of one seed. Its rows are steps, numbered from the start of the run: time first, then env.
+"""The replay buffer of one seed. Its rows are steps, numbered from the run's start: by time, then by env.
 
 A row keeps the observation that its step led to. The one that it began from is in the row before, or, at the
 start of an episode, in a table of episodes. So each observation is kept once.
@@ -25,6 +25,8 @@ class Chunk:
     """Consecutive rows from the one numbered `start`, as they are stored and sent."""
 
     start: int
+    is_first: bool
+    """Whether the buffer began with it."""
     action: Frozen
     reward: Frozen
     terminated: Frozen
@@ -50,6 +52,7 @@ def chunk_of(spaces: Spaces, rollout: Rollout, start: int, *, opening: bool) -> 
     opens[: rollout.reward.shape[1]] |= opening
     return Chunk(
         start=start,
+        is_first=opening,
         action=rows.action.astype(np.float32 if rows.action.dtype.kind == "f" else np.int32),
         reward=rows.reward,
         terminated=rows.terminated,
@@ -84,6 +87,11 @@ def joined(chunks: Sequence[Chunk]) -> Chunk:
 def is_worth_storing(config: AgentConfig, new_rows: int) -> bool:
     """Stored rows go a chunk at a time. Chunks this small keep the disk's share under twice the buffer."""
     return isinstance(config, ReplayConfig) and new_rows >= config.buffer_size / 8
+
+
+def oldest_needed(config: ReplayConfig, end: int) -> int:
+    """The first row that a buffer needs when it ends at `end`. That is one time step more than it draws from."""
+    return max(0, end - config.buffer_size - config.envs)
 
 
 def row_bytes(spaces: Spaces) -> int:
@@ -142,7 +150,7 @@ class Buffer:
         return range(max(self._start, self.reward.end - self.size), self.reward.end)
 
     def add(self, chunk: Chunk) -> None:
-        if chunk.start == self._start and not chunk.opens[: self.envs].all():
+        if not self._last_row.end and not chunk.opens[: self.envs].all():
             self._start += self.envs  # these rows only tell where the next ones began
             chunk = _opened(chunk, self.envs)
         rows = np.arange(chunk.start, chunk.end)

@@ -1,4 +1,4 @@
-"""Observations between their flat form and their own: each simple part in its dtype, with no one-hot coding."""
+"""Observations between their flat form and their own: each part in its dtype, with no one-hot coding."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -37,5 +37,5 @@ def _unpack(leaf: Box | Choices, values: Array) -> Array:
     if not (isinstance(leaf, Choices) and is_one_hot(leaf)):
         return values
     flags = np.zeros((len(values), flat_size(leaf)), bool)
-    np.put_along_axis(flags, values - leaf.starts + offsets(leaf.counts), True, axis=1)
+    np.put_along_axis(flags, (values - leaf.starts + offsets(leaf.counts)).astype(int), True, axis=1)
     return flags

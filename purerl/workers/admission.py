@@ -24,6 +24,9 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
     """The experiment's environment, once it is clear that training can go ahead."""
     source = source_of(experiment.env, factory)
     require_fit(experiment, source.spaces)
+    unused = experiment.agent.without_effect(source.spaces)
+    for name in unused.keys() & set(experiment.changed):
+        raise InputError(f"agent.{name} would have no effect, since {unused[name]}.")
     source = source.examined()
     if (habits := source.habits).copies in TROUBLE:
         detail = f" ({habits.detail})" if habits.detail else ""

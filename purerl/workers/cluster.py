@@ -9,8 +9,10 @@ from contextlib import closing, contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from purerl.core.errors import InputError, RunError
+from purerl.core.errors import InputError, MachineError, RunError
+from purerl.core.replay import ReplayConfig
 from purerl.system.extras import require
+from purerl.training.buffer import joined, oldest_needed
 from purerl.workers.job import Job, Report
 from purerl.workers.journal import work
 from purerl.workers.local import News
@@ -72,7 +74,8 @@ def run_on_cluster(client: "Client", jobs: Sequence[Job]) -> News:
         # A worker may have joined since the check. The job is opaque, so the scheduler needs no purerl.
         if (theirs := probe()) != ours:
             return str(theirs)
-        return pickle.dumps(import_module("purerl.workers.cluster").leg(pickle.loads(job), seconds))
+        here = import_module("purerl.workers.cluster")
+        return bytes(here.packed(here.leg(pickle.loads(job), seconds)))
 
     running: dict[Any, tuple[int, Job, float]] = {}
     ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -83,7 +86,15 @@ def run_on_cluster(client: "Client", jobs: Sequence[Job]) -> News:
         future.add_done_callback(ended.put)
 
     for index, job in enumerate(jobs):
-        submit(index, job, FIRST_LEG)
+        submit(
+            index,
+            job._replace(
+                experience={
+                    seed: list(job.experience[seed]) for seed in job.experience.keys() & set(job.seeds)
+                }
+            ),
+            FIRST_LEG,
+        )
     last_seen = time.monotonic()
     while running:
         try:
@@ -91,11 +102,11 @@ def run_on_cluster(client: "Client", jobs: Sequence[Job]) -> News:
         except queue.Empty:
             future = None
         if client.status != "running":
-            raise RunError("The Dask scheduler was lost.")
+            raise MachineError("The Dask scheduler was lost.")
         if future is not None or client.nthreads():
             last_seen = time.monotonic()
         elif time.monotonic() - last_seen > NO_WORKER_SECONDS:
-            raise RunError(f"The cluster has had no workers for {NO_WORKER_SECONDS} seconds.")
+            raise MachineError(f"The cluster has had no workers for {NO_WORKER_SECONDS} seconds.")
         if future is not None:
             index, job, seconds = running.pop(future)
             items = _items(future, ours)
@@ -123,7 +134,7 @@ def _items(future: Any, ours: str) -> list[Report | Failure]:
     try:
         result = future.result()
     except Exception as error:  # Dask has already tried other workers
-        return [Failure(RunError(f"The cluster could not finish a job: {type(error).__name__}: {error}"))]
+        return [Failure(MachineError(f"The cluster could not finish a job: {type(error).__name__}: {error}"))]
     if isinstance(result, str):
         return [Failure(RunError(_mismatch("A worker", result, ours)))]
     return list(pickle.loads(result))
@@ -134,4 +145,10 @@ def _rest(job: Job, report: Report) -> Job:
     left = {
         seed: each for seed, each in sorted(report.checkpoints.items()) if not budget.is_spent(each.state)
     }
-    return job._replace(seeds=list(left), checkpoints=list(left.values()))
+    experience = {}
+    if isinstance(config := job.experiment.agent, ReplayConfig):
+        for seed, checkpoint in left.items():
+            new = joined([chunk for owner, chunk in report.chunks if owner == seed])
+            oldest = oldest_needed(config, int(checkpoint.state.steps))
+            experience[seed] = [chunk for chunk in (*job.experience.get(seed, ()), new) if chunk.end > oldest]
+    return job._replace(seeds=list(left), checkpoints=list(left.values()), experience=experience)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from purerl.core.agent import Behaviour
+from purerl.core.agent import Agent, Behaviour
 from purerl.core.keys import derive
 from purerl.core.records import Array
 from purerl.core.replay import ReplayConfig
@@ -73,7 +73,7 @@ def started(job: Job) -> Iterator[Live]:
             if job.collectors
             else held.enter_context(open_collector(source, config, job.seeds, range(config.envs)))
         )
-        if job.splits:
+        if job.splits and isinstance(agent, Agent):
             agent = replace(agent, update=partial(split_update, pool))
         recorder = Recorder(collector, {int(each.state.seed): each.trail for each in job.checkpoints})
         if job.checkpoints:

@@ -17,7 +17,11 @@ def test_a_preset_reads_back_from_its_toml_and_trains(name):
     Path("my settings.toml").write_text(to_toml(purerl.preset(name)))
     assert experiment_from("my settings.toml") == purerl.preset(name)
     env = (
-        "FrozenLake-v1" if name == "q-learning" else "Pendulum-v1" if "ant" in name else "purerl/CartPole-v0"
+        "FrozenLake-v1"
+        if name == "q-learning"
+        else "Pendulum-v1"
+        if "ant" in name or name in ("sac", "td3", "tqc")
+        else "purerl/CartPole-v0"
     )
     assert final(name, env, steps=1).updates == 1
 

@@ -16,9 +16,8 @@ from safetensors import safe_open
 
 import purerl
 from purerl import InputError
+from purerl.runs.claiming import locked, new_directory
 from purerl.runs.folder import Folder
-from purerl.runs.opening import new_directory
-from purerl.runs.writer import locked
 from tests.conftest import ROOT
 from tests.support.cli import contents
 from tests.support.make import experiment
@@ -212,7 +211,9 @@ def test_a_damaged_or_later_checkpoint_gets_a_clear_error(damage, cause):
 
 
 @pytest.mark.parametrize(
-    "stored", sorted((ROOT / "tests/fixtures").glob("format-*/*")), ids=lambda path: path.name
+    "stored",
+    [each.parent for each in sorted((ROOT / "tests/fixtures").glob("format-*/*/config.toml"))],
+    ids=lambda path: path.name,
 )
 def test_runs_stored_by_a_release_open_whole(stored):
     """Never regenerate these folders: a new format adds its own, and a migration for the old."""

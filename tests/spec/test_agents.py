@@ -18,6 +18,7 @@ from tests.support.make import ACTIONS, agent_for, final, random_rollout, random
 
 VALUES = "its values are discounted and in the environments units"
 TIME_LIMIT, CONTINUOUS = "a time limit is not an ending", "it learns a continuous action"
+CHOICE = "it learns a choice and obeys masks"
 
 
 class Row(NamedTuple):
@@ -30,6 +31,13 @@ class Row(NamedTuple):
 NET = {"hidden": [16], "learning_rate": 0.02, "envs": 8}
 BATCHED = NET | {"rollout_steps": 8, "batch_size": 21}  # 64 steps leave a last batch of one
 EPISODIC = NET | {"rollout_steps": 200, "batch_size": 12}
+REPLAY = NET | {
+    "rollout_steps": 8,
+    "batch_size": 32,
+    "updates_per_step": 0.125,
+    "tau": 0.3,
+    "buffer_size": 500,
+}
 AGENTS = {
     "ppo": Row({"name": "ppo", "epochs": 3, **BATCHED}),
     "ppo-kl": Row({"name": "ppo", "objective": "kl-penalty", "epochs": 3, **BATCHED}),
@@ -41,6 +49,8 @@ AGENTS = {
     "reinforce": Row({"name": "reinforce", **EPISODIC}, (VALUES, TIME_LIMIT)),
     "reinforce-baseline": Row({"name": "reinforce", "baseline": True, **EPISODIC}, (TIME_LIMIT,)),
     "actor-critic": Row({"name": "actor-critic", **NET}),
+    "dqn": Row({"name": "dqn", **REPLAY}, (CONTINUOUS,)),
+    **{name: Row({"name": name, **REPLAY, "least_updates": 0}, (CHOICE,)) for name in ("sac", "td3", "tqc")},
     "q-learning": Row({"name": "q-learning", "envs": 8}, (CONTINUOUS,)),
 }
 
@@ -59,7 +69,7 @@ def test_every_agent_has_a_row():
     assert {row.settings["name"] for row in AGENTS.values()} == set(agents.AGENTS)
 
 
-@rows()
+@rows(lambda row: "buffer_size" not in row.settings)
 @settings(max_examples=6)
 @given(randoms)
 def test_an_update_is_pure_a_stack_equals_a_loop_and_float32_stays_float32(row, random):
@@ -88,7 +98,11 @@ def test_a_seed_trains_the_same_alone_as_among_others_that_finish_at_other_times
         if "grid" in dir(experiment(row, 1).agent)
         else {}
     )
-    chosen = experiment(row, 1, episodes=25, **grid, env="purerl/CartPole-v0")
+    env = {"env": "purerl/CartPole-v0"}
+    if CHOICE in row.exempt:
+        env = {"env.id": f"{make.ENVS}:Wanderer"}
+    env |= {"agent.random_steps": 100} if "buffer_size" in row.settings else {}
+    chosen = experiment(row, 1, episodes=25, **grid, **env)
     together = {snapshot.seed: snapshot for snapshot in purerl.train(chosen, seed=4, seeds=3)}
     assert together == {seed: final(chosen, seed=seed) for seed in (4, 5, 6)}
     assert len({snapshot.digest for snapshot in together.values()}) == 3

@@ -9,7 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from purerl import Categorical, CategoricalHead, Gaussian, GaussianHead, MultiCategorical, check_gradient
+from purerl import (
+    Categorical,
+    CategoricalHead,
+    DeterministicHead,
+    Gaussian,
+    GaussianHead,
+    MultiCategorical,
+    SquashedHead,
+    check_gradient,
+)
 from purerl.nn.heads import Head
 from tests.support.make import randoms, stacks
 
@@ -20,6 +29,8 @@ HEADS = {  # each reads six outputs
 }
 MAKERS = {name: head.distribution for name, head in HEADS.items()}
 DISCRETE = {name: (head.distribution, head.counts) for name, head in HEADS.items() if hasattr(head, "counts")}
+DRAWN_THROUGH = {SquashedHead, DeterministicHead}
+"""These give no probability for a stored action. Their laws are at the end."""
 every_kind = pytest.mark.parametrize("kind", HEADS)
 
 
@@ -28,7 +39,7 @@ def noise(kind, random, shape):
 
 
 def test_every_head_has_a_row():
-    assert {type(head) for head in HEADS.values()} == set(get_args(get_args(Head)[0]))
+    assert {type(head) for head in HEADS.values()} | DRAWN_THROUGH == set(get_args(get_args(Head)[0]))
     assert {head.outputs for head in HEADS.values()} == {6}
 
 
@@ -142,3 +153,37 @@ def test_correlated_noise_is_standard_normal_at_each_step(random, rho):
 def test_actions_without_their_last_axis_are_refused(pi):
     with pytest.raises(ValueError, match="actions need the shape"):
         pi.log_prob(np.array([1, 0, 1]))
+
+
+@given(randoms, stacks)
+def test_a_squashed_draw_is_differentiated_through_its_action_and_its_probability(random, stack):
+    head, outputs = SquashedHead(parts=3), random.normal(size=(*stack, 4, 6))
+    noise, d_action, d_log_prob = (random.normal(size=(*stack, 4, *parts)) for parts in ((3,), (3,), ()))
+
+    def loss(at):
+        pi = head.distribution(at)
+        action, log_prob = pi.draw(noise)
+        assert np.array_equal(action, pi.sample(noise))
+        value = np.vecdot(action, d_action) + log_prob * d_log_prob
+        return value, pi.backward(noise, action, d_action=d_action, d_log_prob=d_log_prob)
+
+    assert check_gradient(loss, outputs)
+
+
+@given(randoms)
+def test_a_squashed_gaussian_is_the_density_of_its_draws_even_where_tanh_is_flat(random):
+    outputs, noise = np.array([random.normal(), -random.random()]), np.linspace(-6, 6, 4001)[:, None]
+    pi = SquashedHead(parts=1).distribution(outputs)
+    action, log_prob = pi.draw(noise)
+    assert np.trapezoid(np.exp(log_prob), action[:, 0]) == pytest.approx(1, abs=1e-3)
+    assert pi.greedy() == np.tanh(outputs[0]) == action[2000]
+    assert np.isfinite(SquashedHead(parts=1).distribution(np.float32([1e4, 1e4])).draw(noise)[1]).all()
+
+
+@given(randoms)
+def test_a_deterministic_head_explores_around_its_action_within_the_bounds(random):
+    head, outputs = DeterministicHead(parts=3, std=0.7), random.normal(size=(9, 3))
+    noise, pi = head.noise(random, (9,)), head.distribution(outputs)
+    assert (head.outputs, SquashedHead(parts=3).outputs) == (3, 6)
+    assert np.array_equal(pi.greedy(), np.tanh(outputs))
+    assert np.array_equal(pi.sample(noise), np.clip(np.tanh(outputs) + 0.7 * noise, -1, 1))

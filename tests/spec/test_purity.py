@@ -3,6 +3,7 @@
 import inspect
 import pickle
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,7 @@ from hypothesis import given, settings
 import purerl
 from purerl.agents import AGENTS
 from purerl.core.records import record
-from tests.support.make import agent_config, random_rollout, random_state, randoms
+from tests.support.make import agent_config, random_batches, random_rollout, random_state, randoms
 
 # Their purpose is an effect: they touch files, processes or live environments, or declare a class.
 EFFECTS = {"compare", "evaluate", "evaluate_run", "export_onnx", "load_policy", "plot", "reproduce", "resume"}
@@ -41,6 +42,16 @@ def calls(random):
     for name, agent in AGENTS.items():
         batch = {"batch_size": 4} if hasattr(agent.config, "batch_size") else {}
         config = agent_config(name=name, envs=2, rollout_steps=3, **batch)
+        if isinstance(agent, purerl.ReplayAgent):
+            config, space = (
+                replace(config, hidden=(3,)),
+                spaces.Discrete(3) if name == "dqn" else spaces.Box(-1, 1, (2,)),
+            )
+            own = purerl.describe(spaces.Box(-1, 1, (3,)), space)
+            table[agent.init.__name__] = (config, own, 7), {}
+            state = agent.init(config, own, 7)
+            table[agent.update.__name__] = (config, state, random_batches(state.policy, random)), {"key": 3}
+            continue
         states[name] = state = random_state(config, spaces.Discrete(3), random)
         table[agent.init.__name__] = (config, both, 7), {}
         table[agent.update.__name__] = (
@@ -88,6 +99,7 @@ def calls(random):
         "policy_entropy": ((actor, batch), {}),
         "policy_forward": ((actor, batch), {}),
         "policy_gradient_loss": ((config, actor, batch), {}),
+        "quantile_loss": ((a,), {"targets": b}),
         "samples_of": ((policy, rollout), steps),
         "scaled_rewards": ((policy, rollout), {}),
         "score_loss": ((a,), {"advantage": b}),

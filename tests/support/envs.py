@@ -266,19 +266,14 @@ class OldForever:
         return np.ones(1, np.float32), 1.0, self.t == 5, {"TimeLimit.truncated": True} if self.t == 5 else {}
 
 
-class TwoSteps(gymnasium.Env):
-    """State 0 leads to state 1, which pays 3 and ends. The values are 3γ and 3."""
+class Wanderer(Coin):
+    """Its episodes end at random, the sooner the higher its action."""
 
-    observation_space = spaces.Discrete(2)
-    action_space = spaces.Discrete(2)
-
-    def reset(self, *, seed=None, options=None):
-        self.state = 0
-        return 0, {}
+    action_space = spaces.Box(-1, 1, (1,))
 
     def step(self, action):
-        last, self.state = self.state == 1, 1
-        return 1, 3.0 * last, last, False, {}
+        observation, *_ = super().step(action)
+        return observation, float(action[0]), self.np_random.random() < 0.08 + 0.04 * action[0], False, {}
 
 
 class Shaped(gymnasium.Env):

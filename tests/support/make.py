@@ -87,6 +87,21 @@ def random_rollout(config, policy, random, stack=(), masked=False):
     )
 
 
+def random_batches(policy, random, shape=(3, 4)):
+    """Transitions `[batch, sample]` on three features, a few of which end their episode."""
+    choices = policy.spaces.mask_size
+    return purerl.Transitions(
+        observation=5 + 2 * random.normal(size=(*shape, 3)),
+        action=random.integers(choices, size=(*shape, 1)) if choices else random.uniform(-1, 1, (*shape, 2)),
+        reward=30 * random.normal(size=shape),
+        discount=random.choice([0, 0.99, 0.99**3], shape),
+        next_observation=5 + 2 * random.normal(size=(*shape, 3)),
+        next_mask=random.permuted(np.broadcast_to(np.arange(choices) > 0, (*shape, choices)), axis=-1)
+        if choices
+        else None,
+    )
+
+
 @st.composite
 def boxes(draw):
     shape = tuple(draw(st.lists(st.integers(1, 3), max_size=3)))

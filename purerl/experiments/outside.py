@@ -1,0 +1,35 @@
+"""Agents from outside the package. Settings name one as `module:NAME`, and reading them imports nothing."""
+
+import sys
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+
+from purerl.agents import AGENTS
+from purerl.core.agent import AgentConfig
+from purerl.core.records import FrozenMapping, settings
+from purerl.core.replay import AnyAgent
+
+
+@settings
+class UnloadedConfig(AgentConfig):
+    """An outside agent's settings as they were written. Only its own config can tell what they mean."""
+
+    table: Annotated[Mapping[str, Any], AfterValidator(FrozenMapping)]
+
+
+def name_of(agent: AnyAgent) -> str:
+    """The name under which a later command may find this record again."""
+    homes = [
+        getattr(part, "__module__", "") for part in (agent.config, agent.update, agent.state, agent.init)
+    ]
+    names = [name for name, own in AGENTS.items() if own is agent]
+    for module in (*homes, *list(sys.modules)):
+        variables = getattr(sys.modules.get(module), "__dict__", {})
+        names += [
+            f"{module}:{name}" for name, each in list(variables.items()) if each is agent and name[0] != "_"
+        ]
+        if names:
+            break
+    return next(iter(names), "__main__:unnamed")

@@ -4,23 +4,25 @@ import ast
 import dataclasses
 import inspect
 import json
+from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 
 import purerl
+from purerl.agents import AGENTS
 from purerl.agents.q_learning import Grid
-from purerl.core.agent import AgentConfig
 from purerl.core.records import as_table
 from purerl.experiments.experiment import EnvConfig, EvalConfig, Experiment, LogConfig
 
 DOCS = Path(__file__).parent.parent / "docs"
-PUBLIC = [getattr(purerl, name) for name in purerl.__all__]
-CONFIGS = [each for each in PUBLIC if inspect.isclass(each) and issubclass(each, AgentConfig)]
+CONFIGS = sorted((agent.config for agent in AGENTS.values()), key=lambda config: config.name)
+IMPORTS = [each for each in ast.parse(inspect.getsource(purerl)).body if isinstance(each, ast.ImportFrom)]
+HOMES = {name.name: each.module for each in IMPORTS for name in each.names}
 SECTIONS = {
     "Training and using a policy": ("runs.train", "runs.scoring", "deploy", "experiments", "training"),
     "Run folders and studies": ("runs", "analysis", "classic", "workers"),
     "Environments": ("envs",),
-    "Agents": ("agents", "policies"),
+    "Agents": ("agents", "policies", "laws", "core.agent", "core.replay"),
     "What agents share": ("learning",),
     "Networks, distributions and optimizers": ("nn",),
     "Records, keys and errors": ("core",),
@@ -86,8 +88,21 @@ def settings_page() -> str:
     return "\n".join([*lines, *rows(Grid, "a grid entry: "), ""])
 
 
+def alias_entry(name: str) -> list[str]:
+    """A type's other name, or a constant, with the string under it."""
+    file = Path(inspect.getsourcefile(import_module(HOMES[name])))
+    for line, text in pairwise(ast.parse(file.read_text("utf-8")).body):
+        if ast.unparse(line).split()[0].rstrip(":") == name:
+            return [
+                f"- [`{name}`](../{file.relative_to(DOCS.parent).as_posix()})  \n  {' '.join(text.value.value.split())}"
+            ]
+    raise LookupError(name)
+
+
 def entry(name: str) -> list[str]:
-    thing = getattr(purerl, name)
+    thing = inspect.unwrap(getattr(purerl, name))
+    if not (inspect.isfunction(thing) or (inspect.isclass(thing) and thing.__name__ == name)):
+        return alias_entry(name)
     source = ast.parse(inspect.getsource(thing)).body[0]
     link = Path(inspect.getsourcefile(thing)).as_posix().rpartition("/purerl/")[2]
     if isinstance(source, ast.FunctionDef):
@@ -96,7 +111,9 @@ def entry(name: str) -> list[str]:
                 argument.annotation = None
         call = f"{name}({ast.unparse(source.args)})"
     elif dataclasses.is_dataclass(thing) and not name.endswith("Config"):
-        call = f"{name}({', '.join(field.name for field in dataclasses.fields(thing))})"
+        call = (
+            f"{name}({', '.join(field.name for field in dataclasses.fields(thing) if field.name != 'kind')})"
+        )
     else:
         call = name
     text = " ".join((ast.get_docstring(source) or "").split())
@@ -109,17 +126,11 @@ def api_page() -> str:
         "",
         "All of this is importable from `purerl`, and typed. Records take keywords only.",
     ]
-    lines += [
-        "`Policy` is the type of what `load_policy` returns. [The tutorial](tutorial.md) has examples, and"
-    ]
+    lines += ["[The tutorial](tutorial.md) and [your own agent](your-own-agent.md) have examples, and"]
     lines += ["[settings](settings.md) the fields of the configs."]
-    left = sorted(set(purerl.__all__) - {"Policy"}, key=str.lower)
+    left = sorted(purerl.__all__, key=str.lower)
     for title, prefixes in SECTIONS.items():
-        names = [
-            name
-            for name in left
-            if getattr(purerl, name).__module__.removeprefix("purerl.").startswith(prefixes)
-        ]
+        names = [name for name in left if HOMES[name].removeprefix("purerl.").startswith(prefixes)]
         left = [name for name in left if name not in names]
         lines += ["", f"## {title}", "", *(line for name in names for line in entry(name))]
     return "\n".join([*lines, ""])

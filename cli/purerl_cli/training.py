@@ -109,8 +109,8 @@ def _report(terminal: Terminal, result: "RunResult", *, resumed: bool = False) -
         counts = [str(run.seed), f"{run.steps:,}", f"{run.episodes:,}", score_text(run.score.mean_return)]
         rows.append([*counts, *(told.get(name, "") for name in header[4:-1]), run.digest])
     stuck = [
-        f"Seed {run.seed} scores far below its training with greedy actions, and {score_text(run.sampled.mean_return)} "
-        "with sampled ones (--sample)."
+        f"Seed {run.seed} scores far below its training with greedy actions, and "
+        f"{score_text(run.sampled.mean_return)} with sampled ones (--sample)."
         for run in result.runs
         if run.sampled
     ]

@@ -61,6 +61,7 @@ class Progress:
 
 
 START = Progress(fraction=np.zeros(()), episodes=np.zeros((), np.int64))
+"""The progress of a run that has just begun."""
 
 
 class Behaviour(Protocol):

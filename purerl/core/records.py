@@ -13,6 +13,7 @@ from pydantic import ConfigDict, PlainValidator
 
 T = TypeVar("T")
 Array: TypeAlias = NDArray[Any]
+"""A NumPy array of any dtype."""
 
 
 def seal(fresh: Array) -> Array:

@@ -126,8 +126,7 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
             inner.clear()
         table.pop(_OTHER_BUDGET.get(path), None)
         inner[last] = as_settings(value, path)
-    name = named(table["agent"]).get("name") if isinstance(table["agent"], str | dict) else None
-    same = name == before["name"]
+    same = isinstance(agent := named(table["agent"]), dict) and agent.get("name") == before["name"]
     new = from_table(table, next(iter(records.values()), algorithm if same else None))
     after = as_settings(new)["agent"]
     touched = {path.split(".")[1] for path in changes if path.startswith("agent.")} - {"name"}

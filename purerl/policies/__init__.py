@@ -11,7 +11,7 @@ from purerl.policies.table_policy import TablePolicy
 __all__ = ["POLICIES", "NetworkPolicy", "Policy", "TablePolicy", "as_policy"]
 
 Policy: TypeAlias = NetworkPolicy | TablePolicy
-"""All that acting needs: parameters, normalisers and spaces."""
+"""What `load_policy` returns. It has all that acting needs: parameters, normalisers and spaces."""
 POLICIES: dict[str, type[Policy]] = {
     kind.kind: kind
     for kind in (NetworkPolicy, SeparateHeads, TablePolicy, QNetworkPolicy, ActorCriticsPolicy)

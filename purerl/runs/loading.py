@@ -27,7 +27,7 @@ def load_experiment(
 ) -> Experiment:
     """`what` with `changes`. Names that the caller gives, in `changes` or in `allow`, are trusted.
 
-    Only an experiment that `trains` needs its agent. An outside one is imported, unless `agent` is its record.
+    Only an experiment that `trains` needs its agent. An outside one is imported, unless given as `agent`.
     """
     experiment = experiment_from(what)
     if (file := settings_file(what)) and file.name != "config.toml":  # a run's own lists unused settings too

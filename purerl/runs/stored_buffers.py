@@ -1,4 +1,4 @@
-"""A seed's replay buffer on disk: chunks that are written once, and deleted when the buffer has moved past."""
+"""A seed's replay buffer on disk: chunks that are written once, and deleted once it has moved past them."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from purerl.training.buffer import Chunk, is_worth_storing, joined, oldest_neede
 
 
 class StoredBuffer:
-    """The chunks in `folder` that a checkpoint at `steps` needs. Each file is named by its first and last row."""
+    """The chunks in `folder` that a checkpoint at `steps` needs. Each file is named by its rows."""
 
     def __init__(self, folder: Path, config: ReplayConfig, steps: int) -> None:
         self._folder, self._config, self._steps = folder, config, steps
@@ -30,8 +30,8 @@ class StoredBuffer:
             end = chunk.end
         if self._needed() and end != self._steps:
             raise InputError(
-                f"{self._folder} has lost part of the replay buffer. Restore it, or delete that whole folder to "
-                "go on with an empty buffer."
+                f"{self._folder} has lost part of the replay buffer. Restore it, or delete that whole "
+                "folder to go on with an empty buffer."
             )
 
     def append(self, chunks: Sequence[Chunk]) -> None:

@@ -1,6 +1,6 @@
 """A run in progress: it takes reports, and keeps the folder resumable at every moment.
 
-Logs and buffers reach the disk before the checkpoint that counts them, so resuming only ever has rows to drop.
+Logs and buffers reach the disk before the checkpoint that counts them, so resuming only has to drop rows.
 """
 
 import json

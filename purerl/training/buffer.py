@@ -90,7 +90,7 @@ def is_worth_storing(config: AgentConfig, new_rows: int) -> bool:
 
 
 def oldest_needed(config: ReplayConfig, end: int) -> int:
-    """The first row that a buffer needs when it ends at `end`. That is one time step more than it draws from."""
+    """The first row that a buffer needs when it ends at `end`. It lies a time step before those drawn."""
     return max(0, end - config.buffer_size - config.envs)
 
 

@@ -77,7 +77,17 @@ def test_a_full_disk_leaves_a_run_that_resumes_exactly(limit):
     ],
 )
 def test_a_failure_in_a_worker_ends_the_run_with_its_cause(fault, seeds, message):
-    options = ["--set", f"env.kwargs.fault={fault}", "--workers", 2, "--seeds", seeds, "--json"]
+    options = [
+        "--set",
+        f"env.kwargs.fault={fault}",
+        "--set",
+        "env.kwargs.after=60",
+        "--workers",
+        2,
+        "--seeds",
+        seeds,
+        "--json",
+    ]
     out, err = cli("run", "ppo", "--env", f"{ENVS}:Faulty", *options, code=1)
     assert message in err
     assert ("envs.py" in err) == (fault == "raise")
@@ -85,7 +95,18 @@ def test_a_failure_in_a_worker_ends_the_run_with_its_cause(fault, seeds, message
 
 
 def test_ctrl_c_ends_a_run_whose_workers_hang():
-    process = start("run", "ppo", "--env", f"{ENVS}:Faulty", "--set", "env.kwargs.fault=hang", "--workers", 2)
+    process = start(
+        "run",
+        "ppo",
+        "--env",
+        f"{ENVS}:Faulty",
+        "--set",
+        "env.kwargs.fault=hang",
+        "--set",
+        "env.kwargs.after=60",
+        "--workers",
+        2,
+    )
     wait_for(Path("hanging").exists)
     process.send_signal(signal.SIGINT)
     assert "purerl resume" in finish(process, 130)[1]

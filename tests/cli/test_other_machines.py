@@ -68,7 +68,16 @@ display.close()
 
 @pytest.mark.parametrize(("fault", "workers", "advised"), [("nan", 1, False), ("die", 2, True)])
 def test_resume_is_advised_only_where_it_can_help(fault, workers, advised):
-    options = ["--set", f"env.kwargs.fault={fault}", "--workers", workers, "--seeds", 2]
+    options = [
+        "--set",
+        f"env.kwargs.fault={fault}",
+        "--set",
+        "env.kwargs.after=60",
+        "--workers",
+        workers,
+        "--seeds",
+        2,
+    ]
     assert ("purerl resume" in cli("run", "ppo", "--env", f"{ENVS}:Faulty", *options, code=1)[1]) == advised
 
 

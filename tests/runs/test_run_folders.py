@@ -87,7 +87,7 @@ def test_best_and_last_each_score_what_was_logged_with_their_own_normaliser():
     logged = [float(row["eval_return"]) for row in rows("run/evaluations.csv")]
     assert max(logged) > logged[-1]
     assert purerl.evaluate_run("run")[0].mean_return == logged[-1]
-    assert purerl.evaluate_run("run", best=True)[0].mean_return == max(logged)
+    assert purerl.evaluate(purerl.load_policy("run", best=True), "CartPole-v1").mean_return == max(logged)
     assert purerl.load_policy("run", best=True).observations != purerl.load_policy("run").observations
 
 

@@ -271,6 +271,9 @@ class Wanderer(Coin):
 
     action_space = spaces.Box(-1, 1, (1,))
 
+    def named(self, action):
+        return None
+
     def step(self, action):
         observation, *_ = super().step(action)
         return observation, float(action[0]), self.np_random.random() < 0.08 + 0.04 * action[0], False, {}

@@ -93,9 +93,8 @@ def alias_entry(name: str) -> list[str]:
     file = Path(inspect.getsourcefile(import_module(HOMES[name])))
     for line, text in pairwise(ast.parse(file.read_text("utf-8")).body):
         if ast.unparse(line).split()[0].rstrip(":") == name:
-            return [
-                f"- [`{name}`](../{file.relative_to(DOCS.parent).as_posix()})  \n  {' '.join(text.value.value.split())}"
-            ]
+            link, words = file.relative_to(DOCS.parent).as_posix(), text.value.value.split()
+            return [f"- [`{name}`](../{link})  \n  {' '.join(words)}"]
     raise LookupError(name)
 
 

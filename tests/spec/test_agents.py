@@ -38,6 +38,7 @@ REPLAY = NET | {
     "tau": 0.3,
     "buffer_size": 500,
 }
+REPLAY["learning_rate"] = 0.005
 AGENTS = {
     "ppo": Row({"name": "ppo", "epochs": 3, **BATCHED}),
     "ppo-kl": Row({"name": "ppo", "objective": "kl-penalty", "epochs": 3, **BATCHED}),

@@ -11,7 +11,7 @@ from pydantic import Field
 from purerl.core.agent import START, Envs, Metrics, Progress
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
-from purerl.core.numbers import Count, Fraction, Positive, Whole
+from purerl.core.numbers import Count, Fraction, Whole
 from purerl.core.records import Array, record, settings
 from purerl.core.replay import ReplayAgent, Transitions
 from purerl.core.spaces import Spaces
@@ -45,14 +45,12 @@ class DQNConfig(OffPolicyConfig):
     name: str = "dqn"
     envs: Envs = 2
     rollout_steps: Count = 64
-    updates_per_step: Annotated[Positive, Field(le=100)] = 0.125
     random_steps: Annotated[Whole, Field(ge=0)] = 1000
-    n_steps: Annotated[Count, Field(le=1000)] = 4
     schedule: Schedule = Linear()
-    tau: Fraction = 0.02
+    tau: Fraction = 0.04
     epsilon: Fraction = 1.0
     """The share ε of random actions, at the start."""
-    epsilon_schedule: Schedule = Linear(floor=0.05, until=0.2)
+    epsilon_schedule: Schedule = Linear(floor=0.02, until=0.2)
     """How ε changes."""
     longest_hold: Annotated[Count, Field(le=10_000)] = 64
     """A random action is repeated for up to this many steps, though mostly for few."""
@@ -75,7 +73,12 @@ def dqn_init(config: DQNConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = 
         raise InputError("dqn needs discrete actions, not a Box. Use 'sac', or set agent.levels=5.")
     if (actions := prod(counts)) > MAX_ACTIONS:
         raise InputError(f"dqn takes up to {MAX_ACTIONS:,} actions, counting all combinations. Use 'ppo'.")
-    q = init_network(config.layers(spaces.features, actions, critic=True), derive(key, "critic"), dtype=dtype)
+    q = init_network(
+        config.layers(spaces.features, actions, critic=True),
+        derive(key, "critic"),
+        scheme=config.critic_init,
+        dtype=dtype,
+    )
     model = Model(
         layout=Layout(actor=q.layers, head=CategoricalHead(counts=(actions,))), parameters=q.parameters
     )

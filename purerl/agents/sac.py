@@ -47,12 +47,10 @@ class SACConfig(CriticsConfig):
     """SAC, with a learned temperature."""
 
     name: str = "sac"
-    temperature: Positive = 0.01
+    temperature: Positive = 0.03
     """α at the start, for rewards as they are after scaling."""
-    first_entropy: Real = -0.5
-    """The entropy that α steers towards at the start, in nats for each part of the action."""
-    last_entropy: Real = -1.0
-    """The same at the end of the run. The aim moves there in a straight line."""
+    target_entropy: Real = -0.5
+    """The entropy that α steers towards, in nats for each part of the action."""
 
 
 @record
@@ -68,7 +66,7 @@ def sac_init(
     config: SACConfig, spaces: Spaces, key: Key, *, quantiles: int = 1, dtype: DTypeLike = np.float32
 ) -> SACState:
     """The first state."""
-    head = SquashedHead(parts=action_parts(config, spaces), correlation=config.noise_correlation)
+    head = SquashedHead(parts=action_parts(config, spaces), correlations=config.noise_correlations)
     state = init_critics(config, spaces, key, head, quantiles=quantiles, dtype=dtype)
     log_alpha = init_network(Constants(size=1, start=np.log(config.temperature)), key, dtype=dtype)
     return SACState(
@@ -101,10 +99,9 @@ def soft_actor_loss(
     return (loss, backward(actor, tape, d_outputs / q.shape[-1])), -log_prob.mean(axis=-1)
 
 
-def temperature_gradient(config: SACConfig, entropy: Array, parts: int, progress: Progress) -> Array:
-    """The gradient by ln α of ln α · (entropy − aim). α rises while the entropy is below its aim."""
-    aim = parts * (config.first_entropy + (config.last_entropy - config.first_entropy) * progress.fraction)
-    return np.asarray(entropy - aim, entropy.dtype)[..., None]
+def temperature_gradient(config: SACConfig, entropy: Array, parts: int) -> Array:
+    """The gradient by ln α of ln α · (entropy − target). α rises while the entropy is below its target."""
+    return np.asarray(entropy - parts * config.target_entropy)[..., None]
 
 
 def sac_update(
@@ -133,10 +130,8 @@ def sac_update(
             # 2. The actor descends α ln π(a | s) − min Q(s, a).
             (_, gradient), entropy = soft_actor_loss(actor.network, critics.network, batch, alpha=alpha)
             actor = stepped(actor, gradient)
-            # 3. The temperature steers the entropy towards its aim.
-            log_alpha = stepped(
-                log_alpha, temperature_gradient(config, entropy, next_action.shape[-1], progress)
-            )
+            # 3. The temperature steers the entropy towards its target.
+            log_alpha = stepped(log_alpha, temperature_gradient(config, entropy, next_action.shape[-1]))
 
         # 4. The target critics follow.
         targets = towards(targets, critics.network, config.tau)

@@ -38,7 +38,7 @@ class TD3Config(CriticsConfig):
     """TD3."""
 
     name: str = "td3"
-    tau: Fraction = 0.02
+    tau: Fraction = 0.04
     exploration_std: NonNegative = 0.2
     """The deviation of the noise that it explores with, where an action runs from −1 to 1."""
     smoothing_std: NonNegative = 0.2
@@ -57,7 +57,7 @@ class TD3State(CriticsState):
 def td3_init(config: TD3Config, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float32) -> TD3State:
     """The first state."""
     parts = action_parts(config, spaces)
-    head = DeterministicHead(parts=parts, std=config.exploration_std, correlation=config.noise_correlation)
+    head = DeterministicHead(parts=parts, std=config.exploration_std, correlations=config.noise_correlations)
     state = init_critics(config, spaces, key, head, dtype=dtype)
     actor = state.policy.model.actor
     return TD3State(

@@ -96,10 +96,8 @@ def tqc_update(
                 actor.network, critics.network, batch, alpha=alpha, shares=the_mean
             )
             actor = stepped(actor, gradient)
-            # 3. The temperature steers the entropy towards its aim.
-            log_alpha = stepped(
-                log_alpha, temperature_gradient(config, entropy, next_action.shape[-1], progress)
-            )
+            # 3. The temperature steers the entropy towards its target.
+            log_alpha = stepped(log_alpha, temperature_gradient(config, entropy, next_action.shape[-1]))
 
         # 4. The target critics follow.
         targets = towards(targets, critics.network, config.tau)

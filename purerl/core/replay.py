@@ -8,7 +8,7 @@ from pydantic import Field
 
 from purerl.core.agent import Agent, AgentConfig, State, Update
 from purerl.core.keys import Key
-from purerl.core.numbers import Count, Fraction, Positive, Whole
+from purerl.core.numbers import Count, Fraction, NonNegative, Positive, Whole
 from purerl.core.records import Frozen, record, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
@@ -29,6 +29,8 @@ class ReplayConfig(AgentConfig):
     """A short run takes more gradient steps for each step, up to one, to come near this many in all."""
     random_steps: Annotated[Whole, Field(ge=0)] = 5000
     """Steps of random actions before learning begins. They take at most an eighth of a budget in steps."""
+    recency: NonNegative = 1.0
+    """A step is drawn in proportion to its place in the buffer, to this power. 0 draws all alike."""
     n_steps: Annotated[Count, Field(le=1000)] = 3
     """How many rewards a target adds up before it bootstraps. With relabelling it is always one."""
     relabel: Fraction = 0.8

@@ -33,8 +33,9 @@ class CriticsConfig(OffPolicyConfig):
     least_updates: Annotated[Whole, Field(ge=0)] = 8000
     actor_every: Count = 2
     """The actor takes a step after every so many of the critics'."""
-    noise_correlation: Decay = 0.5
-    """How much of the exploring noise carries over to the next step. It costs these agents no bias."""
+    noise_correlations: Annotated[tuple[Decay, ...], Field(min_length=1)] = (0, 0, 0.5, 0.9)
+    """How much of the exploring noise carries over to the next step. For each rollout, each environment
+    draws one of these. Long swings find distant rewards, and white noise learns fine control."""
 
 
 @record
@@ -70,7 +71,9 @@ def init_critics(
     actor = init_network(layers, derive(key, "actor"), output_gain=0.01, dtype=dtype)
     twins = derive(np.asarray(key)[..., None], "critic", np.arange(2))
     inputs = spaces.features + action_parts(config, spaces)
-    critics = init_network(config.layers(inputs, quantiles, critic=True), twins, dtype=dtype)
+    critics = init_network(
+        config.layers(inputs, quantiles, critic=True), twins, scheme=config.critic_init, dtype=dtype
+    )
     model = Model(layout=Layout(actor=layers, head=head), parameters=actor.parameters)
     return CriticsState(
         policy=ActorCriticsPolicy(model=model, critics=critics, **config.policy_fields(spaces, key)),

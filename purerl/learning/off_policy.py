@@ -17,7 +17,7 @@ from purerl.core.stacks import align
 from purerl.learning.descent import N, Trainee
 from purerl.learning.learner import Hidden, require_size
 from purerl.learning.schedules import Linear, Schedule, scheduled
-from purerl.nn.modules import LayerNorm, Layers
+from purerl.nn.modules import Initialisation, LayerNorm, Layers
 from purerl.nn.moments import Moments, merge, moments_of, no_moments
 from purerl.nn.network import Network
 from purerl.nn.optimizers import Adam, Optimizer, OptimizerState
@@ -30,21 +30,24 @@ S = TypeVar("S")
 class OffPolicyConfig(ReplayConfig):
     """The settings of every agent that learns action values from replay."""
 
+    gamma: Fraction = 0.995
     envs: Envs = 4
     rollout_steps: Count = 32
     hidden: Hidden = (128, 128)
     """The widths of the hidden layers, which use ReLU."""
     layer_norm: bool = True
     """Divide each hidden layer of a critic by its root mean square, so that values cannot run away."""
+    critic_init: Initialisation = "fan-in"
+    """How a critic starts. With zero biases, layer normalisation would hide how large its inputs are."""
     optimizer: Optimizer = Adam()
     """`adam`, `rmsprop`, `momentum` or `sgd`."""
     learning_rate: Positive = 1e-3
     """The step size at the start."""
-    schedule: Schedule = Linear(floor=0.1)
+    schedule: Schedule = Linear(after=0.3)
     """How it changes: `linear`, `constant` or `logarithmic`."""
     max_grad_norm: NonNegative = 0.0
     """Each network's gradient is shortened to this length. 0 leaves it alone."""
-    tau: Fraction = 0.01
+    tau: Fraction = 0.02
     """τ: how far a target network moves towards its learning one, after each gradient step."""
     normalize_observations: bool = True
     """Centre and scale each feature by its running mean and deviation."""

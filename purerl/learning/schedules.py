@@ -26,6 +26,12 @@ class Linear:
     """Where the factor ends."""
     until: Annotated[Fraction, Field(gt=0)] = 1.0
     """The share of the run after which it gets there."""
+    after: Fraction = 0.0
+    """The share of the run for which it stays 1."""
+
+    def __post_init__(self) -> None:
+        if self.after >= self.until:
+            raise ValueError(f"after ({self.after}) should be less than until ({self.until})")
 
 
 @settings
@@ -49,8 +55,8 @@ def scheduled(schedule: Schedule, start: float, progress: Progress) -> Array:
     match schedule:
         case Constant():
             return np.full(progress.fraction.shape, start)
-        case Linear(floor=floor, until=until):
-            factor = 1 - (1 - floor) * progress.fraction / until
+        case Linear(floor=floor, until=until, after=after):
+            factor = 1 - (1 - floor) * (progress.fraction - after) / (until - after)
         case Logarithmic(floor=floor, hold=hold):
             factor = 1 - np.log10((progress.episodes + 1) / hold)
     return np.asarray(start * np.minimum(np.maximum(factor, floor), 1))

@@ -1,5 +1,6 @@
 """Normal distributions over continuous actions, with their gradients."""
 
+from itertools import pairwise
 from math import log, pi
 from typing import Literal
 
@@ -11,11 +12,13 @@ from purerl.nn.categorical import by_column, require_parts
 HALF_LOG_2_PI = 0.5 * log(2 * pi)
 
 
-def standard_noise(generator: np.random.Generator, shape: tuple[int, ...], rho: float) -> Array:
+def standard_noise(generator: np.random.Generator, shape: tuple[int, ...], rho: float | Array) -> Array:
     """εₜ = ρεₜ₋₁ + √(1 − ρ²)wₜ along the first axis, for white w. Each step's is still standard normal."""
     noise = generator.standard_normal(shape)
-    for t in range(1, len(noise) if rho else 0):
-        noise[t] = rho * noise[t - 1] + (1 - rho * rho) ** 0.5 * noise[t]
+    if np.any(rho):
+        noise[1:] *= (1 - rho * rho) ** 0.5
+        for before, now in pairwise(noise):
+            now += rho * before
     return noise.astype(np.float32)
 
 

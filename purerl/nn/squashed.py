@@ -12,6 +12,13 @@ LOG_STD_MIDDLE, LOG_STD_REACH = -1.5, 3.5
 """ln σ is kept between −5 and 2, by a tanh of its own."""
 
 
+def _mixed_noise(
+    generator: np.random.Generator, shape: tuple[int, ...], parts: int, correlations: tuple[float, ...]
+) -> Array:
+    """Noise for steps `[time, env]`, in which each environment draws its own correlation."""
+    return standard_noise(generator, (*shape, parts), generator.choice(correlations, (*shape[1:], 1)))
+
+
 @record
 class SquashedGaussian:
     """a = tanh(μ + σε), for standard normal ε. Its outputs are μ, and then what sets ln σ."""
@@ -60,7 +67,7 @@ class SquashedHead:
 
     kind: Literal["squashed"] = "squashed"
     parts: int
-    correlation: float = 0.0
+    correlations: tuple[float, ...] = (0.0,)
 
     @property
     def outputs(self) -> int:
@@ -70,7 +77,7 @@ class SquashedHead:
         return SquashedGaussian(outputs=outputs)
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return standard_noise(generator, (*shape, self.parts), self.correlation)
+        return _mixed_noise(generator, shape, self.parts, self.correlations)
 
 
 @record
@@ -94,7 +101,7 @@ class DeterministicHead:
     kind: Literal["deterministic"] = "deterministic"
     parts: int
     std: float
-    correlation: float = 0.0
+    correlations: tuple[float, ...] = (0.0,)
 
     @property
     def outputs(self) -> int:
@@ -104,4 +111,4 @@ class DeterministicHead:
         return Deterministic(outputs=outputs, std=self.std)
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return standard_noise(generator, (*shape, self.parts), self.correlation)
+        return _mixed_noise(generator, shape, self.parts, self.correlations)

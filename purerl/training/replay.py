@@ -1,6 +1,7 @@
 """Drawing batches from the buffers of a stack of seeds: n-step returns, and goals chosen with hindsight."""
 
 from collections.abc import Callable, Iterable, Mapping
+from math import prod
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -64,6 +65,12 @@ def draw(
     )
 
 
+def _chosen_rows(rows: range, recency: float, count: int, random: np.random.Generator) -> Array:
+    """Drawn evenly, an old step would have been seen many times before a new one was seen once."""
+    places = len(rows) * random.random(count) ** (1 / (1 + recency))
+    return rows.start + np.minimum(places.astype(np.int64), len(rows) - 1)
+
+
 class Replay:
     """A buffer for each seed of a stack. All of them have taken `steps` steps.
 
@@ -112,7 +119,7 @@ class Replay:
             draw(
                 buffer,
                 self._config,
-                random.integers(buffer.rows.start, buffer.rows.stop, shape).ravel(),
+                _chosen_rows(buffer.rows, self._config.recency, prod(shape), random),
                 random,
                 self._judge,
             )

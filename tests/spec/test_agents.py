@@ -31,14 +31,8 @@ class Row(NamedTuple):
 NET = {"hidden": [16], "learning_rate": 0.02, "envs": 8}
 BATCHED = NET | {"rollout_steps": 8, "batch_size": 21}  # 64 steps leave a last batch of one
 EPISODIC = NET | {"rollout_steps": 200, "batch_size": 12}
-REPLAY = NET | {
-    "rollout_steps": 8,
-    "batch_size": 32,
-    "updates_per_step": 0.125,
-    "tau": 0.3,
-    "buffer_size": 500,
-}
-REPLAY["learning_rate"] = 0.005
+REPLAY = NET | {"rollout_steps": 8, "batch_size": 32, "tau": 0.3}
+REPLAY |= {"learning_rate": 0.01, "schedule": "linear", "buffer_size": 2500}
 AGENTS = {
     "ppo": Row({"name": "ppo", "epochs": 3, **BATCHED}),
     "ppo-kl": Row({"name": "ppo", "objective": "kl-penalty", "epochs": 3, **BATCHED}),
@@ -112,6 +106,6 @@ def test_a_seed_trains_the_same_alone_as_among_others_that_finish_at_other_times
 @rows()
 @pytest.mark.parametrize("law", LAWS)
 def test_it_keeps_each_law_that_applies_to_it(row, law):
-    subject = Subject(agents.AGENTS[row.settings["name"]], row.settings, 6000 if law == TIME_LIMIT else 3200)
+    subject = Subject(agents.AGENTS[row.settings["name"]], row.settings, 6000 if law in (VALUES, TIME_LIMIT) else 3200)
     with pytest.raises(NotApplicable) if law in row.exempt else nullcontext():
         LAWS[law](subject)

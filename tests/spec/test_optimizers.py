@@ -64,6 +64,9 @@ def test_schedules_take_their_stated_values():
     assert scheduled(purerl.Constant(), 2, progress).tolist() == [2, 2, 2, 2]
     assert scheduled(Linear(), 2, progress).tolist() == [2, 1.5, 1, 0]
     assert scheduled(Linear(floor=0.5, until=0.5), 2, progress).tolist() == [2, 1.5, 1, 1]
+    assert scheduled(Linear(after=0.25, until=0.75), 2, progress).tolist() == [2, 2, 1, 0]
+    with pytest.raises(ValueError, match="less than until"):
+        Linear(after=0.5, until=0.5)
     assert scheduled(Logarithmic(), 1, progress) == pytest.approx([1, 1, 1 - np.log10(2), 0.1])
 
 

@@ -1,0 +1,247 @@
+"""The agents with a buffer: each update against a naive loop from its paper, and each loss's gradient."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import purerl
+from purerl import InputError, check_gradient
+from purerl.agents import AGENTS
+from purerl.agents.dqn import dqn_loss
+from purerl.agents.sac import soft_actor_loss
+from purerl.agents.td3 import td3_actor_loss
+from purerl.core.stacks import map_arrays
+from purerl.learning.critics import critics_loss, the_lower, the_mean
+from purerl.learning.off_policy import each_batch
+from tests.support import naive
+from tests.support.make import agent_config, random_batches, randoms
+
+BOX = spaces.Box(-1, 1, (2,))
+few = settings(max_examples=max(2, settings().max_examples // 10))
+
+
+def begun(name, random, **chosen):
+    """A small agent in float64, whose networks and targets all differ, after it has seen one rollout."""
+    config, agent = agent_config(name=name, hidden=[3], **chosen), AGENTS[name]
+    both = purerl.describe(spaces.Box(-1, 1, (3,)), spaces.Discrete(3) if name == "dqn" else BOX)
+    state = agent.init(config, both, 0, dtype=np.float64)
+
+    def shaken(net):
+        return replace(net, parameters=net.parameters + 0.4 * random.normal(size=net.parameters.shape))
+
+    policy = replace(
+        state.policy,
+        **{n: shaken(getattr(state.policy, n)) for n in ("model", "critics") if hasattr(state.policy, n)},
+    )
+    targets = {name: shaken(net) for name, net in vars(state).items() if name.startswith("target")}
+    observation, never = 5 + 2 * random.normal(size=(4, 2, 3)), np.zeros((4, 2), bool)
+    rollout = purerl.Rollout(
+        observation=observation,
+        next_observation=observation[::-1],
+        action=np.zeros((4, 2, 1)),
+        reward=1 + 2 * random.normal(size=(4, 2)),
+        terminated=never,
+        truncated=never,
+    )
+    return config, agent.observe(config, replace(state, policy=policy, **targets), rollout), rollout
+
+
+def two_updates(config, state, random):
+    """Yields each new state with what made it. Three batches each, so the actor's turns straddle them."""
+    for key, fraction in enumerate((0.1, 0.6)):
+        batches = random_batches(state.policy, random)
+        progress = purerl.Progress(fraction=np.array(fraction), episodes=np.array(0))
+        state, metrics = AGENTS[config.name].update(config, state, batches, key=key, progress=progress)
+        rate = config.learning_rate * np.interp(fraction, (config.schedule.after, 1), (1, 0))
+        yield state, (batches, key, rate, config.tau), fraction, metrics
+
+
+def assert_close(found, wanted):
+    np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-8)
+
+
+@few
+@given(randoms)
+def test_dqn_equals_a_naive_loop(random):
+    config, state, rollout = begun("dqn", random)
+    plain, epsilon = naive.DQN(rollout, state.policy.model.parameters, state.target.parameters, (3, 3, 3)), 1
+    for state, arguments, fraction, metrics in two_updates(config, state, random):  # noqa: B020
+        plain.update(*arguments)
+        assert_close([state.policy.model.parameters, state.target.parameters], [plain.q.theta, plain.target])
+        assert metrics["epsilon"] == pytest.approx(epsilon)
+        schedule = config.epsilon_schedule
+        epsilon = max(schedule.floor, 1 - (1 - schedule.floor) * fraction / schedule.until)
+        assert state.policy.epsilon == pytest.approx(epsilon)
+    x = rollout.observation[0, 0].astype(np.float32)
+    assert_close(
+        purerl.q_values(state, x), plain.scale * plain.values(plain.q.theta, (x - plain.mean) / plain.std)
+    )
+
+
+def twins(kind, state, rollout, outputs, quantiles=1):
+    networks = state.policy.model, state.policy.critics, state.target_critics
+    return kind(rollout, *(each.parameters for each in networks), (3, 3, outputs), (5, 3, quantiles))
+
+
+def assert_same_networks(state, plain):
+    assert_close(state.policy.model.parameters, plain.actor.theta)
+    assert_close(state.policy.critics.parameters, [each.theta for each in plain.critics])
+    assert_close(state.target_critics.parameters, plain.targets)
+
+
+@few
+@given(randoms)
+def test_td3_equals_a_naive_loop(random):
+    config, state, rollout = begun("td3", random)
+    plain = twins(naive.TD3, state, rollout, 2)
+    plain.target_actor = state.target_actor.parameters
+    for state, arguments, *_ in two_updates(config, state, random):  # noqa: B020
+        plain.update(*arguments)
+        assert_same_networks(state, plain)
+        assert_close(state.target_actor.parameters, plain.target_actor)
+    x = (rollout.observation[0, 0] - plain.mean) / plain.std
+    values = [plain.q(each.theta, x, plain.act(plain.actor.theta, x)) for each in plain.critics]
+    assert purerl.value(state, rollout.observation[0, 0]) == pytest.approx(
+        plain.scale * np.mean(values), rel=1e-5
+    )
+
+
+@pytest.mark.parametrize("name", ["sac", "tqc"])
+@few
+@given(randoms)
+def test_sac_and_tqc_equal_a_naive_loop(name, random):
+    config, state, rollout = begun(name, random)
+    plain = twins(getattr(naive, name.upper()), state, rollout, 4, getattr(config, "quantiles", 1))
+    plain.log_alpha = naive.Adam(np.log([config.temperature]), 0, 0, 0)
+    for state, arguments, *_ in two_updates(config, state, random):  # noqa: B020
+        plain.update(*arguments, aim=2 * config.target_entropy)
+        assert_same_networks(state, plain)
+        assert_close(state.log_temperature.parameters, plain.log_alpha.theta)
+
+
+@pytest.mark.parametrize("name", ["dqn", "sac", "td3", "tqc"])
+@few
+@given(randoms)
+def test_every_loss_agrees_with_central_differences(name, random):
+    _, state, _ = begun(name, random)
+    batch, y = (
+        next(each_batch(state.policy, random_batches(state.policy, random), 0)),
+        random.normal(size=(4, 3)),
+    )
+    actor, critics = state.policy.model.actor, getattr(state.policy, "critics", None)
+
+    def holds(net, loss):
+        return check_gradient(lambda at: loss(replace(net, parameters=at)), net.parameters)
+
+    if name == "dqn":
+        assert holds(actor, lambda net: dqn_loss(net, batch.x, action=batch.action[:, 0], target=y[:, 0]))
+        return
+    each = (
+        partial(purerl.quantile_loss, targets=2 * y[None])
+        if name == "tqc"
+        else partial(purerl.squared_error, target=y[:, :1])
+    )
+    assert holds(critics, lambda net: critics_loss(net, batch, each))
+    if name == "td3":
+        assert holds(actor, lambda net: td3_actor_loss(net, critics, batch.x))
+    else:
+        shares = the_mean if name == "tqc" else the_lower
+        assert holds(
+            actor, lambda net: soft_actor_loss(net, critics, batch, alpha=np.array([0.3]), shares=shares)[0]
+        )
+
+
+@pytest.mark.parametrize("name", ["dqn", "sac", "td3", "tqc"])
+@given(randoms)
+@settings(max_examples=2)
+def test_the_metrics_are_the_loss_and_the_target_in_the_environments_units(name, random):
+    """With no future and a rate of nearly 0, the target is the reward, and the networks stand still."""
+    config, state, _ = begun(name, random, learning_rate=1e-12)
+    batches = random_batches(state.policy, random)
+    batches = replace(batches, discount=0 * batches.discount)
+    _, metrics = AGENTS[name].update(config, state, batches)
+    assert metrics["q_value"] == pytest.approx(batches.reward.mean())
+    x, y = (
+        state.policy.inputs(batches.observation).reshape(12, 3),
+        batches.reward.ravel() / state.policy.reward_scale,
+    )
+    if name == "dqn":
+        q = purerl.forward(state.policy.model.actor, x)[0][np.arange(12), batches.action.ravel()]
+        assert metrics["value_loss"] == pytest.approx(np.mean((q - y) ** 2))
+    elif name != "tqc":
+        q = purerl.forward(state.policy.critics, np.hstack([x, batches.action.reshape(12, 2)])[None])[0][
+            ..., 0
+        ]
+        assert metrics["value_loss"] == pytest.approx(((q - y) ** 2).mean(axis=1).sum())
+    if name in ("sac", "tqc"):
+        noise = np.random.default_rng(0).standard_normal((2, 12, 2))[1]
+        outputs = purerl.forward(
+            state.policy.model.actor, state.policy.inputs(batches.next_observation).reshape(12, 3)
+        )[0]
+        assert metrics["entropy"] == pytest.approx(
+            -purerl.SquashedGaussian(outputs=outputs).draw(noise)[1].mean()
+        )
+        assert metrics["temperature"] == pytest.approx(config.temperature)
+
+
+@pytest.mark.parametrize("name", ["dqn", "sac"])
+@few
+@given(randoms, st.sampled_from([2.0**-10, 2.0**20]))
+def test_the_scale_of_the_rewards_changes_only_the_values(name, random, scale):
+    config, state, rollout = begun(name, random)
+    blank = replace(
+        state, policy=replace(state.policy, returns=map_arrays(np.zeros_like, state.policy.returns))
+    )
+    batches, agent = random_batches(state.policy, random), AGENTS[name]
+    plain, scaled = (
+        agent.update(
+            config,
+            agent.observe(config, blank, replace(rollout, reward=k * rollout.reward)),
+            replace(batches, reward=k * batches.reward),
+        )[0]
+        for k in (1, scale)
+    )
+    assert scaled.policy.model == plain.policy.model
+    assert purerl.value(scaled, np.ones(3)) == pytest.approx(scale * purerl.value(plain, np.ones(3)))
+
+
+def test_dqn_holds_its_random_actions_for_a_heavy_tailed_time():
+    policy = begun("dqn", np.random.default_rng(0), longest_hold=4)[1].policy
+    noise = policy.noise(np.random.default_rng(0), (20_000, 2))
+    for own in noise.swapaxes(0, 1):
+        holds = np.diff(np.flatnonzero((own[1:] != own[:-1]).all(axis=1)))
+        chances = 1 / np.arange(1, 5) ** 2
+        assert np.bincount(holds)[1:] / len(holds) == pytest.approx(chances / chances.sum(), abs=0.015)
+    actions = replace(policy, epsilon=0.3).choose(np.ones((20_000, 3)), noise=noise[:, 0])
+    assert np.mean(actions != policy.choose(np.ones((1, 3)))) == pytest.approx(0.2, abs=0.02)
+
+
+@pytest.mark.parametrize("name", ["sac", "td3"])
+def test_an_actor_is_passed_over_until_learning_begins(name):
+    config, state, _ = begun(name, random := np.random.default_rng(0))
+    learned = AGENTS[name].update(config, state, random_batches(state.policy, random))[0]
+    x, noise = random.normal(size=(2, 3)), state.policy.noise(random, (1, 2))[0]
+    other = replace(state.policy, model=learned.policy.model)
+    assert np.array_equal(state.policy.choose(x, noise=noise), other.choose(x, noise=noise))
+    pi = other.model.layout.head.distribution(other.outputs(x))
+    assert np.array_equal(learned.policy.choose(x, noise=noise), pi.sample(noise[:, :2]))
+    assert np.array_equal(other.choose(x), pi.greedy())
+
+
+@pytest.mark.parametrize(
+    ("name", "actions", "advice"),
+    [
+        ("dqn", BOX, "'sac'"),
+        ("dqn", spaces.MultiBinary(14), "10,000 actions.*'ppo'"),
+        ("sac", spaces.Discrete(2), "'dqn'"),
+        ("td3", spaces.Box(0, np.inf), "finite bounds.*'ppo'"),
+    ],
+)
+def test_an_agent_that_cannot_take_the_actions_names_one_that_can(name, actions, advice):
+    with pytest.raises(InputError, match=advice):
+        AGENTS[name].init(agent_config(name=name), purerl.describe(BOX, actions), 0)

@@ -1,5 +1,6 @@
 """Reinforcement learning in plain NumPy, with every gradient written by hand."""
 
+from purerl.agents import agent_named
 from purerl.agents.actor_critic import ActorCriticConfig
 from purerl.agents.dqn import DQNConfig, DQNState, dqn_init, dqn_update
 from purerl.agents.ppo import PPOConfig, PPOState, ppo_loss
@@ -27,7 +28,7 @@ from purerl.classic.reproduce import Reproduction, reproduce
 from purerl.classic.studies import Verdict
 from purerl.core.agent import START, Agent, AgentConfig, AgentState, Behaviour, Metrics, Progress, Update
 from purerl.core.errors import InputError, RunError
-from purerl.core.keys import Key, derive
+from purerl.core.keys import Key, derive, draw
 from purerl.core.records import Array, Frozen, record, settings
 from purerl.core.replay import ReplayAgent, ReplayConfig, Transitions
 from purerl.core.rollout import Rollout
@@ -118,11 +119,11 @@ __all__ = [
     "RmsProp", "Rollout", "RunError", "RunResult", "SACConfig", "SACState", "Samples", "Score", "SeedResult",
     "Sgd", "Showing", "Snapshot", "Spaces", "SquashedGaussian", "SquashedHead", "Status", "SweepResult",
     "TD3Config", "TD3State", "TQCConfig", "TRPOConfig", "TablePolicy", "Tape", "Trainee", "Transitions",
-    "Update", "Verdict", "Wrapper", "act", "actor_critic_update", "actor_trainee", "adam_step", "backward",
-    "cartpole_reset", "cartpole_step", "check", "check_agent", "check_gradient", "clip_by_norm",
+    "Update", "Verdict", "Wrapper", "act", "actor_critic_update", "actor_trainee", "adam_step", "agent_named",
+    "backward", "cartpole_reset", "cartpole_step", "check", "check_agent", "check_gradient", "clip_by_norm",
     "clipped_loss", "compare", "configure", "critic_trainee", "derive", "descend", "describe", "digest",
-    "discounted_sum", "dqn_init", "dqn_update", "evaluate", "evaluate_run", "export_onnx", "forward", "gae",
-    "init_learner", "init_network", "init_optimizer", "input_gradient", "load_policy", "mean_kl",
+    "discounted_sum", "dqn_init", "dqn_update", "draw", "evaluate", "evaluate_run", "export_onnx", "forward",
+    "gae", "init_learner", "init_network", "init_optimizer", "input_gradient", "load_policy", "mean_kl",
     "minibatches", "momentum_step", "plot", "policy_backward", "policy_entropy", "policy_forward",
     "policy_gradient_loss", "ppo_init", "ppo_loss", "ppo_update", "preset", "presets", "probabilities",
     "q_init", "q_update", "q_values", "quantile_loss", "record", "reinforce_init", "reinforce_update",

@@ -70,7 +70,7 @@ def main() -> None:
         os.chdir(copy)
         os.environ.update(HYPOTHESIS_PROFILE="no-shrinking", PYTHONPATH=copy)
         shutil.copy(ROOT / "pyproject.toml", ".")
-        for folder in ("purerl", "tests", "examples"):
+        for folder in ("purerl", "tests", "examples", "docs", "tools"):
             shutil.copytree(ROOT / folder, folder, ignore=shutil.ignore_patterns("__pycache__"))
         Path("quickest_first.py").write_text(PLUGIN)
         measured = [*PYTEST.split(), "--cov=purerl", "--cov-context=test", "--cov-report="]

@@ -7,6 +7,7 @@ import json
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
+from typing import get_args, get_type_hints
 
 import purerl
 from purerl.agents import AGENTS
@@ -42,20 +43,37 @@ def field_docs(kind: type) -> dict[str, str]:
 def default(field: dataclasses.Field) -> str:
     if field.default in (None, dataclasses.MISSING):
         return ""
-    return f"`{json.dumps(getattr(field.default, 'name', None) or as_table(field.default))}`"
+    if not dataclasses.is_dataclass(value := field.default):
+        return f"`{json.dumps(as_table(value))}`"
+    parts = [
+        f"{name} = {part}" for name, part in as_table(value).items() if part != getattr(type(value), name)
+    ]
+    return ", ".join(f"`{each}`" for each in (json.dumps(value.name), *parts))
+
+
+def limits(kind: type, name: str) -> str:
+    """The bounds that a number, or each number of a list, must keep."""
+    signs, found = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}, {}
+    waiting = [get_type_hints(kind, include_extras=True)[name]]
+    while waiting:
+        hint = waiting.pop(0)
+        for rule in getattr(hint, "metadata", ()):
+            found |= {sign: getattr(rule, word) for word, sign in signs.items() if hasattr(rule, word)}
+        waiting += get_args(hint)
+    return ", ".join(f"{sign} {bound:,}" for sign, bound in found.items() if bound != 10**12)
 
 
 def rows(kind: type, prefix: str = "") -> list[str]:
     docs = field_docs(kind)
     return [
-        f"| `{prefix}{f.name}` | {default(f)} | {docs[f.name]} |"
+        f"| `{prefix}{f.name}` | {default(f)} | {limits(kind, f.name)} | {docs[f.name]} |"
         for f in dataclasses.fields(kind)
         if f.name in docs
     ]
 
 
 def settings_page() -> str:
-    header = ["| Setting | Default | Meaning |", "| --- | --- | --- |"]
+    header = ["| Setting | Default | Range | Meaning |", "| --- | --- | --- | --- |"]
     lines = [
         "# Settings",
         "",
@@ -69,7 +87,7 @@ def settings_page() -> str:
     lines += [f"| `{name}` | {text} |" for name, text in purerl.presets().items()]
     lines += ["", "## The experiment", "", *header, *rows(Experiment), *rows(EnvConfig, "env.")]
     lines += [*rows(EvalConfig, "eval."), *rows(LogConfig, "log."), "", "## Agents", ""]
-    lines += ["| Setting | Default | Meaning | Agents |", "| --- | --- | --- | --- |"]
+    lines += ["| Setting | Default | Range | Meaning | Agents |", "| --- | --- | --- | --- | --- |"]
     users: dict[str, list[str]] = {}
     for config in CONFIGS:
         for row in rows(config, "agent."):

@@ -24,6 +24,7 @@ from purerl.learning.off_policy import (
     having_drawn,
     mean_metrics,
     observe,
+    return_bounds,
     towards,
     trainee,
 )
@@ -115,9 +116,10 @@ def dqn_update(
     """A gradient step for each batch. The training loop acts ε-greedily, stores the steps and draws these."""
     policy = having_drawn(config, state.policy, batches)
     q = trainee(config, policy.model.actor, state.moments, progress)  # the network with its optimizer
+    lowest, highest = return_bounds(config, policy, batches)  # infinite, unless goals are relabelled
     target, losses, values = state.target, [], []
     for batch in each_batch(policy, batches, key):
-        y = double_target(policy, q.network, target, batch)
+        y = np.clip(double_target(policy, q.network, target, batch), lowest, highest)
         loss, gradient = dqn_loss(q.network, batch.x, action=policy.number_of(batch.action), target=y)
         q = stepped(q, gradient)
         target = towards(target, q.network, config.tau)

@@ -4,8 +4,10 @@ import random
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
+from functools import partial
 from inspect import isroutine
 from itertools import count, islice
+from logging import Logger
 from operator import length_hint
 from types import ModuleType
 from typing import Any
@@ -23,14 +25,19 @@ LIBRARIES = ("gymnasium", "gym", "purerl", "pybullet_envs_gymnasium", "builtins"
 def layers(env: Any) -> list[Any]:
     """The wrappers from the outside in, and then the environment itself."""
     found = [env]
-    while hasattr(inner := getattr(found[-1], "__dict__", {}).get("env"), "step"):
+    while hasattr(inner := _own(found[-1]).get("env"), "step"):
         found.append(inner)
     return found
 
 
 def is_from_a_library(env: Any) -> bool:
     """Whether no code of a user's takes part, not even a function given to a wrapper."""
-    functions = (each for layer in layers(env) for each in _own(layer).values() if hasattr(each, "__code__"))
+    functions = (
+        each
+        for layer in layers(env)
+        for each in _own(layer).values()
+        if isroutine(each) or isinstance(each, partial)
+    )
     return all(map(_in_library, [*map(type, layers(env)), *functions]))
 
 
@@ -67,11 +74,14 @@ def is_space(value: object) -> bool:
 
 
 def _in_library(thing: Any) -> bool:
-    return str(thing.__module__).partition(".")[0] in LIBRARIES
+    return str(getattr(thing, "__module__", "")).partition(".")[0] in LIBRARIES
 
 
 def _own(thing: Any) -> dict[str, Any]:
-    return dict(getattr(thing, "__dict__", {}))
+    try:
+        return dict(vars(thing))
+    except Exception:  # it has none, or is a proxy whose connection has closed
+        return {}
 
 
 def _shared(layer: Any) -> dict[str, Any]:
@@ -96,7 +106,7 @@ def _parts(value: Any) -> Mapping[str, Any]:
         return {f"[{index}]": part for index, part in zip(range(MOST_ITEMS), value, strict=False)}
     if is_space(value):
         return {".spaces": _own(value).get("spaces")}
-    if isinstance(value, type | ModuleType) or type(value).__module__ == "logging":
+    if isinstance(value, type | ModuleType) or isinstance(value, Logger):
         return {}
     return {f".{name}": part for name, part in _own(value).items()}
 

@@ -36,6 +36,8 @@ def _for_rows(env: Env, name: str, spaces: Spaces) -> Callable[[Array, Array], A
     try:
         method = env.get_wrapper_attr(name)
     except AttributeError:
+        method = None
+    if method is None:
         return None
     space = gymnasium_space(list(leaves(spaces.observation))[spaces.goals[0]])
     space.seed(0)

@@ -30,12 +30,12 @@ CRITIC = -3
 class CriticsConfig(OffPolicyConfig):
     """The settings of the agents with an actor and twin critics."""
 
-    least_updates: Annotated[Whole, Field(ge=0)] = 8000
+    least_updates: Annotated[Whole, Field(ge=0)] = 4000
     actor_every: Count = 2
     """The actor takes a step after every so many of the critics'."""
-    noise_correlations: Annotated[tuple[Decay, ...], Field(min_length=1)] = (0, 0, 0.5, 0.9)
-    """How much of the exploring noise carries over to the next step. For each rollout, each environment
-    draws one of these. Long swings find distant rewards, and white noise learns fine control."""
+    noise_correlations: Annotated[tuple[Decay, ...], Field(min_length=1)] = (0, 0, 0.5, 0.95)
+    """How much of the exploring noise carries over to the next step, for each environment in turn. Long
+    swings find distant rewards, and white noise learns fine control."""
 
 
 @record

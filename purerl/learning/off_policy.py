@@ -110,6 +110,24 @@ def having_drawn(config: OffPolicyConfig, policy: P, batches: Transitions) -> P:
     return replace(policy, returns=_merged(policy.returns, batches.reward[..., None]))
 
 
+def return_bounds(config: OffPolicyConfig, policy: ReplayPolicy, batches: Transitions) -> tuple[Array, Array]:
+    """The least and the most that any return can be, in the critic's units, where goals are relabelled.
+
+    Hindsight shows mostly actions that led towards the goal. Unless the targets are held to what the rewards
+    allow, the values of the other actions drift upwards without end.
+    """
+    if not (config.relabel and policy.spaces.goals):
+        return np.array(-np.inf, np.float32), np.array(np.inf, np.float32)
+    forever = (
+        batches.reward
+        / np.maximum(1 - batches.discount, 1e-9)
+        / align(policy.reward_scale, batches.reward.ndim)
+    )
+    bounds = forever.min(axis=(-2, -1), initial=0), forever.max(axis=(-2, -1), initial=0)
+    lowest, highest = (np.asarray(each, policy.model.parameters.dtype)[..., None] for each in bounds)
+    return lowest, highest
+
+
 class Batch(NamedTuple):
     """Transitions as the networks take them. Every array starts with the axes `[*stack, sample]`."""
 

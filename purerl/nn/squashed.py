@@ -15,8 +15,11 @@ LOG_STD_MIDDLE, LOG_STD_REACH = -1.5, 3.5
 def _mixed_noise(
     generator: np.random.Generator, shape: tuple[int, ...], parts: int, correlations: tuple[float, ...]
 ) -> Array:
-    """Noise for steps `[time, env]`, in which each environment draws its own correlation."""
-    return standard_noise(generator, (*shape, parts), generator.choice(correlations, (*shape[1:], 1)))
+    """Noise for steps `[time, env]`. The environments take the correlations in turn, or if too few, by lot."""
+    rho = np.resize(correlations, (*shape[1:], 1))
+    if rho.size < len(correlations):
+        rho = generator.choice(correlations, rho.shape)
+    return standard_noise(generator, (*shape, parts), rho)
 
 
 @record

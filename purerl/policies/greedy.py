@@ -1,6 +1,7 @@
 """Acting ε-greedily on action values, whether a table or a network gives them."""
 
 from math import prod
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from purerl.policies.actions import Decoder
 class EpsilonGreedy:
     """An action with several parts is numbered as a whole, like a state."""
 
-    decoder: "derived[Decoder]"
+    if TYPE_CHECKING:
+        decoder: derived[Decoder]
 
     def all_q_values(self, observation: Array) -> Array:
         """Q `[*stack, env, actions]`, in the environment's own reward units."""

@@ -1,7 +1,6 @@
 """Run folders, checkpoints and resuming."""
 
 import csv
-import json
 import pickle
 import shutil
 import sys
@@ -18,7 +17,6 @@ import purerl
 from purerl import InputError
 from purerl.runs.claiming import locked, new_directory
 from purerl.runs.folder import Folder
-from tests.conftest import ROOT
 from tests.support.cli import contents
 from tests.support.make import experiment
 
@@ -208,20 +206,3 @@ def test_a_damaged_or_later_checkpoint_gets_a_clear_error(damage, cause):
     for opens in (purerl.load_policy, purerl.resume):
         with pytest.raises(InputError, match=cause):
             opens("run")
-
-
-@pytest.mark.parametrize(
-    "stored",
-    [each.parent for each in sorted((ROOT / "tests/fixtures").glob("format-*/*/config.toml"))],
-    ids=lambda path: path.name,
-)
-def test_runs_stored_by_a_release_open_whole(stored):
-    """Never regenerate these folders: a new format adds its own, and a migration for the old."""
-    shutil.copytree(stored, "run")
-    [recorded] = json.loads(Path("run/result.json").read_text())["runs"]
-    assert purerl.digest(purerl.load_policy("run")) == recorded["digest"]
-    assert purerl.evaluate_run("run")[0].mean_return == pytest.approx(recorded["eval_return"], rel=0.05)
-    assert purerl.load_policy("run", best=True).spaces == purerl.load_policy("run").spaces
-    assert purerl.compare(["run"]).groups[0].iqm == recorded["eval_return"]
-    assert purerl.resume("run", steps=2 * recorded["steps"]).runs[0].from_step == recorded["steps"]
-    assert Path("run/episodes.csv").read_text().startswith((stored / "episodes.csv").read_text())

@@ -189,8 +189,16 @@ def test_a_deterministic_head_explores_around_its_action_within_the_bounds(rando
     assert np.array_equal(pi.sample(noise), np.clip(np.tanh(outputs) + 0.7 * noise, -1, 1))
 
 
-def test_each_environment_keeps_one_of_the_correlations_through_a_rollout():
-    noise = SquashedHead(parts=50, correlations=(0, 0.9)).noise(np.random.default_rng(0), (200, 40))
-    carried = (noise[1:] * noise[:-1]).mean(axis=(0, 2)) / np.square(noise).mean(axis=(0, 2))
-    assert np.minimum(np.abs(carried), np.abs(carried - 0.9)).max() < 0.05
-    assert 10 < np.count_nonzero(carried > 0.5) < 30
+def test_the_environments_take_the_correlations_in_turn_or_by_lot():
+    def carried(envs):
+        noise = head.noise(random, (200, envs))
+        return (
+            ((noise[1:] * noise[:-1]).mean(axis=(0, 2)) / np.square(noise).mean(axis=(0, 2)))
+            .round(1)
+            .tolist()
+        )
+
+    head, random = SquashedHead(parts=50, correlations=(0, 0.9)), np.random.default_rng(0)
+    assert [carried(2) for _ in range(4)] == [[0, 0.9]] * 4
+    assert carried(3) == [0, 0.9, 0]
+    assert {carried(1)[0] for _ in range(12)} == {0, 0.9}

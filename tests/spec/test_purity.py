@@ -88,6 +88,8 @@ def calls(random):
         "ppo_loss": ((config, actor, batch), {"clip": np.array(0.2), "penalty": np.ones(())}),
         "actor_trainee": ((config, state, start), {}),
         "critic_trainee": ((config, state, start), {}),
+        "agent_named": (("sac",), {}),
+        "draw": ((np.arange(2), np.random.Generator.random), {}),
         "descend": ((trainee, gradient_loss, batch), {}),
         "input_gradient": ((net, purerl.forward(net, x)[1], a), {}),
         "mean_kl": ((actor, batch), {}),

@@ -245,3 +245,45 @@ def test_an_actor_is_passed_over_until_learning_begins(name):
 def test_an_agent_that_cannot_take_the_actions_names_one_that_can(name, actions, advice):
     with pytest.raises(InputError, match=advice):
         AGENTS[name].init(agent_config(name=name), purerl.describe(BOX, actions), 0)
+
+
+def on_a_goal_task(name, **chosen):
+    config, number = agent_config(name=name, hidden=[3], **chosen), spaces.Box(-1, 1, (1,))
+    both = purerl.describe(
+        spaces.Dict(achieved_goal=number, desired_goal=number, z=number), spaces.Discrete(3)
+    )
+    return config, purerl.dqn_init(config, both, 0, dtype=np.float64)
+
+
+@pytest.mark.parametrize("relabel", [0.8, 0])
+@few
+@given(randoms)
+def test_the_normalisers_see_what_relabelling_will_show(relabel, random):
+    (config, state), rollout = on_a_goal_task("dqn", relabel=relabel), begun("dqn", random)[2]
+    state, batches = AGENTS["dqn"].observe(config, state, rollout), random_batches(state.policy, random)
+    seen, rewards = rollout.observation.reshape(8, 3), rollout.reward.ravel()
+    if relabel:
+        seen = np.vstack(
+            [seen, np.column_stack([seen[:, 0], rollout.next_observation[..., 0].ravel(), seen[:, 2]])]
+        )
+        rewards = np.append(rewards, batches.reward)
+    policy = purerl.dqn_update(config, state, batches)[0].policy
+    assert_close([policy.observations.mean, policy.observations.variance], [seen.mean(0), seen.var(0)])
+    assert policy.reward_scale == pytest.approx(10 * np.sqrt(np.mean(rewards**2)))
+    assert list(config.without_effect(policy.spaces)) == ["n_steps"] * bool(relabel)
+
+
+@pytest.mark.parametrize(
+    ("reward", "wild", "bounded"), [(-1, 1e4, 0), (-1, -1e4, -10), (2, 1e4, 20), (2, -1e4, 0), (-1, -3, -3.7)]
+)
+@pytest.mark.parametrize("relabel", [0.8, 0])
+def test_with_relabelling_no_target_passes_what_the_rewards_allow(reward, wild, bounded, relabel):
+    config, state = on_a_goal_task("dqn", relabel=relabel, tau=0, normalize_rewards=False)
+    parameters = np.zeros_like(state.target.parameters)
+    parameters[-3:] = wild  # the target network says this of every action
+    batches = random_batches(state.policy, np.random.default_rng(0))
+    batches = replace(batches, reward=np.full((3, 4), reward), discount=np.full((3, 4), 0.9))
+    _, metrics = purerl.dqn_update(
+        config, replace(state, target=replace(state.target, parameters=parameters)), batches
+    )
+    assert metrics["q_value"] == pytest.approx(bounded if relabel else reward + 0.9 * wild)

@@ -1,0 +1,54 @@
+"""What purerl 0.1.0 stored and documented keeps working. Never regenerate these fixtures."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import purerl
+from tests.conftest import ROOT
+from tests.support.pages import run_examples
+
+STORED = ROOT / "tests/fixtures/format-1"
+ACTIONS = json.loads((STORED / "actions.json").read_text())
+PAGES = sorted((ROOT / "tests/fixtures/docs-0.1.0").iterdir())
+
+
+@pytest.mark.parametrize("name", ACTIONS)
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_released_policy_acts_as_it_did(name, saved_again):
+    policy = purerl.load_policy(name if name == "ant-ppo" else STORED / name)
+    if saved_again:
+        purerl.save_policy(policy, "again.safetensors")
+        policy = purerl.load_policy("again.safetensors")
+    for key, then in enumerate(ACTIONS[name]):
+        found = [purerl.act(policy, then["observation"]), purerl.act(policy, then["observation"], key)]
+        np.testing.assert_allclose(found, [then["greedy"], then["sampled"]], rtol=1e-5, atol=1e-6)
+        assert then["value"] is None or purerl.value(policy, then["observation"]) == pytest.approx(
+            then["value"], rel=1e-4
+        )
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [each.parent for each in sorted(STORED.parent.glob("format-*/*/config.toml"))],
+    ids=lambda path: f"{path.parent.name}/{path.name}",
+)
+def test_a_stored_run_opens_whole_and_resumes(stored, caplog):
+    shutil.copytree(stored, "run")
+    [recorded] = json.loads(Path("run/result.json").read_text())["runs"]
+    assert purerl.digest(purerl.load_policy("run")) == recorded["digest"]
+    assert purerl.evaluate_run("run")[0].mean_return == pytest.approx(recorded["eval_return"], rel=0.05)
+    assert purerl.load_policy("run", best=True).spaces == purerl.load_policy("run").spaces
+    assert purerl.compare(["run"]).groups[0].iqm == recorded["eval_return"]
+    assert purerl.resume("run", steps=2 * recorded["steps"], workers=1).runs[0].from_step == recorded["steps"]
+    assert Path("run/episodes.csv").read_text().startswith((stored / "episodes.csv").read_text())
+    assert "dropped" not in caplog.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_released_manuals_examples_run(page):
+    run_examples(page)

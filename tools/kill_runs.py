@@ -13,12 +13,17 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+EXAMPLES = Path(__file__).parent.parent / "examples"
 RUNS = [
     "cartpole-ppo --seeds 2 --workers 2 --steps 2e5",
     "cartpole-q --episodes 110",
     "cartpole-reinforce --episodes 300 --seeds 3 --workers 1",
     "cartpole-actor-critic --steps 25000",
-    "cartpole-ppo-kl --steps 2e5",
+    "cartpole-ppo-kl --steps 1e5",
+    "dqn --env Taxi-v4 --steps 4000 --workers 2 --set agent.buffer_size=1500 --set agent.hidden=[16]",
+    "sac --env Pendulum-v1 --steps 3000 --workers 1 --set agent.buffer_size=1000 --set agent.least_updates=0",
+    "td3 --env Pendulum-v1 --steps 2000 --seeds 2 --workers 2 --set agent.least_updates=0",
+    "tqc --env goal_tasks:Point --steps 3000 --workers 2 --set agent.least_updates=0",
     "trpo --env Pendulum-v1 --steps 40000 --workers 2",
     "q-learning --env Taxi-v4 --steps 30000",
     "ppo --env Acrobot-v1 --steps 20000 --workers 1",
@@ -30,7 +35,7 @@ RUNS = [
 def start(*arguments: object) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-m", "purerl_cli", *map(str, arguments), "--json"]
     return subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True, cwd=EXAMPLES
     )
 
 

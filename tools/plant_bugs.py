@@ -14,62 +14,40 @@ from tempfile import TemporaryDirectory
 ROOT = Path(__file__).parent.parent
 # name: (file, the right code, the wrong code, the part of the specification to try first)
 BUGS = {
-    "the report's PPO slip: Â / r for Â · r": (
-        "learning/losses.py", "return loss, loss", "return loss, -advantage / np.exp(log_ratio)", "objectives",
-    ),
-    "the report's PPO slip: no gradient on either side of the clip": (
-        "learning/losses.py", "np.where(loss < cap,", "np.where(np.abs(np.expm1(log_ratio)) > clip,", "objectives",
-    ),
-    "the report's return, which skips the first reward": (
-        "learning/returns.py", "x.swapaxes(0, -2).copy()", "np.roll(x, -1, -2).swapaxes(0, -2).copy()", "returns",
-    ),
-    "the report's fan-in, multiplied": ("nn/network.py", "/ np.sqrt(inputs)", "* inputs", "networks"),
-    "Adam without bias correction": (
-        "nn/optimizers.py", "rate / corrections[..., :1]", "rate", "optimizers",
-    ),
-    "RMSProp's ε inside the root": (
-        "nn/optimizers.py", "(np.sqrt(v) + config.epsilon)", "np.sqrt(v + config.epsilon)", "optimizers",
-    ),
-    "a float64 rate that widens float32": (
-        "nn/optimizers.py", "np.asarray(factor, as_reals(array).dtype)", "np.asarray(factor)", "optimizers",
-    ),
-    "a gradient norm taken across seeds": (
-        "nn/optimizers.py", "np.sqrt(np.vecdot(gradient, gradient))[..., None]", "np.linalg.norm(gradient)", "optimizers",
-    ),
-    "a time limit taken for an ending": (
-        "learning/samples.py", "policy.shared(rollout.terminated)", "policy.shared(rollout.done)", "objectives",
-    ),
-    "an advantage that crosses a time limit": (
-        "learning/returns.py", "np.logical_or(terminated, truncated)", "terminated", "returns",
-    ),
-    "bootstrapping from the wrong observation": (
-        "learning/samples.py", "blocks.next_observation", "blocks.observation", "objectives",
-    ),
-    "Q-learning that bootstraps after an ending": (
-        "agents/q_learning.py", "flat(rollout.terminated)", "False", "theorems",
-    ),
-    "tanh's derivative without the square": ("nn/activations.py", "np.square(y)", "y.copy()", "networks"),
-    "a softmax that overflows": (
-        "nn/activations.py", "z - np.maximum.reduce(z, -1, keepdims=True)", "z", "networks",
-    ),
-    "an entropy bonus with the wrong sign": (
-        "learning/descent.py", "d_outputs - config.entropy_bonus", "d_outputs + config.entropy_bonus", "objectives",
-    ),
-    "ln σ's gradient without its −1": ("nn/distributions.py", "squared - 1)", "squared)", "distributions"),
-    "merged variances that forget the gap between means": (
-        "nn/moments.py", " + share * (1 - share) * gap * gap", "", "returns",
-    ),
-    "γᵗ off by one": ("learning/samples.py", "gamma**rollout.t", "gamma ** (rollout.t + 1)", "theorems"),
+    "the clipped gradient thrown away": ("learning/descent.py", "gradient = clip_by_norm(gradient, limit) if", "_ = clip_by_norm(gradient, limit) if", "naive_loops"),
+    "mini-batches never shuffled": ("learning/samples.py", "order[member, : len(shuffled)] = shuffled", "order[member, : len(shuffled)] = np.sort(shuffled)", "naive_loops"),
+    "every epoch shuffled alike": ("agents/ppo.py", "key, epoch)", "key)", "naive_loops"),
+    "episode seeds that never advance": ("training/collect.py", "(now.seed[over] + config.envs)", "now.seed[over]", "collector"),
+    "Q-learning bootstrapping from masked actions": ("agents/q_learning.py", ", rollout.next_mask)", ")", "naive_loops"),
+    "TRPO's step halved": ("agents/trpo.py", "step = direction * (", "step = 0.5 * direction * (", "naive_loops"),
+    "clip_schedule ignored": ("agents/ppo.py", "scheduled(config.clip_schedule,", "scheduled(Constant(),", "naive_loops"),
+    "a hidden gain of 1 for √2": ("nn/modules.py", "[2**0.5] * last", "[1.0] * last", "naive_loops"),
+    "observations not centred": ("policies/network_policy.py", "(observation - seen.mean[..., None, None, :])", "observation", "naive_loops"),
+    "the report's PPO slip: Â / r for Â · r": ("learning/losses.py", "return loss, loss", "return loss, -advantage / np.exp(log_ratio)", "objectives"),
+    "the report's PPO slip: no gradient on either side of the clip": ("learning/losses.py", "np.where(loss < cap,", "np.where(np.abs(np.expm1(log_ratio)) > 0.02,", "objectives"),
+    "the report's return, which skips the first reward": ("learning/returns.py", "x.swapaxes(0, -2).copy()", "np.roll(x, -1, -2).swapaxes(0, -2).copy()", "returns"),
+    "the report's fan-in, multiplied": ("nn/modules.py", "/ np.sqrt(self.inputs)", "* self.inputs", "modules"),
+    "Adam without bias correction": ("nn/optimizers.py", "rate / corrections[..., :1]", "rate", "optimizers"),
+    "RMSProp's ε inside the root": ("nn/optimizers.py", "(np.sqrt(v) + config.epsilon)", "np.sqrt(v + config.epsilon)", "optimizers"),
+    "a float64 rate that widens float32": ("nn/optimizers.py", "np.asarray(factor, as_reals(array).dtype)", "np.asarray(factor)", "optimizers"),
+    "a gradient norm taken across seeds": ("nn/optimizers.py", "np.sqrt(np.vecdot(gradient, gradient))[..., None]", "np.linalg.norm(gradient)", "optimizers"),
+    "a time limit taken for an ending": ("agents/ppo.py", "terminated=rollout.terminated", "terminated=rollout.done", "naive_loops"),
+    "an advantage that crosses a time limit": ("learning/returns.py", "np.logical_or(terminated, truncated)", "terminated", "returns"),
+    "bootstrapping from the wrong observation": ("agents/trpo.py", "after=True", "after=False", "naive_loops"),
+    "Q-learning that bootstraps after an ending": ("agents/q_learning.py", "terminated=rollout.terminated", "terminated=False", "theorems"),
+    "tanh's derivative without the square": ("nn/activations.py", "np.square(y)", "y.copy()", "modules"),
+    "a softmax that overflows": ("nn/activations.py", "z - np.maximum.reduce(z, -1, keepdims=True)", "z", "modules"),
+    "an entropy bonus with the wrong sign": ("learning/descent.py", "d_outputs -= entropy_bonus", "d_outputs += entropy_bonus", "objectives"),
+    "ln σ's gradient without its −1": ("nn/gaussian.py", "squared - 1)", "squared)", "heads"),
+    "merged variances that forget the gap between means": ("nn/moments.py", " + share * (1 - share) * gap * gap", "", "returns"),
+    "γᵗ off by one": ("agents/reinforce.py", "gamma**rollout.t", "gamma ** (rollout.t + 1)", "theorems"),
     "a line search that ignores the KL bound": ("agents/trpo.py", "kl <= config.max_kl and ", "", "objectives"),
-    "a short seed's optimizer that keeps stepping": (
-        "learning/descent.py", "select(busy, new=stepped, old=optimizer)", "stepped", "agents",
-    ),
-    "values left in normalised units": (
-        "policies/network_policy.py", "value * align(self.reward_scale, value.ndim)", "value", "agents",
-    ),
-    "an update that writes into its input": (
-        "nn/optimizers.py", "    norm = np.sqrt(", "    gradient *= 0.99\n    norm = np.sqrt(", "purity",
-    ),
+    "a short seed's optimizer that keeps stepping": ("learning/descent.py", "network=network, moments=moments)", "network=network, moments=new.moments)", "agents"),
+    "values left in normalised units": ("policies/network_policy.py", "value * align(self.reward_scale, value.ndim)", "value", "policies"),
+    "an update that writes into its input": ("nn/optimizers.py", "    norm = np.sqrt(", "    gradient *= 0.99\n    norm = np.sqrt(", "purity"),
+    "DQN's target network choosing its own action": ("agents/dqn.py", "next_q = forward(q,", "next_q = forward(target,", "replay_agents"),
+    "an n-step return that crosses a reset": ("training/replay.py", "n = np.minimum(left, ", "n = np.minimum((buffer.rows.stop - 1 - rows) // buffer.envs + 1, ", "buffer"),
+    "SAC without the squashing's share of ln π": ("nn/squashed.py", " + 2 * action * d_log_prob[..., None]", "", "heads"),
 }  # fmt: skip
 
 
@@ -80,7 +58,7 @@ def first_failure(copy: Path, first: str) -> str | None:
         "PYTHONPATH": str(copy),
         "PYTHONDONTWRITEBYTECODE": "1",
     }
-    for target in (f"tests/spec/test_{first}.py", "tests/spec"):
+    for target in (*map(str, copy.glob(f"tests/spec/**/test_{first}.py")), "tests/spec"):
         command = [sys.executable, "-m", "pytest", "-x", "-q", "-n0", "--tb=no", target]
         done = subprocess.run(command, cwd=copy, env=env, capture_output=True, text=True)
         if failed := re.search(r"^FAILED \S+::(\w+)", done.stdout, re.MULTILINE):
@@ -96,7 +74,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         copy = Path(scratch)
         shutil.copy(ROOT / "pyproject.toml", copy)
-        for folder in ("purerl", "tests"):
+        for folder in ("purerl", "tests", "docs", "tools"):
             shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
         if law := first_failure(copy, "records"):
             sys.exit(f"{law} fails with no bug planted.")

@@ -106,7 +106,7 @@ def _parts(value: Any) -> Mapping[str, Any]:
         return {f"[{index}]": part for index, part in zip(range(MOST_ITEMS), value, strict=False)}
     if is_space(value):
         return {".spaces": _own(value).get("spaces")}
-    if isinstance(value, type | ModuleType) or isinstance(value, Logger):
+    if isinstance(value, type | ModuleType | Logger):
         return {}
     return {f".{name}": part for name, part in _own(value).items()}
 

@@ -15,7 +15,7 @@ LOG_STD_MIDDLE, LOG_STD_REACH = -1.5, 3.5
 def _mixed_noise(
     generator: np.random.Generator, shape: tuple[int, ...], parts: int, correlations: tuple[float, ...]
 ) -> Array:
-    """Noise for steps `[time, env]`. The environments take the correlations in turn, or if too few, by lot."""
+    """Noise for steps `[time, env]`. Environments take the correlations in turn, or if too few, by lot."""
     rho = np.resize(correlations, (*shape[1:], 1))
     if rho.size < len(correlations):
         rho = generator.choice(correlations, rho.shape)

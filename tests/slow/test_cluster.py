@@ -88,3 +88,14 @@ def test_an_unreachable_scheduler_is_named(monkeypatch):
         with pytest.raises(InputError, match="Cannot reach a Dask scheduler"):
             purerl.run("cartpole-ppo", cluster=f"127.0.0.1:{ours.getsockname()[1]}")
     assert not Path("runs").exists()
+
+
+def test_a_replay_buffer_travels_with_its_legs_and_comes_back_whole(cluster, monkeypatch):
+    monkeypatch.setattr("purerl.workers.cluster.FIRST_LEG", 0.01)
+    cluster.worker("one")
+    chosen = experiment("sac", "Pendulum-v1", steps=5000, agent__buffer_size=1500, agent__least_updates=0)
+    purerl.run(chosen, cluster=cluster.address, out="remote"), purerl.run(chosen, workers=1, out="local")
+    remote = purerl.resume("remote", steps=6000, cluster=cluster.address)
+    assert remote.runs == purerl.resume("local", steps=6000, workers=1).runs
+    with pytest.raises(InputError, match=r"env\.copies=1 forbids"):
+        purerl.run(purerl.configure(chosen, {"env.copies": 1}), cluster=cluster.address)

@@ -121,4 +121,4 @@ def test_export_says_in_which_order_a_dicts_parts_go():
     purerl.run(experiment("ppo", "Nested", steps=1), out="run", workers=1)
     out, err = cli("export", "run", "--onnx", "model.onnx")
     assert "[batch, 7], in the order ['noise'] (4), ['inner'][0] (2), ['inner'][1] (1)" in out
-    assert "--masks" in err
+    assert "mask" not in out + err

@@ -194,3 +194,18 @@ def test_gym_ids_reach_pybulletgym_where_it_is_installed():
     )
     script = "import purerl; print(next(purerl.train('ppo', 'gym:AntPyBulletEnv-v0')).policy.spaces.features)"
     assert call(sys.executable, "-c", script).split() == ["6"]
+
+
+def test_mypy_accepts_the_example_agents_and_finds_a_wrong_config_or_state():
+    Path("user.py").write_text(
+        "import purerl as rl\n"
+        "rl.Agent(config=rl.PPOConfig, state=rl.PPOState, init=rl.ppo_init, update=rl.ppo_update)\n"
+        "rl.Agent(config=rl.TRPOConfig, state=rl.PPOState, init=rl.ppo_init, update=rl.ppo_update)\n"
+        "rl.Agent(config=rl.PPOConfig, state=rl.Learner, init=rl.init_learner, update=rl.ppo_update)\n"
+        "rl.Agent(config=rl.QConfig, state=rl.QState, init=rl.q_init, update=rl.trpo_update)\n"
+    )
+    files = ["user.py", ROOT / "examples/a2c.py", ROOT / "examples/quadratic_ppo.py"]
+    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", *files]
+    found = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"MYPYPATH": str(ROOT)})
+    errors = {tuple(line.split(":")[:2]) for line in found.stdout.splitlines() if ": error:" in line}
+    assert errors == {("user.py", line) for line in "345"}, found.stdout

@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/scores.py [WORDS]
 
-With words, it runs only the rows that contain one of them. `fresh` and `replay` name the two tables. The second
-needs Box2D, MuJoCo and PyBullet, which `uv sync --all-extras --all-groups` installs.
+With words, it runs only the rows that contain one of them. `fresh` and `replay` name the two tables.
+The second needs Box2D, MuJoCo and PyBullet, which `uv sync --all-extras --all-groups` installs.
 """
 
 import sys

@@ -15,7 +15,7 @@ from purerl.agents.public import (
 )
 from purerl.agents.q_learning import Grid, QConfig, QState, q_init, q_update
 from purerl.agents.reinforce import ReinforceConfig
-from purerl.agents.sac import SACConfig, SACState, sac_init, sac_update
+from purerl.agents.sac import SACConfig, SACState, SoftConfig, sac_init, sac_update
 from purerl.agents.td3 import TD3Config, TD3State, td3_init, td3_update
 from purerl.agents.tqc import TQCConfig, tqc_init, tqc_update
 from purerl.agents.trpo import TRPOConfig
@@ -117,14 +117,14 @@ __all__ = [
     "PPOConfig", "PPOState", "Pair", "Policy", "PolicyPass", "Predictor", "Progress", "QConfig",
     "QNetworkPolicy", "QState", "Ranked", "ReinforceConfig", "ReplayAgent", "ReplayConfig", "Reproduction",
     "RmsProp", "Rollout", "RunError", "RunResult", "SACConfig", "SACState", "Samples", "Score", "SeedResult",
-    "Sgd", "Showing", "Snapshot", "Spaces", "SquashedGaussian", "SquashedHead", "Status", "SweepResult",
-    "TD3Config", "TD3State", "TQCConfig", "TRPOConfig", "TablePolicy", "Tape", "Trainee", "Transitions",
-    "Update", "Verdict", "Wrapper", "act", "actor_critic_update", "actor_trainee", "adam_step", "agent_named",
-    "backward", "cartpole_reset", "cartpole_step", "check", "check_agent", "check_gradient", "clip_by_norm",
-    "clipped_loss", "compare", "configure", "critic_trainee", "derive", "descend", "describe", "digest",
-    "discounted_sum", "dqn_init", "dqn_update", "draw", "evaluate", "evaluate_run", "export_onnx", "forward",
-    "gae", "init_learner", "init_network", "init_optimizer", "input_gradient", "load_policy", "mean_kl",
-    "minibatches", "momentum_step", "plot", "policy_backward", "policy_entropy", "policy_forward",
+    "Sgd", "Showing", "Snapshot", "SoftConfig", "Spaces", "SquashedGaussian", "SquashedHead", "Status",
+    "SweepResult", "TD3Config", "TD3State", "TQCConfig", "TRPOConfig", "TablePolicy", "Tape", "Trainee",
+    "Transitions", "Update", "Verdict", "Wrapper", "act", "actor_critic_update", "actor_trainee", "adam_step",
+    "agent_named", "backward", "cartpole_reset", "cartpole_step", "check", "check_agent", "check_gradient",
+    "clip_by_norm", "clipped_loss", "compare", "configure", "critic_trainee", "derive", "descend", "describe",
+    "digest", "discounted_sum", "dqn_init", "dqn_update", "draw", "evaluate", "evaluate_run", "export_onnx",
+    "forward", "gae", "init_learner", "init_network", "init_optimizer", "input_gradient", "load_policy",
+    "mean_kl", "minibatches", "momentum_step", "plot", "policy_backward", "policy_entropy", "policy_forward",
     "policy_gradient_loss", "ppo_init", "ppo_loss", "ppo_update", "preset", "presets", "probabilities",
     "q_init", "q_update", "q_values", "quantile_loss", "record", "reinforce_init", "reinforce_update",
     "reproduce", "resume", "rmsprop_step", "run", "sac_init", "sac_update", "samples_of", "save_policy",

@@ -1,6 +1,5 @@
 """Soft actor-critic (Haarnoja et al., 2018): maximise the return plus α times the policy's entropy."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from purerl.core.agent import START, Metrics, Progress
 from purerl.core.keys import Key
-from purerl.core.numbers import Positive, Real
+from purerl.core.numbers import Fraction, Positive, Real
 from purerl.core.records import Array, fields_of, record, settings
 from purerl.core.replay import ReplayAgent, Transitions
 from purerl.core.spaces import Spaces
@@ -17,11 +16,11 @@ from purerl.learning.critics import (
     CriticsConfig,
     CriticsState,
     action_parts,
+    cautious_q,
     critics_loss,
     init_critics,
     is_actors_turn,
-    lowest_q,
-    the_lower,
+    the_mean,
     value_and_slope,
     with_learned,
 )
@@ -36,6 +35,7 @@ from purerl.learning.off_policy import (
     towards,
     trainee,
 )
+from purerl.learning.schedules import Linear, Schedule, scheduled
 from purerl.nn.modules import Constants
 from purerl.nn.network import Network, backward, forward, init_network
 from purerl.nn.optimizers import OptimizerState, init_optimizer
@@ -43,14 +43,25 @@ from purerl.nn.squashed import SquashedGaussian, SquashedHead
 
 
 @settings
-class SACConfig(CriticsConfig):
-    """SAC, with a learned temperature."""
+class SoftConfig(CriticsConfig):
+    """The settings of the temperature."""
 
-    name: str = "sac"
     temperature: Positive = 0.03
     """α at the start, for rewards as they are after scaling."""
     target_entropy: Real = -0.5
     """The entropy that α steers towards, in nats for each part of the action."""
+
+
+@settings
+class SACConfig(SoftConfig):
+    """SAC, with a learned temperature."""
+
+    name: str = "sac"
+    optimism: Fraction = 1.0
+    """At the start, the weight in the target of the critics' mean, against their minimum. The paper has 0.
+    The mean makes an agent try what it is unsure of, and the minimum makes its last policy safe."""
+    optimism_schedule: Schedule = Linear(until=0.7)
+    """How that weight changes."""
 
 
 @record
@@ -63,7 +74,7 @@ class SACState(CriticsState):
 
 
 def sac_init(
-    config: SACConfig, spaces: Spaces, key: Key, *, quantiles: int = 1, dtype: DTypeLike = np.float32
+    config: SoftConfig, spaces: Spaces, key: Key, *, quantiles: int = 1, dtype: DTypeLike = np.float32
 ) -> SACState:
     """The first state."""
     head = SquashedHead(parts=action_parts(config, spaces), correlations=config.noise_correlations)
@@ -81,25 +92,18 @@ def draw_action(actor: Network, x: Array, noise: Array) -> tuple[Array, Array]:
     return SquashedGaussian(outputs=forward(actor, x)[0]).draw(noise)
 
 
-def soft_actor_loss(
-    actor: Network,
-    critics: Network,
-    batch: Batch,
-    *,
-    alpha: Array,
-    shares: Callable[[Array], Array] = the_lower,
-) -> tuple[Loss, Array]:
+def soft_actor_loss(actor: Network, critics: Network, batch: Batch, *, alpha: Array) -> tuple[Loss, Array]:
     """The batch's mean of α ln π(a | s) − Q(s, a) for fresh draws of a, its gradient, and the entropy."""
     outputs, tape = forward(actor, batch.x)
     pi = SquashedGaussian(outputs=outputs)
     action, log_prob = pi.draw(batch.noise)
-    q, d_q = value_and_slope(critics, batch.x, action, shares)  # d_q is ∂Q/∂a
+    q, d_q = value_and_slope(critics, batch.x, action, the_mean)  # the critics' mean, and ∂Q/∂a
     d_outputs = pi.backward(batch.noise, action, d_action=-d_q, d_log_prob=alpha)
     loss = (alpha * log_prob - q).mean(axis=-1)
     return (loss, backward(actor, tape, d_outputs / q.shape[-1])), -log_prob.mean(axis=-1)
 
 
-def temperature_gradient(config: SACConfig, entropy: Array, parts: int) -> Array:
+def temperature_gradient(config: SoftConfig, entropy: Array, parts: int) -> Array:
     """The gradient by ln α of ln α · (entropy − target). α rises while the entropy is below its target."""
     return np.asarray(entropy - parts * config.target_entropy)[..., None]
 
@@ -112,14 +116,16 @@ def sac_update(
     actor = trainee(config, policy.model.actor, state.actor_moments, progress)  # a network with its optimizer
     critics = trainee(config, policy.critics, state.critic_moments, progress)
     log_alpha = trainee(config, state.log_temperature, state.temperature_moments, progress)
+    pessimism = 1 - scheduled(config.optimism_schedule, config.optimism, progress)
     losses, values, entropies = [], [], []
     for batch in each_batch(policy, batches, key):
         alpha = np.exp(log_alpha.network.parameters)
 
-        # 1. Both critics descend (Q(s, a) − y)², where y = r + γⁿ (min Q′(s′, a′) − α ln π(a′ | s′)).
+        # 1. Both critics descend (Q(s, a) − y)², where y = r + γⁿ (Q′(s′, a′) − α ln π(a′ | s′)).
+        # Q′ lies between the two target critics' mean and, at a pessimism of 1, their minimum.
         next_action, next_log_prob = draw_action(actor.network, batch.next_x, batch.next_noise)
         y = batch.reward + batch.discount * (
-            lowest_q(targets, batch.next_x, next_action) - alpha * next_log_prob
+            cautious_q(targets, batch.next_x, next_action, pessimism) - alpha * next_log_prob
         )
         loss, gradient = critics_loss(
             critics.network, batch, partial(squared_error, target=y[..., None, :, None])
@@ -127,7 +133,7 @@ def sac_update(
         critics = stepped(critics, gradient)
 
         if is_actors_turn(config, critics):
-            # 2. The actor descends α ln π(a | s) − min Q(s, a).
+            # 2. The actor descends α ln π(a | s) − Q(s, a).
             (_, gradient), entropy = soft_actor_loss(actor.network, critics.network, batch, alpha=alpha)
             actor = stepped(actor, gradient)
             # 3. The temperature steers the entropy towards its target.

@@ -17,10 +17,10 @@ from purerl.learning.critics import (
     CriticsConfig,
     CriticsState,
     action_parts,
+    cautious_q,
     critics_loss,
     init_critics,
     is_actors_turn,
-    lowest_q,
     the_first,
     value_and_slope,
     with_learned,
@@ -91,7 +91,7 @@ def td3_update(
             config.smoothing_std * batch.next_noise, -config.smoothing_clip, config.smoothing_clip
         )
         next_action = np.clip(np.tanh(forward(target_actor, batch.next_x)[0]) + noise, -1, 1)
-        y = batch.reward + batch.discount * lowest_q(targets, batch.next_x, next_action)
+        y = batch.reward + batch.discount * cautious_q(targets, batch.next_x, next_action)
 
         # 2. Both critics descend (Q(s, a) − y)².
         loss, gradient = critics_loss(

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 from pydantic import Field
 
 from purerl.agents.sac import (
-    SACConfig,
     SACState,
+    SoftConfig,
     draw_action,
     sac_init,
     soft_actor_loss,
@@ -23,7 +23,7 @@ from purerl.core.numbers import Count, Whole
 from purerl.core.records import Array, settings
 from purerl.core.replay import ReplayAgent, Transitions
 from purerl.core.spaces import Spaces
-from purerl.learning.critics import critics_loss, is_actors_turn, the_mean, with_learned
+from purerl.learning.critics import critics_loss, is_actors_turn, with_learned
 from purerl.learning.descent import stepped
 from purerl.learning.losses import quantile_loss
 from purerl.learning.off_policy import (
@@ -40,7 +40,7 @@ from purerl.policies.replay_policies import twin_forward
 
 
 @settings
-class TQCConfig(SACConfig):
+class TQCConfig(SoftConfig):
     """TQC. Its state is a `SACState`."""
 
     name: str = "tqc"
@@ -92,9 +92,7 @@ def tqc_update(
 
         if is_actors_turn(config, critics):
             # 2. The actor descends α ln π(a | s) − Q(s, a), where Q is the mean of all the quantiles.
-            (_, gradient), entropy = soft_actor_loss(
-                actor.network, critics.network, batch, alpha=alpha, shares=the_mean
-            )
+            (_, gradient), entropy = soft_actor_loss(actor.network, critics.network, batch, alpha=alpha)
             actor = stepped(actor, gradient)
             # 3. The temperature steers the entropy towards its target.
             log_alpha = stepped(log_alpha, temperature_gradient(config, entropy, next_action.shape[-1]))

@@ -13,6 +13,7 @@ from purerl.core.keys import Key, derive
 from purerl.core.numbers import Count, Decay, Whole
 from purerl.core.records import Array, record, settings
 from purerl.core.spaces import Spaces
+from purerl.core.stacks import align
 from purerl.learning.descent import Loss, Trainee
 from purerl.learning.off_policy import Batch, OffPolicyConfig
 from purerl.nn.heads import Head
@@ -83,10 +84,15 @@ def init_critics(
     )
 
 
-def lowest_q(critics: Network, x: Array, action: Array) -> Array:
-    """min(Q₁, Q₂). Maximising a noisy value overestimates it, and the lower of two leans the other way."""
+def cautious_q(critics: Network, x: Array, action: Array, pessimism: Array | float = 1) -> Array:
+    """p · min(Q₁, Q₂) + (1 − p) · mean(Q₁, Q₂), for a pessimism p.
+
+    Maximising a noisy value overestimates it, and the lower of two leans the other way.
+    """
     q = twin_forward(critics, x, action)[0]
-    return np.asarray(np.minimum(q[..., 0, :, 0], q[..., 1, :, 0]))
+    first, second = q[..., 0, :, 0], q[..., 1, :, 0]
+    gap = align(np.asarray(pessimism, q.dtype), first.ndim) * np.abs(first - second)
+    return np.asarray((first + second - gap) / 2)
 
 
 def critics_loss(critics: Network, batch: Batch, each: Callable[[Array], Loss]) -> Loss:
@@ -111,12 +117,6 @@ def value_and_slope(critics: Network, x: Array, action: Array, shares: Callable[
     share = shares(outputs).astype(outputs.dtype)
     d_inputs = input_gradient(critics, tape, share)[..., x.shape[-1] :]
     return np.vecdot(share, outputs).sum(axis=-2), d_inputs[..., 0, :, :] + d_inputs[..., 1, :, :]
-
-
-def the_lower(outputs: Array) -> Array:
-    """Shares that make Q the lower of the two critics' values."""
-    first = outputs[..., :1, :, :] <= outputs[..., 1:, :, :]
-    return np.concatenate([first, ~first], axis=CRITIC)
 
 
 def the_first(outputs: Array) -> Array:

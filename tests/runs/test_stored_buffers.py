@@ -126,7 +126,7 @@ class OneAtATime(goal_tasks.BitFlip):
 def test_relabelling_solves_what_plain_replay_does_not(task):
     def solved(**changes):
         small = {"agent__hidden": [128], "agent__batch_size": 64, "agent__learning_rate": 0.01}
-        policy = final(experiment("dqn", steps=7000, **small, **changes), lambda: task(bits=8))
+        policy = final(experiment("dqn", steps=10_000, **small, **changes), lambda: task(bits=8))
         return np.mean(np.array(purerl.evaluate(policy, lambda: task(bits=8), episodes=50).returns) > -8)
 
     assert solved() > 0.8

@@ -379,7 +379,7 @@ class TD3(Twins):
 
 
 class SAC(Twins):
-    """Algorithm 1 of Haarnoja et al. (2018)."""
+    """Algorithm 1 of Haarnoja et al. (2018), with the critics' mean mixed into their minimum."""
 
     def draw(self, theta, x, noise):
         outputs = network(theta, self.actor_sizes, x, relu)
@@ -389,11 +389,13 @@ class SAC(Twins):
         return np.tanh(u), np.log(density * np.cosh(u) ** 2).sum(-1)
 
     def judged(self, thetas, x, action):
-        return smaller(*(self.q(theta, x, action)[..., 0] for theta in thetas))
+        return sum(self.q(theta, x, action).mean(-1) for theta in thetas) / 2
 
     def critic_loss(self, theta, x, action, reward, discount, next_x, _, __, noise):
         next_action, log_prob = self.draw(self.actor.theta, next_x, noise)
-        y = reward + discount * (self.judged(self.targets, next_x, next_action) - self.alpha * log_prob)
+        both = [self.q(target, next_x, next_action)[0] for target in self.targets]
+        next_q = self.optimism * np.mean(both) + (1 - self.optimism) * min(both)
+        y = reward + discount * (next_q - self.alpha * log_prob)
         return (self.q(theta, x, action)[..., 0] - y) ** 2
 
     def update(self, batches, key, rate, tau, aim):
@@ -418,9 +420,6 @@ class TQC(SAC):
     """Algorithm 1 of Kuznetsov et al. (2020)."""
 
     dropped = 1
-
-    def judged(self, thetas, x, action):
-        return sum(self.q(theta, x, action).mean(-1) for theta in thetas) / 2
 
     def critic_loss(self, theta, x, action, reward, discount, next_x, _, __, noise):
         next_action, log_prob = self.draw(self.actor.theta, next_x, noise)

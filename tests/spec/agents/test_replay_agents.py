@@ -16,7 +16,7 @@ from purerl.agents.dqn import dqn_loss
 from purerl.agents.sac import soft_actor_loss
 from purerl.agents.td3 import td3_actor_loss
 from purerl.core.stacks import map_arrays
-from purerl.learning.critics import critics_loss, the_lower, the_mean
+from purerl.learning.critics import critics_loss
 from purerl.learning.off_policy import each_batch
 from tests.support import naive
 from tests.support.make import agent_config, random_batches, randoms
@@ -118,7 +118,8 @@ def test_sac_and_tqc_equal_a_naive_loop(name, random):
     config, state, rollout = begun(name, random)
     plain = twins(getattr(naive, name.upper()), state, rollout, 4, getattr(config, "quantiles", 1))
     plain.log_alpha = naive.Adam(np.log([config.temperature]), 0, 0, 0)
-    for state, arguments, *_ in two_updates(config, state, random):  # noqa: B020
+    for state, arguments, fraction, _ in two_updates(config, state, random):  # noqa: B020
+        plain.optimism = 1 - fraction / 0.7
         plain.update(*arguments, aim=2 * config.target_entropy)
         assert_same_networks(state, plain)
         assert_close(state.log_temperature.parameters, plain.log_alpha.theta)
@@ -150,10 +151,7 @@ def test_every_loss_agrees_with_central_differences(name, random):
     if name == "td3":
         assert holds(actor, lambda net: td3_actor_loss(net, critics, batch.x))
     else:
-        shares = the_mean if name == "tqc" else the_lower
-        assert holds(
-            actor, lambda net: soft_actor_loss(net, critics, batch, alpha=np.array([0.3]), shares=shares)[0]
-        )
+        assert holds(actor, lambda net: soft_actor_loss(net, critics, batch, alpha=np.array([0.3]))[0])
 
 
 @pytest.mark.parametrize("name", ["dqn", "sac", "td3", "tqc"])

@@ -191,7 +191,7 @@ def test_a_deterministic_head_explores_around_its_action_within_the_bounds(rando
 
 def test_the_environments_take_the_correlations_in_turn_or_by_lot():
     def carried(envs):
-        noise = head.noise(random, (200, envs))
+        noise = head.noise(random, (200, envs)).astype(float)
         return (
             ((noise[1:] * noise[:-1]).mean(axis=(0, 2)) / np.square(noise).mean(axis=(0, 2)))
             .round(1)

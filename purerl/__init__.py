@@ -29,7 +29,8 @@ from purerl.classic.studies import Verdict
 from purerl.core.agent import START, Agent, AgentConfig, AgentState, Behaviour, Metrics, Progress, Update
 from purerl.core.errors import InputError, RunError
 from purerl.core.keys import Key, derive, draw
-from purerl.core.records import Array, Frozen, record, settings
+from purerl.core.numbers import Count, Fraction, NonNegative, Positive
+from purerl.core.records import Array, Frozen, fields_of, record, settings
 from purerl.core.replay import ReplayAgent, ReplayConfig, Transitions
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Box, Choices, Group, Spaces
@@ -109,22 +110,23 @@ __version__ = "0.2.0"
 __all__ = [
     "START", "Activation", "Actor", "ActorCriticConfig", "ActorCriticsPolicy", "Adam", "Agent", "AgentConfig",
     "AgentState", "Array", "Axis", "BatchedConfig", "Behaviour", "Box", "Categorical", "CategoricalHead",
-    "Chain", "Choices", "Comparison", "Constant", "Constants", "DQNConfig", "DQNState", "Dense",
-    "DeterministicHead", "EnvConfig", "EvalConfig", "Experiment", "Findings", "Frozen", "Gaussian",
-    "GaussianHead", "GradientCheck", "Grid", "Group", "Habits", "InputError", "Key", "LayerNorm", "Layers",
-    "Layout", "Learner", "Linear", "LogConfig", "Logarithmic", "Loss", "Metrics", "Model", "Module",
-    "Moments", "Momentum", "MultiCategorical", "Network", "NetworkConfig", "NetworkPolicy", "OptimizerState",
-    "PPOConfig", "PPOState", "Pair", "Policy", "PolicyPass", "Predictor", "Progress", "QConfig",
-    "QNetworkPolicy", "QState", "Ranked", "ReinforceConfig", "ReplayAgent", "ReplayConfig", "Reproduction",
-    "RmsProp", "Rollout", "RunError", "RunResult", "SACConfig", "SACState", "Samples", "Score", "SeedResult",
-    "Sgd", "Showing", "Snapshot", "SoftConfig", "Spaces", "SquashedGaussian", "SquashedHead", "Status",
-    "SweepResult", "TD3Config", "TD3State", "TQCConfig", "TRPOConfig", "TablePolicy", "Tape", "Trainee",
-    "Transitions", "Update", "Verdict", "Wrapper", "act", "actor_critic_update", "actor_trainee", "adam_step",
-    "agent_named", "backward", "cartpole_reset", "cartpole_step", "check", "check_agent", "check_gradient",
-    "clip_by_norm", "clipped_loss", "compare", "configure", "critic_trainee", "derive", "descend", "describe",
-    "digest", "discounted_sum", "dqn_init", "dqn_update", "draw", "evaluate", "evaluate_run", "export_onnx",
-    "forward", "gae", "init_learner", "init_network", "init_optimizer", "input_gradient", "load_policy",
-    "mean_kl", "minibatches", "momentum_step", "plot", "policy_backward", "policy_entropy", "policy_forward",
+    "Chain", "Choices", "Comparison", "Constant", "Constants", "Count", "DQNConfig", "DQNState", "Dense",
+    "DeterministicHead", "EnvConfig", "EvalConfig", "Experiment", "Findings", "Fraction", "Frozen",
+    "Gaussian", "GaussianHead", "GradientCheck", "Grid", "Group", "Habits", "InputError", "Key", "LayerNorm",
+    "Layers", "Layout", "Learner", "Linear", "LogConfig", "Logarithmic", "Loss", "Metrics", "Model", "Module",
+    "Moments", "Momentum", "MultiCategorical", "Network", "NetworkConfig", "NetworkPolicy", "NonNegative",
+    "OptimizerState", "PPOConfig", "PPOState", "Pair", "Policy", "PolicyPass", "Positive", "Predictor",
+    "Progress", "QConfig", "QNetworkPolicy", "QState", "Ranked", "ReinforceConfig", "ReplayAgent",
+    "ReplayConfig", "Reproduction", "RmsProp", "Rollout", "RunError", "RunResult", "SACConfig", "SACState",
+    "Samples", "Score", "SeedResult", "Sgd", "Showing", "Snapshot", "SoftConfig", "Spaces",
+    "SquashedGaussian", "SquashedHead", "Status", "SweepResult", "TD3Config", "TD3State", "TQCConfig",
+    "TRPOConfig", "TablePolicy", "Tape", "Trainee", "Transitions", "Update", "Verdict", "Wrapper", "act",
+    "actor_critic_update", "actor_trainee", "adam_step", "agent_named", "backward", "cartpole_reset",
+    "cartpole_step", "check", "check_agent", "check_gradient", "clip_by_norm", "clipped_loss", "compare",
+    "configure", "critic_trainee", "derive", "descend", "describe", "digest", "discounted_sum", "dqn_init",
+    "dqn_update", "draw", "evaluate", "evaluate_run", "export_onnx", "fields_of", "forward", "gae",
+    "init_learner", "init_network", "init_optimizer", "input_gradient", "load_policy", "mean_kl",
+    "minibatches", "momentum_step", "plot", "policy_backward", "policy_entropy", "policy_forward",
     "policy_gradient_loss", "ppo_init", "ppo_loss", "ppo_update", "preset", "presets", "probabilities",
     "q_init", "q_update", "q_values", "quantile_loss", "record", "reinforce_init", "reinforce_update",
     "reproduce", "resume", "rmsprop_step", "run", "sac_init", "sac_update", "samples_of", "save_policy",

@@ -1,5 +1,9 @@
 """Proximal policy optimisation (Schulman et al., 2017): several passes over a rollout, with a loss that
-gives the policy no reason to stray far from the one that gathered it."""
+gives the policy no reason to stray far from the one that gathered it.
+
+Gradients are written by hand, so a `Loss` is a pair: a value and its derivative. Any array may have a leading
+axis with an entry for each seed. Nothing here mixes them, so read it as if there were one.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -46,7 +50,11 @@ from purerl.policies.network_policy import Actor
 
 @settings
 class PPOConfig(BatchedConfig):
-    """PPO, clipped or with a KL penalty."""
+    """PPO, clipped or with a KL penalty.
+
+    The paper's N, T, K and M are `envs`, `rollout_steps`, `epochs` and `batch_size`. It inherits the last,
+    with `gamma`, `entropy_bonus`, and the settings of the networks and of their optimizer, Adam.
+    """
 
     name: str = "ppo"
     envs: Envs = 8
@@ -88,14 +96,14 @@ class PPOConfig(BatchedConfig):
 
 @record
 class PPOState(Learner):
-    """The actor, the critic and their optimizer, and the weight of the KL penalty."""
+    """The actor, the critic, each one's optimizer, and the weight of the KL penalty."""
 
     penalty: Reals
     """β"""
 
 
 def ppo_init(config: PPOConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float32) -> PPOState:
-    """The first state. `spaces` come from `describe`."""
+    """The first state, for the `spaces` that `purerl.describe` finds in an environment's."""
     learner = init_learner(config, spaces, key, dtype=dtype)
     return PPOState(**fields_of(learner), penalty=np.full(np.shape(key), config.kl_penalty, dtype))
 
@@ -103,17 +111,17 @@ def ppo_init(config: PPOConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = 
 def ppo_loss(config: PPOConfig, actor: Actor, batch: Samples, *, clip: Array, penalty: Array) -> Loss:
     """The actor's loss on a mini-batch, and its gradient. `clip` is ε and `penalty` is β."""
     now = policy_forward(actor, batch)
-    log_ratio = now.log_prob - batch.old_log_prob  # r = π(a | s) / π_old(a | s)
+    log_ratio = now.log_prob - batch.old_log_prob  # ln r, for the ratio r = π(a | s) / π_old(a | s)
 
     # Each sample's loss, beside its derivative by ln π
     if config.objective == "clipped":  # −min(rÂ, clip(r, 1 − ε, 1 + ε) Â), the paper's equation 7
-        loss, d_log_prob = clipped_loss(log_ratio, advantage=batch.advantage, clip=clip)
+        losses, d_log_prob = clipped_loss(log_ratio, advantage=batch.advantage, clip=clip)
     else:  # −rÂ
-        loss, d_log_prob = surrogate_loss(log_ratio, advantage=batch.advantage)
+        losses, d_log_prob = surrogate_loss(log_ratio, advantage=batch.advantage)
 
     # Add β KL(π_old ‖ π) (equation 8), subtract the entropy bonus (equation 9), average and backpropagate.
-    kl_penalty = penalty if config.objective == "kl-penalty" else None
-    return policy_backward(now, loss, d_log_prob, entropy_bonus=config.entropy_bonus, kl_penalty=kl_penalty)
+    beta = penalty if config.objective == "kl-penalty" else None
+    return policy_backward(now, losses, d_log_prob, entropy_bonus=config.entropy_bonus, kl_penalty=beta)
 
 
 def ppo_update(
@@ -130,32 +138,33 @@ def ppo_update(
     `key` shuffles the mini-batches, and `progress` drives the schedules. `loss` may replace `ppo_loss`.
     """
     # 1. "Run policy π_old in environment for T timesteps." The caller has done that: it is `rollout`.
-    # The normalisers take it in first. The old probabilities then use these new normalisers, as the loss
-    # does, so every ratio of the first mini-batch is 1.
+    # Beyond the paper, observations and rewards are scaled by running statistics, which take it in first.
+    # π_old then uses the same statistics as the loss does, so every ratio of the first mini-batch is 1.
     state = update_normalisers(config, state, rollout)
     old = state.policy
 
     # 2. "Compute advantage estimates."
-    reward = scaled_rewards(old, rollout)
+    reward = scaled_rewards(old, rollout)  # divided by the spread of the returns
     value = state_values(old, rollout)
-    if config.estimator == "gae":  # Â = δ + γλÂ′, where δ = r + γv(s′) − v(s)
+    if config.estimator == "gae":  # Â = δ + γλÂ′, where δ = reward + γv(s′) − v(s)
         advantage = gae(
             reward,
             value=value,
-            next_value=state_values(old, rollout, after=True),
+            next_value=state_values(old, rollout, after=True),  # v(s′)
             terminated=rollout.terminated,
             truncated=rollout.truncated,
             gamma=config.gamma,
             lam=config.gae_lambda,
         )
-    else:  # Â = G − v(s)
+    else:  # Â = G − v(s), where G sums the rewards up to the end of the episode or of the rollout
         advantage = discounted_sum(reward, done=rollout.done, discount=config.gamma) - value
     target = advantage + value
-    samples = samples_of(old, rollout, advantage=advantage, target=target)
+    samples = samples_of(old, rollout, advantage=advantage, target=target)  # with ln π_old(a | s)
     if config.normalize_advantages:
         samples = standardised(samples)
 
     # 3. "Optimize surrogate L wrt θ, with K epochs and minibatch size M."
+    # The actor and the critic share no weights, so equation 9 falls apart into a loss for each.
     clip = scheduled(config.clip_schedule, config.clip, progress)
     actor_loss = partial(loss, config, clip=clip, penalty=state.penalty)
     critic_loss = partial(value_loss, config)  # value_weight · (v(s) − target)²
@@ -170,8 +179,10 @@ def ppo_update(
             # Each takes one optimizer step down its loss's gradient, shortened to max_grad_norm.
             actor = descend(actor, actor_loss, batch)
             critic = descend(critic, critic_loss, batch)
-        if config.target_kl:  # once the policy has moved too far, the remaining epochs get no samples
+        if config.target_kl:  # a seed that has moved too far loses its samples, and takes no further step
             to_learn = dropped_if(mean_kl(actor.network, samples) > config.target_kl, to_learn)
+            if not to_learn.weight.any():
+                break
 
     # 4. "θ_old ← θ": the next rollout is gathered with the new networks.
     state = with_trained(config, state, progress, actor, critic)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction
-from purerl.core.records import Array, Frozen, record, settings
+from purerl.core.records import Array, Frozen, record, require_declared, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 
@@ -116,3 +116,7 @@ class Agent(Generic[Config, State]):
     state: type[State]
     init: Callable[[Config, Spaces, Key], State]
     update: Update[Config, State, Rollout]
+
+    def __post_init__(self) -> None:
+        require_declared(self.config, "settings")
+        require_declared(self.state, "record")

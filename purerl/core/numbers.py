@@ -20,9 +20,13 @@ def _as_typed(value: Any) -> Any:
 Whole: TypeAlias = Annotated[int, BeforeValidator(_as_typed)]
 Real: TypeAlias = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_as_typed)]
 Count: TypeAlias = Annotated[Whole, Field(ge=1, le=10**12)]
+"""The type of a setting that is a whole number from 1 up."""
 Positive: TypeAlias = Annotated[Real, Field(gt=0)]
+"""The type of a setting that is above 0."""
 NonNegative: TypeAlias = Annotated[Real, Field(ge=0)]
+"""The type of a setting that is 0 or more."""
 Fraction: TypeAlias = Annotated[Real, Field(ge=0, le=1)]
+"""The type of a setting from 0 to 1."""
 Decay: TypeAlias = Annotated[Real, Field(ge=0, lt=1)]
 
 

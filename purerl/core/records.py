@@ -1,6 +1,7 @@
 """Frozen records: validated on every construction, with read-only arrays, compared by value."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from functools import cache
@@ -10,6 +11,8 @@ import numpy as np
 import pydantic.dataclasses
 from numpy.typing import DTypeLike, NDArray
 from pydantic import ConfigDict, PlainValidator
+
+from purerl.core.errors import InputError
 
 T = TypeVar("T")
 Array: TypeAlias = NDArray[Any]
@@ -134,16 +137,36 @@ def _reduce(instance: object) -> tuple[Any, ...]:
     return _rebuild, (type(instance), fields_of(instance))
 
 
+def _checked(kind: type[T]) -> type[T]:
+    """A bare array field becomes `Frozen`, and a bare number keeps the limits of the field it overrides."""
+    inherited, own = getattr(kind, "__dataclass_fields__", {}), inspect.get_annotations(kind)
+    for name, annotation in own.items():
+        if annotation in (np.ndarray, "np.ndarray"):
+            own[name] = Frozen
+        elif annotation in (int, float, "int", "float") and name in inherited:
+            own[name] = inherited[name].type
+    kind.__annotations__ = own
+    return kind
+
+
+def require_declared(kind: type, decorator: str) -> None:
+    """Without its decorator, a subclass would silently have its parent's fields and defaults."""
+    for each in kind.__mro__:
+        if inspect.get_annotations(each) and "__dataclass_fields__" not in vars(each):
+            raise InputError(f"{each.__name__} declares fields, so write @purerl.{decorator} above it.")
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def settings(kind: type[T]) -> type[T]:
     """Declare a frozen record of plain values. `dataclasses.replace` makes a validated, changed copy."""
-    return cast(type[T], pydantic.dataclasses.dataclass(kind, frozen=True, kw_only=True, config=_CONFIG))
+    made = pydantic.dataclasses.dataclass(_checked(kind), frozen=True, kw_only=True, config=_CONFIG)
+    return cast(type[T], made)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def record(kind: type[T]) -> type[T]:
     """Declare a frozen record whose `Frozen` fields are read-only arrays."""
-    made = pydantic.dataclasses.dataclass(kind, frozen=True, kw_only=True, eq=False, config=_CONFIG)
+    made = pydantic.dataclasses.dataclass(_checked(kind), frozen=True, kw_only=True, eq=False, config=_CONFIG)
     for name, method in {
         "__eq__": _same,
         "__hash__": None,

@@ -9,7 +9,7 @@ from pydantic import Field
 from purerl.core.agent import Agent, AgentConfig, State, Update
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, NonNegative, Positive, Whole
-from purerl.core.records import Frozen, record, settings
+from purerl.core.records import Frozen, record, require_declared, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 
@@ -82,6 +82,10 @@ class ReplayAgent(Generic[Config, State]):
     init: Callable[[Config, Spaces, Key], State]
     observe: Callable[[Config, State, Rollout], State]
     update: Update[Config, State, Transitions]
+
+    def __post_init__(self) -> None:
+        require_declared(self.config, "settings")
+        require_declared(self.state, "record")
 
 
 AnyAgent: TypeAlias = Agent[Any, Any] | ReplayAgent[Any, Any]

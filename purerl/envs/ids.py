@@ -126,7 +126,7 @@ def import_module(name: str) -> ModuleType:
     """Import a module, looking in the current folder first."""
     if name.endswith(".py") or not all(part.replace("-", "_").isidentifier() for part in name.split(".")):
         stem = PurePath(name).name.removesuffix(".py")
-        raise InputError(f"{name!r} is not a module's name. From the file's folder, write {stem}:YourClass.")
+        raise InputError(f"{name!r} is not a module's name. From the file's folder, write {stem}:YourName.")
     if name in sys.modules:
         return sys.modules[name]
     try:

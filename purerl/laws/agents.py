@@ -72,7 +72,10 @@ def an_update_is_pure(subject: Subject) -> None:
         _require(update(config, state, experience, **options)[0] == new, "a second call gave another state")
         _require(pickle.loads(pickle.dumps(new.policy)) == new.policy, "its policy is not a value")
         dtypes = [{name: array.dtype for name, array in named_arrays(each)} for each in (state, new)]
-        _require(dtypes[0] == dtypes[1], "it changed the dtype of an array")
+        changed = [name for name, _ in dtypes[0].items() - dtypes[1].items()]
+        _require(not changed, f"it changed the dtype of {', '.join(sorted(changed))}")
+        for name, array in [*metrics.items(), *named_arrays(new)]:
+            _require(np.shape(array)[:1] == (2,), f"{name} has no first axis with an entry for each seed")
         for member in range(2):
             own = {name: take(each, member) for name, each in options.items()}
             alone, told = update(config, take(state, member), take(experience, member), **own)
@@ -109,7 +112,7 @@ def _require_values(experiment: Experiment, expected: list[float], tolerance: fl
     _require(np.allclose(found, expected, 0, tolerance), f"its values are {found}, and should be {expected}")
 
 
-def its_values_are_discounted_and_in_the_environments_units(subject: Subject) -> None:
+def its_values_are_discounted_and_in_the_units_of_the_reward(subject: Subject) -> None:
     _require_values(subject.on("TwoSteps", gamma=0.5), [1.5, 3], 0.05)
 
 
@@ -147,7 +150,7 @@ LAWS: dict[str, Callable[[Subject], None]] = {
         a_seed_trains_the_same_alone_as_among_others,
         it_learns_a_choice_and_obeys_masks,
         it_learns_a_continuous_action,
-        its_values_are_discounted_and_in_the_environments_units,
+        its_values_are_discounted_and_in_the_units_of_the_reward,
         a_time_limit_is_not_an_ending,
         it_is_stored_whole_and_resumes_exactly,
     )

@@ -108,7 +108,7 @@ def iterate(
             agent=learned,
             position=position,
         )
-        _check_finite(state, {**metrics, **dict(named_arrays(learned))})
+        _check_numbers(state, {**metrics, **dict(named_arrays(learned))})
         finished = budget.is_spent(state)
         yield Iteration(state, rollout, metrics, episodes, finished)
         if finished.all():
@@ -122,7 +122,7 @@ def _update(
 ) -> tuple[Any, Metrics]:
     if experience is None:
         return state, {}
-    with np.errstate(all="ignore"):  # an overflow is reported once, by `_check_finite`
+    with np.errstate(all="ignore"):  # an overflow is reported once, by `_check_numbers`
         return agent.update(config, state, experience, key=key, progress=progress)
 
 
@@ -135,8 +135,13 @@ def _number(state: TrainState, taken: Array, envs: int, ended: list[Ended]) -> t
     return episodes, np.array(counts)
 
 
-def _check_finite(state: TrainState, arrays: Mapping[str, Array]) -> None:
+def _check_numbers(state: TrainState, arrays: Mapping[str, Array]) -> None:
     for name, array in arrays.items():
+        if getattr(array, "shape", ())[:1] != state.seed.shape:
+            raise RunError(
+                f"The agent's {name} has the shape {np.shape(array)}, but its first axis must have an entry "
+                f"for each of {len(state.seed)} seeds. Take a mean with x.mean(axis=-1), and not x.mean()."
+            )
         if np.count_nonzero(finite := np.isfinite(array)) < array.size:
             member = np.argwhere(~finite)[0, 0]
             raise RunError(

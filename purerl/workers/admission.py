@@ -55,5 +55,10 @@ def require_fit(experiment: Experiment, spaces: Spaces) -> None:
         raise InputError(f"A rollout would hold {numbers:,} numbers; the limit is {MAX_NUMBERS:,}. {advice}")
     if not config.whole_episodes:  # their rollouts are only as long as the episodes
         require_memory(BYTES_A_NUMBER * numbers, "A rollout", advice)
+    agent = experiment.working_agent()
     with one_thread():
-        experiment.working_agent().init(config, spaces, 0)
+        state = agent.init(config, spaces, 0)
+    if not isinstance(state, agent.state):
+        raise InputError(
+            f"The agent's init gives a {type(state).__name__}, but its state is a {agent.state.__name__}."
+        )

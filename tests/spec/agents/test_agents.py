@@ -16,7 +16,7 @@ from purerl.laws.agents import LAWS, NotApplicable, Subject
 from tests.support import make
 from tests.support.make import ACTIONS, agent_for, final, random_rollout, random_state, randoms
 
-VALUES = "its values are discounted and in the environments units"
+VALUES = "its values are discounted and in the units of the reward"
 TIME_LIMIT, CONTINUOUS = "a time limit is not an ending", "it learns a continuous action"
 CHOICE = "it learns a choice and obeys masks"
 

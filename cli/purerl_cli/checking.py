@@ -42,9 +42,9 @@ def check(
 
 
 def _lines(found: "Findings") -> dict[str, str]:
-    from purerl.analysis.digits import score_text
     from purerl.envs.habits import TROUBLE
     from purerl.envs.spaces import gymnasium_space
+    from purerl.system.digits import score_text
 
     spaces, habits, returns = found.spaces, found.habits, found.random_returns
     repeats = "yes" if habits.repeats else "no: the same seed and actions gave other steps the second time"

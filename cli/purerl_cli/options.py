@@ -24,6 +24,14 @@ def number(help: str, *names: str) -> Any:
 What = Annotated[str, Argument(help="A preset's name (see `purerl presets`) or a .toml file.")]
 RunDir = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]
 PolicyDir = Annotated[Path, Argument(metavar="DIR", help="A run folder, or ant-ppo for the shipped Ant.")]
+Player = Annotated[
+    Path,
+    Argument(
+        metavar="DIR",
+        help="A run folder, or ant-ppo for the shipped Ant. With --env, also a policy file, or a baseline: "
+        "random or my_module:function.",
+    ),
+]
 RunDirs = Annotated[list[Path], Argument(metavar="DIR...", help="Run folders.")]
 Env = Annotated[str | None, Option(metavar="ID", help="A Gymnasium id, or my_module:MyEnv for your own.")]
 Seed = Annotated[int | None, number("The first seed. Default: 0.")]
@@ -47,11 +55,18 @@ Allow = Annotated[
     list[str] | None,
     Option(metavar="MODULE:NAME", help="Let the settings file call this, which you trust. Repeatable."),
 ]
+At = Annotated[int | None, number("Use the kept policy nearest to this step (see log.keep_every).")]
+StartFrom = Annotated[
+    Path | None, Option("--from", metavar="DIR_OR_FILE", help="Start from this run's policy, or this file's.")
+]
+StopAt = Annotated[
+    float | None, Option(metavar="RETURN", help="End a seed once its evaluation reaches this return.")
+]
 RunSeed = Annotated[int | None, number("Which of the run's seeds to take the policy from.")]
 
 
 def changes(
-    assignments: list[str] | None, tensorboard: bool, env: str | None, **options: int | None
+    assignments: list[str] | None, tensorboard: bool, env: str | None, **options: float | None
 ) -> dict[str, Any]:
     """The settings that `--set` and the other options give, by their dotted paths."""
     from purerl import InputError

@@ -2,23 +2,33 @@
 
 from pathlib import Path
 from statistics import pstdev
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from purerl_cli import options as o
 from purerl_cli.progress import say
 from purerl_cli.tables import table
-from purerl_cli.terminal import session
+from purerl_cli.terminal import Terminal, session
 from purerl_cli.training import say_if_cut
 
+if TYPE_CHECKING:
+    from purerl import Score, Versus
+
+OtherEnv = Annotated[
+    str | None, Option(metavar="ID", help="Another id with the same spaces. Arguments and wrappers stay.")
+]
+OtherSettings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Another setting, such as env.kwargs.demand=8. Repeatable."),
+]
 EpisodeSeed = Annotated[
     int | None, o.number("Seeds the episodes. Default: those of the run's own evaluations.")
 ]
 
 
 def evaluate(
-    run_dir: o.PolicyDir,
+    run_dir: o.Player,
     episodes: Annotated[
         int | None, o.number("Episodes for each policy. Default: the run's eval.episodes.")
     ] = None,
@@ -28,57 +38,72 @@ def evaluate(
     max_steps: Annotated[
         int | None, o.number("Cut an episode here. Default: the run's eval.max_steps.")
     ] = None,
-    env: Annotated[
-        str | None, Option(metavar="ID", help="Another id with the same spaces. Arguments and wrappers stay.")
+    at: o.At = None,
+    env: OtherEnv = None,
+    assignments: OtherSettings = None,
+    against: Annotated[
+        str | None,
+        Option(
+            metavar="BASELINE",
+            help="Say whether it beats random, my_module:function or another run, over 100 paired episodes.",
+        ),
     ] = None,
     run_seed: o.RunSeed = None,
     allow: o.Allow = None,
     as_json: o.Json = False,
 ) -> None:
-    """Score the policy of each of a run's seeds."""
+    """Score the policy of each of a run's seeds, or a baseline, or one against the other."""
     with session(as_json) as terminal:
         import purerl
-        from purerl.analysis.digits import score_text
+        from purerl.runs.players import is_baseline
 
-        scores = purerl.evaluate_run(
-            run_dir, episodes=episodes, seed=seed, sample=sample, best=best, max_steps=max_steps, env=env,
-            run_seed=run_seed, allow=allow or (),
-        )  # fmt: skip
-        say_if_cut(list(scores.values()), "--max-steps")
-        told = {each: {name: mean for name, mean, _ in score.info} for each, score in scores.items()}
-        names = list(dict.fromkeys(name for means in told.values() for name in means))
-        runs: list[dict[str, object]] = []
-        rows = []
-        for each, score in scores.items():
-            runs.append({f"mean_{name}": mean for name, mean in told[each].items()})
-            runs[-1] |= {
-                "seed": each,
-                "mean_return": score.mean_return,
-                "returns": score.returns,
-                "cut": score.cut,
-            }
-            spread = (score.mean_return, pstdev(score.returns), min(score.returns), max(score.returns))
-            means = (score_text(told[each][name]) if name in told[each] else "" for name in names)
-            rows.append([str(each), str(len(score.returns)), *map(score_text, spread), *means])
-        terminal.result(
-            {"runs": runs},
-            table(
-                [
-                    "seed",
-                    "episodes",
-                    f"{'sampled' if sample else 'greedy'} return",
-                    "s.d.",
-                    "min",
-                    "max",
-                    *names,
-                ],
-                rows,
-            ),
-        )
+        own = {"seed": seed, "eval.episodes": episodes, "eval.max_steps": max_steps}
+        changes = o.changes(assignments, False, env, **own)
+        options: dict[str, Any] = {"sample": sample, "best": best, "at": at, "run_seed": run_seed}
+        options |= {"changes": changes, "allow": allow or ()}
+        if against is not None:
+            _report_versus(terminal, purerl.versus(run_dir, against, **options))
+            return
+        kind = "sampled" if sample or changes.get("eval.sample") else "greedy"
+        scores = purerl.evaluate_run(run_dir, **options)
+        _report_scores(terminal, scores, "return" if is_baseline(run_dir) else f"{kind} return")
+
+
+def _report_scores(terminal: Terminal, scores: "dict[int, Score]", title: str) -> None:
+    from purerl.system.digits import score_text
+
+    say_if_cut(list(scores.values()), "--max-steps")
+    told = {each: {name: mean for name, mean, _ in score.info} for each, score in scores.items()}
+    names = list(dict.fromkeys(name for means in told.values() for name in means))
+    rows = []
+    for each, score in scores.items():
+        spread = (score.mean_return, pstdev(score.returns), min(score.returns), max(score.returns))
+        means = (score_text(told[each][name]) if name in told[each] else "" for name in names)
+        rows.append([str(each), str(len(score.returns)), *map(score_text, spread), *means])
+    runs = [{"seed": each} | _entries(score) for each, score in scores.items()]
+    terminal.result({"runs": runs}, table(["seed", "episodes", title, "s.d.", "min", "max", *names], rows))
+
+
+def _report_versus(terminal: Terminal, result: "Versus") -> None:
+    say_if_cut([result.baseline, *(lead.score for lead in result.leads)], "--max-steps")
+    runs = [
+        {"seed": lead.seed, "difference": lead.difference, "low": lead.low, "high": lead.high}
+        | _entries(lead.score)
+        for lead in result.leads
+    ]
+    data: dict[str, Any] = {"runs": runs, "baseline": _entries(result.baseline), "verdict": result.verdict}
+    data |= {"difference": result.difference, "low": result.low, "high": result.high}
+    header, rows, sentences = result.summary()
+    terminal.result(data, "\n".join([table(header, rows), "", *sentences]))
+
+
+def _entries(score: "Score") -> dict[str, Any]:
+    told = {f"mean_{name}": mean for name, mean, _ in score.info}
+    return told | {"mean_return": score.mean_return, "returns": score.returns, "cut": score.cut}
 
 
 def watch(
-    run_dir: o.PolicyDir,
+    run_dir: o.Player,
     video: Annotated[
         Path | None, Option(metavar="FILE", help="Write a .gif or .mp4 file. It needs no display.")
     ] = None,
@@ -86,6 +111,9 @@ def watch(
     seed: EpisodeSeed = None,
     sample: o.Sample = False,
     best: o.Best = False,
+    at: o.At = None,
+    env: OtherEnv = None,
+    assignments: OtherSettings = None,
     run_seed: o.RunSeed = None,
     allow: o.Allow = None,
     as_json: o.Json = False,
@@ -93,7 +121,7 @@ def watch(
     """Show one episode in a window, or write it as a film."""
     with session(as_json) as terminal:
         import purerl
-        from purerl.analysis.digits import score_text
+        from purerl.system.digits import score_text
 
         say("Playing one episode...")
         shown = purerl.watch(
@@ -103,6 +131,8 @@ def watch(
             seed=seed,
             sample=sample,
             best=best,
+            at=at,
+            changes=o.changes(assignments, False, env),
             run_seed=run_seed,
             allow=allow or (),
         )
@@ -116,6 +146,7 @@ def export(
     run_dir: o.PolicyDir,
     onnx: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.")],
     best: o.Best = False,
+    at: o.At = None,
     run_seed: Annotated[
         int | None, o.number("Which of the run's seeds. Default: the lowest.", "--run-seed", "--seed")
     ] = None,
@@ -129,8 +160,8 @@ def export(
         import purerl
         from purerl.deploy.onnx_model import input_layout
 
-        policy = purerl.load_policy(run_dir, run_seed, best=best)
+        policy = purerl.load_policy(run_dir, run_seed, best=best, at=at)
         path, layout = purerl.export_onnx(policy, onnx, masks=masks), input_layout(policy, masks=masks)
         seed = "the lowest seed" if run_seed is None else f"seed {run_seed}"
-        which = f"the {'best' if best else 'last'} policy of {seed}"
+        which = f"the {'best' if best else 'last' if at is None else 'kept'} policy of {seed}"
         terminal.result({"onnx": path, "input": layout}, f"Wrote {path}, from {which}.\n{layout}")

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from datetime import timedelta
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -29,10 +28,10 @@ class ProgressDisplay:
             self._bar = _new_bar()
         if self._bar is not None:
             [task] = self._bar.task_ids
-            self._bar.update(task, completed=status.fraction, description=_line(status), refresh=True)
+            self._bar.update(task, completed=status.fraction, description=str(status), refresh=True)
         elif status.fraction >= 1 or time.monotonic() - self._last_line >= PLAIN_LINE_SECONDS:
             self._last_line = time.monotonic()
-            say(_line(status))
+            say(str(status))
 
     def close(self) -> None:
         """Leave the bar as it stands, so that other text can follow it."""
@@ -57,18 +56,3 @@ def _new_bar() -> "Progress":
     bar.start()
     bar.console.show_cursor()  # or a kill would leave the terminal without one
     return bar
-
-
-def _line(status: "Status") -> str:
-    from purerl.analysis.digits import score_text
-
-    parts = [
-        f"{int(100 * status.fraction):3}%",
-        f"{status.steps:,} steps",
-        f"{status.steps_per_second:,.0f}/s",
-    ]
-    if status.seconds_left is not None:
-        parts.append(f"{timedelta(seconds=round(status.seconds_left))} left")
-    if status.recent_return is not None:
-        parts.append(f"recent return {score_text(status.recent_return)}")
-    return "  ".join(parts)

@@ -133,15 +133,5 @@ def reproduce(
 
 
 def _ranking(comparison: "Comparison") -> str:
-    from purerl.analysis.digits import score_text
-
-    rows = [
-        [
-            g.name,
-            str(len(g.returns)),
-            score_text(g.iqm),
-            f"{score_text(g.low)} to {score_text(g.high)}" if len(g.returns) > 1 else "none",
-        ]
-        for g in comparison.ranking
-    ]
-    return table(["run", "seeds", "IQM", "95% interval"], rows)
+    header, rows, _ = comparison.summary()
+    return table(header, rows)

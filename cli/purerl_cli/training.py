@@ -21,6 +21,8 @@ def run(
     steps: o.Steps = None,
     episodes: o.Episodes = None,
     assignments: o.Set = None,
+    start_from: o.StartFrom = None,
+    stop_at: o.StopAt = None,
     workers: o.Workers = None,
     out: o.Out = None,
     tensorboard: o.TensorBoard = False,
@@ -34,18 +36,27 @@ def run(
         from purerl.runs.loading import load_experiment
 
         changes = o.changes(
-            assignments, tensorboard, env, seed=seed, seeds=seeds, steps=steps, episodes=episodes
+            assignments,
+            tensorboard,
+            env,
+            seed=seed,
+            seeds=seeds,
+            steps=steps,
+            episodes=episodes,
+            stop_at=stop_at,
         )
         chosen = load_experiment(what, changes, allow=allow or ())
-        _report(
-            terminal, purerl.run(chosen, out=out, workers=workers, cluster=cluster, watch=terminal.progress)
+        result = purerl.run(
+            chosen, start_from=start_from, out=out, workers=workers, cluster=cluster, watch=terminal.progress
         )
+        _report(terminal, result)
 
 
 def resume(
     run_dir: o.RunDir,
     steps: Annotated[int | None, o.number("Raise each seed's total to this many steps.")] = None,
     episodes: Annotated[int | None, o.number("Raise each seed's total to this many episodes.")] = None,
+    stop_at: o.StopAt = None,
     workers: o.Workers = None,
     cluster: o.Cluster = None,
     allow: o.Allow = None,
@@ -59,13 +70,16 @@ def resume(
             run_dir,
             steps=steps,
             episodes=episodes,
+            stop_at=stop_at,
             workers=workers,
             cluster=cluster,
             watch=terminal.progress,
             allow=allow or (),
         )
         if terminal.out is None:
-            say("This run was already finished, and is unchanged. --steps or --episodes makes it longer.")
+            has_stopped = all(run.reached for run in result.runs)
+            longer = "A higher --stop-at" if has_stopped else "--steps or --episodes"
+            say(f"This run was already finished, and is unchanged. {longer} makes it longer.")
         _report(terminal, result, resumed=True)
 
 
@@ -97,23 +111,9 @@ def say_if_cut(scores: "list[Score]", setting: str) -> None:
 
 
 def _report(terminal: Terminal, result: "RunResult", *, resumed: bool = False) -> None:
-    from purerl.analysis.digits import score_text
-
     terminal.display.close()
     say_if_cut([run.score for run in result.runs], "eval.max_steps")
-    kind, first = "sampled" if result.experiment.eval.sample else "greedy", result.runs[0].score
-    header = ["seed", "steps", "episodes", f"{kind} return", *(name for name, _, _ in first.info), "digest"]
-    rows = []
-    for run in result.runs:
-        told = {name: score_text(mean) for name, mean, _ in run.score.info}
-        counts = [str(run.seed), f"{run.steps:,}", f"{run.episodes:,}", score_text(run.score.mean_return)]
-        rows.append([*counts, *(told.get(name, "") for name in header[4:-1]), run.digest])
-    stuck = [
-        f"Seed {run.seed} scores far below its training with greedy actions, and "
-        f"{score_text(run.sampled.mean_return)} with sampled ones (--sample)."
-        for run in result.runs
-        if run.sampled
-    ]
-    text = [table(header, rows), *stuck, "", f"The run is in {result.out} ({result.seconds:.1f} s)."]
+    header, rows, (*remarks, place) = result.summary()
+    text = [table(header, rows), *remarks, "", place]
     text.append(f"Next: {command_on('eval', result.out, result.experiment, '--episodes', 100)}")
     terminal.result(result.as_json(resumed=resumed), "\n".join(text))

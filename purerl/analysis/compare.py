@@ -5,10 +5,8 @@ from pathlib import Path
 
 from purerl.analysis.comparison import Comparison, compare_returns
 from purerl.analysis.figures import FORMATS, figure, short_names
+from purerl.analysis.tasks import task_of, tasks_of
 from purerl.core.errors import InputError
-from purerl.core.records import as_table
-from purerl.envs.ids import canonical
-from purerl.experiments.experiment import EnvConfig
 from purerl.runs.folder import find_runs
 from purerl.runs.results import RunResult
 from purerl.runs.run import finished
@@ -26,8 +24,10 @@ def compare(run_dirs: Sequence[str | Path] | str | Path, plot: str | Path | None
     for name, folder in zip(short_names(folders), folders, strict=True):
         if not (result := finished(folder)):
             raise InputError(f"{folder.path} is not finished. {folder.how_to_finish()}")
+        if not result.experiment.eval.episodes:
+            raise InputError(f"{folder.path} has no evaluations to rank it by, since eval.episodes was 0.")
         results[name] = result
-    tasks = {name: task_of(result.experiment.env) for name, result in results.items()}
+    tasks = tasks_of(results)
     if len(set(tasks.values())) > 1:
         raise InputError(f"These runs are on different tasks, so they cannot be ranked: {_listing(tasks)}.")
     comparison = compare_results(results)
@@ -36,19 +36,13 @@ def compare(run_dirs: Sequence[str | Path] | str | Path, plot: str | Path | None
     return comparison
 
 
-def task_of(env: EnvConfig) -> str:
-    """Two runs have the same task if this is the same. Our CartPoles are Gymnasium's."""
-    name = canonical(env.id).replace("purerl/CartPole", "CartPole")
-    parts = [f"{key}={value!r}" for key, value in sorted(env.kwargs.items())]
-    parts += [f"{wrapper.name}({as_table(wrapper.kwargs) or ''})" for wrapper in env.wrappers]
-    return f"{name} ({', '.join(parts)})" if parts else name
-
-
 def compare_results(results: Mapping[str, RunResult], *, every_pair: bool = True) -> Comparison:
     experiments = {name: result.experiment for name, result in results.items()}
     differences = {
         "budgets": {name: f"{each.budget.total:,} {each.budget.unit}" for name, each in experiments.items()},
-        "tasks": {name: task_of(each.env) for name, each in experiments.items()},
+        "tasks": tasks_of(results),
+        "targets": {name: f"stop_at = {each.stop_at}" for name, each in experiments.items()},
+        "starts": {name: each.start_from or "a new policy" for name, each in experiments.items()},
         "evaluations": {
             name: f"{'sampled' if each.eval.sample else 'greedy'}, cut at {each.eval.max_steps:,} steps"
             for name, each in experiments.items()
@@ -59,6 +53,9 @@ def compare_results(results: Mapping[str, RunResult], *, every_pair: bool = True
         for what, values in differences.items()
         if len(set(values.values())) > 1
     ]
+    envs = {name: task_of(each.env) for name, each in experiments.items()}
+    if len(set(differences["tasks"].values())) == 1 and len(set(envs.values())) > 1:
+        notes.append(f"They are scored on one task, but see it or train on it differently: {_listing(envs)}.")
     returns = {name: [run.score.mean_return for run in result.runs] for name, result in results.items()}
     return compare_returns(returns, notes, every_pair=every_pair)
 

@@ -5,9 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from purerl.analysis.digits import score_text
 from purerl.analysis.statistics import FEWEST_SEEDS, bootstrap, iqm, p_value, probability_better
 from purerl.core.records import settings
+from purerl.system.digits import score_text
+from purerl.system.notebook import Readable, Summary
 
 
 @settings
@@ -32,7 +33,7 @@ class Pair:
 
 
 @settings
-class Comparison:
+class Comparison(Readable):
     groups: tuple[Ranked, ...]
     pairs: tuple[Pair, ...]
     verdict: str
@@ -41,6 +42,14 @@ class Comparison:
     @property
     def ranking(self) -> list[Ranked]:
         return _ranked(self.groups)
+
+    def summary(self) -> Summary:
+        rows = []
+        for group in self.ranking:
+            interval = f"{score_text(group.low)} to {score_text(group.high)}"
+            seeds = len(group.returns)
+            rows.append([group.name, str(seeds), score_text(group.iqm), interval if seeds > 1 else "none"])
+        return Summary(["run", "seeds", "IQM", "95% interval"], rows, [*self.notes, self.verdict])
 
 
 def compare_returns(

@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, overload
 
 from purerl.core.errors import InputError
 from purerl.core.records import Array
@@ -15,6 +16,7 @@ from purerl.runs.curves import Against, metrics_of, read_curve
 from purerl.runs.folder import Folder, find_runs
 from purerl.runs.log_checks import say_if_short
 from purerl.system import files
+from purerl.system.notebook import in_notebook, show_picture
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -85,14 +87,38 @@ def short_names(folders: Sequence[Folder]) -> list[str]:
     return names if len(set(names)) == len(names) else [str(folder.path) for folder in folders]
 
 
+@overload
 def plot(
     run_dirs: Sequence[str | Path] | str | Path,
     out: str | Path,
     *,
+    metric: str = ...,
+    against: Against = ...,
+) -> Path: ...
+@overload
+def plot(
+    run_dirs: Sequence[str | Path] | str | Path,
+    out: None = None,
+    *,
+    metric: str = ...,
+    against: Against = ...,
+) -> Path | None: ...
+def plot(
+    run_dirs: Sequence[str | Path] | str | Path,
+    out: str | Path | None = None,
+    *,
     metric: str = "return",
     against: Against = "steps",
-) -> Path:
-    """Draw any column of the runs' logs, with the spread across seeds."""
+) -> Path | None:
+    """Draw any column of the runs' logs, with the spread across seeds.
+
+    A notebook shows it, and needs no `out`. Elsewhere that defaults to a new `plot.png`.
+    """
+    if out is None and in_notebook():
+        with TemporaryDirectory() as scratch:
+            plot(run_dirs, Path(scratch, "plot.png"), metric=metric, against=against)
+        return None
+    out = out or files.unused(Path("plot.png"))
     folders, out = find_runs(run_dirs), files.output_file(out, *FORMATS)
     curves = [read_curve(folder, metric, against) for folder in folders]
     for folder, curve in zip(folders, curves, strict=True):
@@ -102,4 +128,6 @@ def plot(
     with figure(out, x=against, y=metric) as axes:
         for name, curve in zip(short_names(folders), curves, strict=True):
             seeds_band(axes, *curve, name)
+    if in_notebook():
+        show_picture(out)
     return out

@@ -16,16 +16,17 @@ from purerl.runs.claiming import file_name, locked, new_directory, require_empty
 from purerl.runs.drive import Watcher, place_for
 from purerl.runs.folder import Folder
 from purerl.runs.loading import allow_options, load_experiment
-from purerl.runs.preparing import as_stored
+from purerl.runs.preparing import as_stored, with_origin
 from purerl.runs.results import RunResult
 from purerl.runs.run import run_name
 from purerl.runs.side_by_side import MAX_RUNS, prepare_all, run_all
 from purerl.system import files
+from purerl.system.notebook import Readable, Summary
 from purerl.system.shell import command
 
 
 @settings
-class SweepResult:
+class SweepResult(Readable):
     out: Path
     comparison: Comparison | None
     """Of the combinations that finished, named like their folders. None if none did."""
@@ -33,6 +34,11 @@ class SweepResult:
     """The name and error of each that did not."""
     command: str | None = None
     """The command that trains the winner again."""
+
+    def summary(self) -> Summary:
+        header, rows, sentences = self.comparison.summary() if self.comparison else Summary([], [], [])
+        failures = [f"{name} failed: {error}" for name, error in self.failed]
+        return Summary(header, rows, [*sentences, *failures, f"Saved in {self.out}"])
 
     def as_json(self) -> dict[str, Any]:
         ranked = {"groups": []} if self.comparison is None else as_table(self.comparison)
@@ -56,8 +62,10 @@ def sweep(
     Every combination is checked before any trains. Calling it again with the same `out` carries on.
     `allow` is as for `run`.
     """
-    base = load_experiment(experiment, allow=allow)
+    base, _ = with_origin(load_experiment(experiment, allow=allow))
     experiments = combinations(base, grid)
+    if not all(each.eval.episodes for each in experiments.values()):
+        raise InputError("A sweep ranks runs by their evaluations, so eval.episodes cannot be 0.")
     sources = prepare_all(experiments)
     with place_for(workers, cluster, *experiments.values()) as place:
         root = new_directory(out, f"sweep-{run_name(base)}")

@@ -1,26 +1,26 @@
 """Seeing a policy play: in a window, or as a film."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import gymnasium
 import numpy as np
 
 from purerl.core.errors import InputError, RunError
 from purerl.core.records import Array, settings
-from purerl.core.stacks import stack
 from purerl.envs.generators import borrowed_generators
-from purerl.envs.making import Env
-from purerl.envs.source import source_of
-from purerl.experiments.overrides import given
-from purerl.runs.folder import find_run
-from purerl.runs.loading import load_experiment
+from purerl.envs.making import Env, EnvFactory
+from purerl.policies import Policy
+from purerl.runs.players import arrange
+from purerl.runs.scoring import playing_changes, seated
 from purerl.system import files
 from purerl.system.extras import missing, require
+from purerl.system.notebook import in_notebook, show_picture
 from purerl.system.screen import NO_OPENGL, drawing_without_a_display, has_display
 from purerl.training.evaluate import play
 
@@ -47,42 +47,48 @@ def watch(
     seed: int | None = None,
     sample: bool = False,
     best: bool = False,
+    at: int | None = None,
+    env: str | EnvFactory | None = None,
+    changes: Mapping[str, Any] | None = None,
     run_seed: int | None = None,
     allow: Collection[str] = (),
 ) -> Showing:
     """Play one episode of a run's policy, or a shipped one's, in a window or into a .gif or .mp4 file.
 
-    `allow` is as for `run`.
+    A notebook shows the film in its cell. The other arguments are as for `evaluate_run`.
     """
-    folder = find_run(run_dir, shipped=True)
     path = None if video is None else _film_file(video)
-    run_seed = folder.seeds(run_seed)[0]
-    policy = folder.policy(run_seed, best=best)
-    changes = {"eval.max_steps": max_steps, "seed": run_seed} | given(seed=seed)
+    asked = playing_changes(changes, seed=seed, sample=sample, max_steps=max_steps)
     with drawing_without_a_display(), borrowed_generators, ExitStack() as held:
-        experiment = load_experiment(folder.config, changes, allow=allow, trains=False)
-        source = source_of(experiment.env).as_seen_by(policy.spaces)
+        if path is None and in_notebook():
+            path = Path(held.enter_context(TemporaryDirectory()), "film.gif")
+        match = arrange(
+            run_dir, env, asked, best=best, at=at, run_seed=run_seed, allow=allow, first_only=True
+        )
+        [(own_seed, player)] = match.players.items()
         try:
-            shim = held.enter_context(source.shim(1, render=True))
+            shim, behaviour = held.enter_context(seated(player, match.source, render=True))
         except RunError as error:  # a moment ago it could be made, without a render_mode
             raise InputError(f"{_CANNOT_RENDER} Making it so raised {error.__cause__!r}.") from error
-        [env] = shim.envs
+        [shown] = shim.envs
         moments = play(
             shim,
-            stack([policy]),
-            np.array([experiment.seed]),
+            behaviour,
+            np.array([match.seed_of(own_seed)]),
             np.arange(1),
             max_steps=max_steps,
-            sample=sample,
+            sample=match.config.sample or not isinstance(player, Policy),
         )
         now, playing = first = next(moments)
-        fps = env.metadata.get("render_fps") or FILM_FPS
+        fps = shown.metadata.get("render_fps") or FILM_FPS
         skip = max(1, round(fps / FILM_FPS))
-        frames = (_frame(env) for _ in chain([first], moments) if now.age[0] % skip == 0 or not playing[0])
+        frames = (_frame(shown) for _ in chain([first], moments) if now.age[0] % skip == 0 or not playing[0])
         if path is None:
-            _show(frames, fps / skip, f"purerl: {experiment.env.id}")
+            _show(frames, fps / skip, f"purerl: {match.source.config.id}")
         else:
             (_write_gif if path.suffix.lower() == ".gif" else _write_mp4)(frames, fps / skip, path)
+            if in_notebook():
+                show_picture(path)
     return Showing(steps=int(now.age[0]), total_return=float(now.total[0]), cut=bool(playing[0]))
 
 

@@ -21,6 +21,8 @@ from purerl.envs.registered import ANT
 from purerl.experiments.experiment import EnvConfig
 from purerl.system.extras import require
 
+FROM_PYTHON = "<python>"
+"""Stands for the module of a class or function that only its own program can make again."""
 _PORTED = re.compile(
     "(InvertedPendulum(Swingup)?|InvertedDoublePendulum|Reacher|Pusher|Thrower|Walker2D|HalfCheetah|Hopper"
     "|Humanoid(Flagrun(Harder)?)?)PyBulletEnv-v0"
@@ -53,7 +55,8 @@ def say_if_swapped(name: str) -> None:
 def imported_modules(config: EnvConfig) -> list[str]:
     """The modules that making this environment will import because the settings name them."""
     names = [canonical(config.id), *(wrapper.name for wrapper in config.wrappers)]
-    return list(dict.fromkeys(name.partition(":")[0] for name in names if ":" in name))
+    modules = dict.fromkeys(name.partition(":")[0] for name in names if ":" in name)
+    return [module for module in modules if module != FROM_PYTHON]
 
 
 def find_env(name: str) -> Any:
@@ -61,6 +64,12 @@ def find_env(name: str) -> Any:
     if not name:
         raise InputError("This preset names no environment. Add one, such as: --env Acrobot-v1")
     module_name, _, short = name.rpartition(":")
+    if module_name == FROM_PYTHON:
+        raise InputError(
+            f"This run's environment came from the Python function or class {short.partition('#')[0]}, which "
+            "cannot be imported. Give it again from Python, as in purerl.resume(folder, env=...) or "
+            "purerl.evaluate_run(folder, env=...). To eval or watch, --env can name one with the same spaces."
+        )
     if module_name == "gym":
         return _in_old_gym(short)
     module = import_module(module_name) if module_name else None

@@ -3,7 +3,7 @@
 import inspect
 import logging
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from operator import attrgetter
@@ -16,6 +16,7 @@ from purerl.envs.arguments import fitted
 from purerl.envs.bullet import connect_privately, uses_bullet
 from purerl.envs.ids import canonical, find_env, import_module, not_installed
 from purerl.envs.old_gym import AnyGym, accepts
+from purerl.envs.registered import TIME_LIMITS
 from purerl.experiments.experiment import EnvConfig, Wrapper
 from purerl.experiments.overrides import as_typed
 from purerl.system.extras import missing
@@ -66,6 +67,9 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
         env = gymnasium.wrappers.TimeLimit(env, limit) if limit else env
         for each in wrappers:
             env = wrapped if isinstance(wrapped := _wrap(env, *each), gymnasium.Env) else AnyGym(wrapped)
+        if config.options:
+            _require_taker(env, is_built_in=factory is None and canonical(config.id) in TIME_LIMITS)
+            env = _WithOptions(env, config.options)
     except (InputError, RunError):
         raise
     except gymnasium.error.DependencyNotInstalled as error:
@@ -76,6 +80,21 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
     except (Exception, SystemExit) as error:
         raise RunError(f"Making the environment {config.id} failed:\n{traceback.format_exc()}") from error
     return env
+
+
+def _require_taker(env: Env, *, is_built_in: bool) -> None:
+    if is_built_in or not accepts(env.unwrapped.reset, "options"):
+        env.close()
+        raise InputError("env.options would have no effect: this environment's reset() takes no options.")
+
+
+class _WithOptions(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: Env, options: Mapping[str, Any]) -> None:
+        super().__init__(env)
+        self._options = options
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        return self.env.reset(seed=seed, options={**self._options, **(options or {})})
 
 
 def _build(

@@ -73,6 +73,8 @@ class AnyGym(gymnasium.Env[Any, Any]):
             for name, value in (("options", options), ("return_info", True))
             if name in self._takes
         }
+        if options and accepts(self.unwrapped.reset, "options"):
+            asked["options"] = options
         result = self.env.reset(**asked, **({"seed": seed} if self._seed_in_reset else {}))
         return (result[0], result[1] or {}) if self._has_info(result) else (result, {})
 

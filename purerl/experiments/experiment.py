@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Typ
 from purerl.agents import AGENTS, agent_named
 from purerl.core.agent import AgentConfig
 from purerl.core.errors import InputError
-from purerl.core.numbers import Count, NonNegative, Whole, named
+from purerl.core.numbers import Count, NonNegative, Real, Whole, named
 from purerl.core.records import FrozenMapping, settings
 from purerl.core.replay import AnyAgent, ReplayAgent
 from purerl.experiments.outside import UnloadedConfig, name_of
@@ -54,6 +54,8 @@ class EnvConfig:
     """Which environment."""
     kwargs: Kwargs = FrozenMapping({})
     """Its arguments. `max_episode_steps` sets a time limit on any environment."""
+    options: Kwargs = FrozenMapping({})
+    """Passed to every `reset(options=)`."""
     wrappers: Annotated[tuple[Annotated[Wrapper, BeforeValidator(named)], ...], BeforeValidator(_listed)] = ()
     """Wrappers, innermost first: each a `module:Class`, or a table with `name` and `kwargs`."""
     info: Annotated[tuple[Annotated[str, AfterValidator(_column_name)], ...], BeforeValidator(_listed)] = ()
@@ -71,12 +73,18 @@ class EvalConfig:
     """Steps between evaluations; 0 for none. There is always one at the end."""
     every_episodes: Annotated[Whole, Field(ge=0)] = 0
     """Training episodes between evaluations; 0 for none."""
-    episodes: Annotated[Count, Field(le=1_000_000)] = 10
-    """Episodes in an evaluation."""
+    episodes: Annotated[Whole, Field(ge=0, le=1_000_000)] = 10
+    """Episodes in an evaluation. With 0 there is no evaluation, not even at the end."""
     max_steps: Count = 10_000
     """An evaluation episode is cut after this many steps."""
     sample: bool = False
     """Draw actions, instead of taking the greedy ones."""
+    kwargs: Kwargs = FrozenMapping({})
+    """The environment's arguments that differ in evaluation, such as a held-out data file."""
+
+    def applied_to(self, env: EnvConfig) -> EnvConfig:
+        """The environment as it is evaluated."""
+        return replace(env, kwargs={**env.kwargs, **self.kwargs}) if self.kwargs else env
 
 
 @settings
@@ -87,6 +95,10 @@ class LogConfig:
     """The longest wait between checkpoints. Early in a run they come sooner."""
     tensorboard: bool = False
     """Also write TensorBoard's event files."""
+    keep_every: Annotated[Whole, Field(ge=0)] = 0
+    """Steps between the policies that are kept along the way; 0 for none."""
+    keep_every_episodes: Annotated[Whole, Field(ge=0)] = 0
+    """The same in training episodes."""
 
 
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -119,6 +131,10 @@ class Experiment:
     """The budget of each seed, in steps. Give this or `episodes`."""
     episodes: Count | None = None
     """The budget of each seed, in episodes."""
+    stop_at: Real | None = None
+    """A seed ends once its evaluation reaches this return, and fresh episodes confirm it."""
+    start_from: str | None = None
+    """A run folder or a policy file to start from."""
     env: Annotated[EnvConfig, BeforeValidator(lambda env: {"id": env} if isinstance(env, str) else env)] = (
         EnvConfig()
     )

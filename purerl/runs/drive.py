@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -10,8 +11,10 @@ from purerl.core.errors import InputError, MachineError
 from purerl.experiments.experiment import Experiment
 from purerl.runs.results import RunResult
 from purerl.runs.writer import Writer
+from purerl.system.digits import score_text
+from purerl.system.notebook import in_notebook
 from purerl.workers.cluster import connected, run_on_cluster
-from purerl.workers.job import Job
+from purerl.workers.job import Checkpoint, Job
 from purerl.workers.local import News, plan, run_here, worker_count
 from purerl.workers.process import Failure
 
@@ -26,8 +29,25 @@ class Status(NamedTuple):
     seconds_left: float | None
     recent_return: float | None
 
+    def __str__(self) -> str:
+        parts = [f"{int(100 * self.fraction):3}%", f"{self.steps:,} steps", f"{self.steps_per_second:,.0f}/s"]
+        if self.seconds_left is not None:
+            parts.append(f"{timedelta(seconds=round(self.seconds_left))} left")
+        if self.recent_return is not None:
+            parts.append(f"recent return {score_text(self.recent_return)}")
+        return "  ".join(parts)
+
 
 Watcher: TypeAlias = Callable[[Status], None]
+
+
+def default_watcher() -> Watcher | None:
+    """A notebook shows progress without being asked."""
+    if not in_notebook():
+        return None
+    from purerl.runs.inline_progress import InlineProgress
+
+    return InlineProgress()
 
 
 class Place(NamedTuple):
@@ -58,12 +78,9 @@ def drive(
 ) -> Generator[tuple[Writer, RunResult | Exception], None, None]:
     """Yield each run as it finishes or fails. However this ends, every run is saved as far as it came."""
     each = -(-place.size // len(writers))
-    planned = [
-        (writer, job._replace(experience=writer.folder.buffers(writer.experiment, writer.first)))
-        for writer in writers
-        for job in plan(writer.experiment, writer.source, writer.first, each)
-    ]
+    planned = [(writer, job) for writer in writers for job in _jobs(writer, each)]
     meter, failed = _Meter(writers, out), set()
+    watch = watch or default_watcher()
     try:
         if watch:
             watch(meter.status())
@@ -95,17 +112,32 @@ def drive(
                 writer.save()
 
 
+def _jobs(writer: Writer, places: int) -> list[Job]:
+    folder, experiment = writer.folder, writer.experiment
+    jobs = plan(experiment, writer.source, writer.first, places)
+    if experiment.start_from and len(writer.first) < experiment.seeds:
+        from purerl.runs.starting import kept_starts
+
+        starts = kept_starts(folder, experiment)
+        jobs = [job if job.checkpoints else job._replace(starts=starts) for job in jobs]
+    return [job._replace(experience=folder.buffers(experiment, writer.first)) for job in jobs]
+
+
+def _share_done(experiment: Experiment, checkpoint: Checkpoint) -> float:
+    budget = experiment.budget
+    return 1 if checkpoint.is_done(experiment) else int(budget.used(checkpoint.state)) / budget.total
+
+
 class _Meter:
     def __init__(self, writers: Sequence[Writer], out: Path) -> None:
         self._writers, self._out = writers, out
         self._started, self._before = time.monotonic(), self._totals()
 
     def _totals(self) -> tuple[float, int]:
-        states = [(w.experiment.budget, each.state) for w in self._writers for each in w.latest.values()]
-        done = sum(min(int(budget.used(state)) / budget.total, 1) for budget, state in states)
-        return done / sum(w.experiment.seeds for w in self._writers), sum(
-            int(state.steps) for _, state in states
-        )
+        seeds = [(w.experiment, each) for w in self._writers for each in w.latest.values()]
+        done = sum(_share_done(experiment, each) for experiment, each in seeds)
+        steps = sum(int(each.state.steps) for _, each in seeds)
+        return done / sum(w.experiment.seeds for w in self._writers), steps
 
     def status(self) -> Status:
         (fraction, steps), seconds = self._totals(), max(time.monotonic() - self._started, 1e-6)

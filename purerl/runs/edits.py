@@ -5,7 +5,7 @@ from typing import Any
 
 from purerl.core.errors import InputError
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.overrides import as_settings, as_typed, configure, given
+from purerl.experiments.overrides import as_settings, as_typed, configure
 from purerl.experiments.settings_files import to_toml
 from purerl.runs.folder import Folder
 from purerl.runs.logs import Log
@@ -13,7 +13,7 @@ from purerl.runs.past import Past
 from purerl.system import files
 from purerl.workers.job import Checkpoint
 
-_FREE = ("seed", "seeds", "steps", "episodes", "eval.every", "eval.every_episodes")
+_FREE = ("seed", "seeds", "steps", "episodes", "stop_at", "eval.every", "eval.every_episodes")
 """Beside rates and `log`. The seeds and the budget have checks of their own."""
 _EXTENSION_COLUMNS = ("seed", "at_step", "old_steps", "old_episodes", "new_steps", "new_episodes")
 _EDIT_COLUMNS = ("seed", "at_step", "setting", "old", "new")
@@ -63,10 +63,10 @@ def _least_total(old: Experiment, new: Experiment, checkpoints: Mapping[int, Che
 
 
 def extended(
-    experiment: Experiment, checkpoints: Mapping[int, Checkpoint], steps: int | None, episodes: int | None
+    experiment: Experiment, checkpoints: Mapping[int, Checkpoint], changes: Mapping[str, Any]
 ) -> Experiment:
-    """The experiment with a higher total, if one is given."""
-    longer = configure(experiment, given(steps=steps, episodes=episodes))
+    """The experiment with a higher total or another target, if one is given."""
+    longer = configure(experiment, changes)
     if total := _least_total(experiment, longer, checkpoints):
         raise InputError(
             f"--{longer.budget.unit} is the new total and can only rise: give at least {total:,}."

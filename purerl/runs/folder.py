@@ -1,6 +1,8 @@
 """What a run folder holds, and reading it."""
 
+import logging
 from collections.abc import Iterable, Mapping
+from os import PathLike
 from pathlib import Path
 
 from purerl.core.errors import InputError
@@ -29,9 +31,18 @@ class Folder:
         self.logs = self.episodes, self.evaluations, self.metrics
         self.extensions = Log(self.path / "extensions.csv")
         self.edits = Log(self.path / "edits.csv")
+        self.start = self.path / "start"
 
     def checkpoint(self, seed: int, *, best: bool = False) -> Path:
         return self.path / "checkpoints" / f"seed-{seed}" / f"{'best' if best else 'last'}.safetensors"
+
+    def kept_file(self, seed: int, step: int) -> Path:
+        return self.path / "kept" / f"seed-{seed}" / f"step-{step}.safetensors"
+
+    def kept_steps(self, seed: int) -> list[int]:
+        """The steps at which a seed's policy was kept."""
+        paths = self.kept_file(seed, 0).parent.glob("step-*.safetensors")
+        return sorted(int(step) for path in paths if (step := path.stem.removeprefix("step-")).isdecimal())
 
     def experiment(self) -> Experiment:
         return read_experiment(self.config)
@@ -77,10 +88,28 @@ class Folder:
             raise InputError(f"{self.path} has no seed {only}. It has: {', '.join(map(str, seeds))}.")
         return seeds if only is None else [only]
 
-    def policy(self, seed: int, *, best: bool = False) -> Policy:
+    def policy(self, seed: int, *, best: bool = False, at: int | None = None) -> Policy:
+        if at is not None:
+            if best:
+                raise InputError("--best and --at each pick a policy. Give one of them.")
+            return read_policy(self._nearest(seed, at))
         if best and not self.checkpoint(seed, best=True).exists():
             raise InputError(f"{self.path} has no best checkpoint for seed {seed}; only the last.")
         return read_policy(self.checkpoint(seed, best=best))
+
+    def _nearest(self, seed: int, step: int) -> Path:
+        """Of the kept policies and the last one."""
+        if step < 0:
+            raise InputError(f"--at {step}: should be a step, from 0 up.")
+        if not (paths := {each: self.kept_file(seed, each) for each in self.kept_steps(seed)}):
+            raise InputError(
+                f"{self.path} kept no policies along the way. Train with --set log.keep_every=STEPS."
+            )
+        last = self.checkpoint(seed)
+        paths[int(read_checkpoint(last, self.experiment()).state.steps)] = last
+        nearest = min(paths, key=lambda each: abs(each - step))
+        logging.getLogger("purerl").info(f"Seed {seed}: the policy of step {nearest:,}.")
+        return paths[nearest]
 
 
 def find_run(where: str | Path, *, shipped: bool = False) -> Folder:
@@ -101,18 +130,28 @@ def find_run(where: str | Path, *, shipped: bool = False) -> Folder:
 
 def find_runs(run_dirs: Iterable[str | Path] | str | Path) -> list[Folder]:
     """One existing run, or several."""
-    folders = [find_run(each) for each in ([run_dirs] if isinstance(run_dirs, str | Path) else run_dirs)]
+    folders = [find_run(each) for each in ([run_dirs] if isinstance(run_dirs, str | PathLike) else run_dirs)]
     if not folders:
         raise InputError("Give at least one run folder.")
     return folders
 
 
-def load_policy(run_dir: str | Path, seed: int | None = None, *, best: bool = False) -> Policy:
-    """A run's last policy, or its best. `seed` picks among several; the default is the lowest.
+def find_policies(where: str | Path) -> Folder:
+    """A folder with checkpoints, which needs no settings."""
+    return Folder(where) if (Path(where) / "checkpoints").is_dir() else find_run(where, shipped=True)
 
+
+def load_policy(
+    run_dir: str | Path, seed: int | None = None, *, best: bool = False, at: int | None = None
+) -> Policy:
+    """A run's last policy, its best, or the kept one nearest to the step `at`.
+
+    `seed` picks among several; the default is the lowest.
     It also opens a single checkpoint file, or a shipped policy by its preset's name.
     """
     if Path(run_dir).is_file():
+        if at is not None:
+            raise InputError(f"--at picks among a run's policies, and {run_dir} is a single one.")
         return read_policy(Path(run_dir))
-    folder = Folder(run_dir) if (Path(run_dir) / "checkpoints").is_dir() else find_run(run_dir, shipped=True)
-    return folder.policy(folder.seeds(seed)[0], best=best)
+    folder = find_policies(run_dir)
+    return folder.policy(folder.seeds(seed)[0], best=best, at=at)

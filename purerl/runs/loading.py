@@ -16,6 +16,8 @@ from purerl.experiments.overrides import as_settings, configure, from_table
 from purerl.experiments.settings_files import experiment_from, leaves, preset, presets, settings_file
 from purerl.system.shell import quoted
 
+CHANCES_TO_STOP = 20
+
 
 def load_experiment(
     what: Experiment | str | Path,
@@ -34,6 +36,8 @@ def load_experiment(
         experiment = replace(experiment, changed=_off_their_defaults(experiment.agent))
     if changes:
         experiment = configure(experiment, changes)
+        if "stop_at" in changes and "eval.every" not in changes and what in list(presets()):
+            experiment = _evaluated_often(experiment)
     if file:
         trusted = {value for _, value in leaves(as_settings(changes)) if isinstance(value, str)}
         trusted |= {allow} if isinstance(allow, str) else set(allow)
@@ -50,6 +54,14 @@ def load_experiment(
         return experiment
     loaded = from_table(as_settings(experiment), agent or _imported_agent(experiment.agent.name))
     return replace(loaded, changed=experiment.changed)
+
+
+def _evaluated_often(experiment: Experiment) -> Experiment:
+    """A run can stop only at an evaluation, and a preset's own are too far apart for a short one."""
+    usual = experiment.eval.every
+    if not usual or not experiment.steps:
+        return experiment
+    return configure(experiment, {"eval.every": min(usual, max(1, experiment.steps // CHANCES_TO_STOP))})
 
 
 def _off_their_defaults(config: AgentConfig) -> tuple[str, ...]:

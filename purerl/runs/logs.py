@@ -97,7 +97,7 @@ class Log:
 
     def cut_back(self, column: str, limits: Mapping[int, int]) -> Counter[int]:
         """Drop each seed's rows past its limit in `column`, which resuming writes again. Counts the rest."""
-        kept = (row for row in self.rows() if int(row[column]) <= limits.get(int(row["seed"]), 0))
+        kept = (row for row in self.rows() if int(row[column]) <= limits.get(int(row["seed"]), -1))
         self.rewrite(self.columns() if limits else [], kept)
         return Counter(int(row["seed"]) for row in self.rows())
 

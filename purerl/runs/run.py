@@ -6,14 +6,16 @@ from contextlib import closing
 from pathlib import Path
 
 from purerl.core.replay import AnyAgent
+from purerl.envs.making import EnvFactory
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import given
+from purerl.policies import Policy
 from purerl.runs.claiming import claimed, locked, new_directory
 from purerl.runs.drive import Place, Watcher, drive, place_for
 from purerl.runs.edits import extended, record_changes
 from purerl.runs.folder import Folder, find_run
 from purerl.runs.loading import load_experiment
-from purerl.runs.preparing import as_stored, prepare
+from purerl.runs.preparing import as_stored, named, prepare, require_start_fits, with_origin
 from purerl.runs.reopening import read_past, require_fit
 from purerl.runs.results import RunResult, is_complete, seed_results
 from purerl.runs.writer import Writer
@@ -21,12 +23,15 @@ from purerl.runs.writer import Writer
 
 def run(
     experiment: Experiment | str | Path,
+    env: str | EnvFactory | None = None,
     *,
     agent: AnyAgent | None = None,
     seed: int | None = None,
     seeds: int | None = None,
     steps: int | None = None,
     episodes: int | None = None,
+    start_from: str | Path | Policy | None = None,
+    stop_at: float | None = None,
     out: str | Path | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -35,27 +40,37 @@ def run(
 ) -> RunResult:
     """Train an experiment, a preset or a TOML file into `out`, by default a new folder under `runs/`.
 
-    `agent`, the seeds and the budget are as for `train`.
+    `env`, `agent`, the seeds and the budget are as for `train`. `start_from` is a run folder, a policy file
+    or a policy to go on from. `stop_at` ends each seed once its evaluation reaches that return.
     `workers` defaults to what the machine allows, and never changes the result. `cluster` is a Dask
     scheduler's address. `watch` is called with the progress. Ctrl-C saves before it passes on.
     `allow` lists any `module:name` that a settings file may call beyond the usual.
     """
-    changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes, **{"agent.name": agent})
-    chosen = as_stored(load_experiment(experiment, changes, allow=allow))
-    source = prepare(chosen)
+    env_id, factory = named(env)
+    changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes, stop_at=stop_at)
+    changes |= given(**{"agent.name": agent, "env.id": env_id})
+    chosen, starts = with_origin(as_stored(load_experiment(experiment, changes, allow=allow)), start_from)
+    source = prepare(chosen, factory)
+    require_start_fits(chosen, source, starts)
     with (
         place_for(workers, cluster, chosen) as place,
         claimed(new_directory(out, run_name(chosen)), chosen) as folder,
     ):
+        if starts:
+            from purerl.runs.starting import keep_starts
+
+            keep_starts(folder, chosen, starts)
         return _finish(Writer(folder, chosen, source, {}), place, watch)
 
 
 def resume(
     run_dir: str | Path,
+    env: EnvFactory | None = None,
     *,
     agent: AnyAgent | None = None,
     steps: int | None = None,
     episodes: int | None = None,
+    stop_at: float | None = None,
     workers: int | None = None,
     cluster: str | None = None,
     watch: Watcher | None = None,
@@ -63,19 +78,26 @@ def resume(
 ) -> RunResult:
     """Finish an interrupted run, as if it had never stopped. `steps` or `episodes` raises the total.
 
-    `agent` is the record of an agent that cannot be imported, such as a notebook's.
+    `env` and `agent` give the run's own function and agent again, where those cannot be imported, as in a
+    notebook. `stop_at` sets a new target.
     `allow` is as for `run`. Nothing in the folder changes until all of it has been checked.
     """
     folder = find_run(run_dir)
+    if env is not None:
+        from purerl.runs.factories import require_same
+
+        require_same(env, own_id := folder.experiment().env.id)
+        allow = [own_id, *([allow] if isinstance(allow, str) else allow)]
     stored = load_experiment(folder.config, allow=allow, agent=agent)
-    if steps is None and episodes is None and (result := finished(folder)):
+    changes = given(steps=steps, episodes=episodes, stop_at=stop_at)
+    if not changes and (result := finished(folder)):
         return result
     with locked(folder.path), place_for(workers, cluster, stored) as place:
         past = read_past(folder, stored)
-        experiment = extended(stored, past.checkpoints, steps, episodes)
+        experiment = extended(stored, past.checkpoints, changes)
         if experiment == stored and (result := finished(folder)):
             return result
-        source = prepare(experiment, new=False)
+        source = prepare(experiment, env, new=False)
         require_fit(folder, experiment, source, past)
         record_changes(folder, stored, experiment, past)
         return _finish(Writer(folder, experiment, source, past.checkpoints), place, watch)
@@ -90,12 +112,15 @@ def finished(folder: Folder) -> RunResult | None:
     if not is_complete(experiment, checkpoints):
         return None
     return RunResult(
-        out=folder.path, seconds=0, experiment=experiment, runs=seed_results(checkpoints, checkpoints)
+        out=folder.path,
+        seconds=0,
+        experiment=experiment,
+        runs=seed_results(experiment, checkpoints, checkpoints),
     )
 
 
 def run_name(experiment: Experiment) -> str:
-    return f"{re.split('[:/]', experiment.env.id)[-1]}-{experiment.agent.name}"
+    return f"{re.split('[:/]', experiment.env.id)[-1].partition('#')[0]}-{experiment.agent.name}"
 
 
 def _finish(writer: Writer, place: Place, watch: Watcher | None) -> RunResult:

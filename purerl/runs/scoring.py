@@ -1,26 +1,33 @@
-"""Scoring a policy, or a run's."""
+"""Scoring a policy, a baseline, or a run's policies."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from purerl.core.agent import Behaviour
+from purerl.core.errors import InputError
 from purerl.core.stacks import stack
 from purerl.envs.generators import borrowed_generators
 from purerl.envs.making import EnvFactory
+from purerl.envs.shim import Shim
 from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import EnvConfig, EvalConfig
 from purerl.experiments.overrides import given
-from purerl.policies import Policy, as_policy
-from purerl.runs.folder import find_run
-from purerl.runs.loading import load_experiment
+from purerl.policies import as_policy
+from purerl.policies.random_policy import RandomPolicy
+from purerl.runs.players import Player, arrange, baseline_named, is_baseline
+from purerl.runs.rules import following
 from purerl.system.blas import one_thread
-from purerl.training.evaluate import Score
+from purerl.training.evaluate import Score, score
 from purerl.workers.live import evaluate_stack
 
 
 def evaluate(
-    policy: Policy,
+    policy: Player,
     env: str | EnvConfig | EnvFactory,
     *,
     episodes: int = 10,
@@ -28,12 +35,17 @@ def evaluate(
     sample: bool = False,
     max_steps: int = 10_000,
 ) -> Score:
-    """Play `episodes` greedy or sampled episodes, each cut after `max_steps`. `env` is as for `train`."""
+    """Play `episodes` greedy or sampled episodes, each cut after `max_steps`. `env` is as for `train`.
+
+    `policy` may also be a function from observation to action, or `"random"`. With the same `seed`, all
+    play the same episodes.
+    """
+    rules = EvalConfig(episodes=episodes, sample=sample, max_steps=max_steps)
+    if not rules.episodes:
+        raise InputError("episodes = 0: should be at least 1.")
     config = EnvConfig(id=env) if isinstance(env, str) else env
     source = source_of(config) if isinstance(config, EnvConfig) else source_of(EnvConfig(), config)
-    return _score(
-        source, EvalConfig(episodes=episodes, sample=sample, max_steps=max_steps), as_policy(policy), seed
-    )
+    return score_of(as_player(policy), source, rules, seed)
 
 
 def evaluate_run(
@@ -43,31 +55,67 @@ def evaluate_run(
     seed: int | None = None,
     sample: bool = False,
     best: bool = False,
+    at: int | None = None,
     max_steps: int | None = None,
-    env: str | None = None,
+    env: str | EnvFactory | None = None,
+    changes: Mapping[str, Any] | None = None,
     run_seed: int | None = None,
     allow: Collection[str] = (),
 ) -> dict[int, Score]:
-    """The score of each seed's last or best policy, or of `run_seed`'s alone.
+    """The score of each seed's last or best policy, or of its kept one nearest to the step `at`.
 
     By default each plays the episodes of its run's own evaluations. With `seed`, all play that seed's.
-    The best policy plays the episodes after those, since they chose it.
+    The best policy plays the episodes after those, since they chose it. `run_seed` picks one seed's policy.
     Actions are greedy unless `sample` is set. `env` replaces the id, and keeps arguments and wrappers.
-    `allow` is as for `run`.
+    `changes` replaces settings, as in `{"env.kwargs.demand": 8}`. With `env`, `run_dir` may also be a policy
+    file, `"random"` or `"module:function"`. `allow` is as for `run`.
     """
-    folder = find_run(run_dir, shipped=True)
-    changes = given(**{"eval.episodes": episodes, "eval.max_steps": max_steps, "env.id": env, "seed": seed})
-    experiment = load_experiment(folder.config, changes | {"eval.sample": sample}, allow=allow, trains=False)
-    policies = {each: folder.policy(each, best=best) for each in folder.seeds(run_seed)}
-    source = source_of(experiment.env)
-    skip = folder.experiment().eval.episodes if best else 0  # those episodes chose it, and would flatter it
+    asked = playing_changes(changes, episodes=episodes, seed=seed, sample=sample, max_steps=max_steps)
+    match = arrange(run_dir, env, asked, best=best, at=at, run_seed=run_seed, allow=allow)
     return {
-        each: _score(source, experiment.eval, policy, each if seed is None else seed, skip)
-        for each, policy in policies.items()
+        each: score_of(player, match.source, match.config, match.seed_of(each), match.skip)
+        for each, player in match.players.items()
     }
 
 
-def _score(source: Source, config: EvalConfig, policy: Policy, seed: int, skip: int = 0) -> Score:
+def playing_changes(
+    changes: Mapping[str, Any] | None, *, seed: int | None, sample: bool, **others: int | None
+) -> dict[str, Any]:
+    """`changes` together with the arguments that stand for settings of `eval`."""
+    own = given(seed=seed, **{f"eval.{name}": value for name, value in others.items()})
+    return {**(changes or {}), **own, **({"eval.sample": True} if sample else {})}
+
+
+def as_player(thing: object) -> Player:
+    if isinstance(thing, str) and is_baseline(thing):
+        return baseline_named(thing)
+    return thing if callable(thing) else as_policy(thing)
+
+
+def score_of(player: Player, source: Source, config: EvalConfig, seed: int, skip: int = 0) -> Score:
+    seeds = np.array([seed])
     with one_thread(), borrowed_generators:
-        seen = source.as_seen_by(policy.spaces)
-        return evaluate_stack(seen, config, stack([policy]), np.array([seed]), skip=skip)[0]
+        if not callable(player):
+            seen, behaviour = _behaviour(player, source)
+            rules = replace(config, sample=config.sample or isinstance(player, str))
+            return evaluate_stack(seen, rules, behaviour, seeds, skip=skip)[0]
+        with seated(player, source) as (shim, behaviour):
+            limits: dict[str, Any] = {"episodes": config.episodes, "max_steps": config.max_steps}
+            return score(shim, behaviour, seeds, **limits, skip=skip, sample=True, info=source.info)[0]
+
+
+@contextmanager
+def seated(player: Player, source: Source, *, render: bool = False) -> Iterator[tuple[Shim, Behaviour]]:
+    """One environment, and what acts in it. A baseline must be played with sampled actions."""
+    seen, behaviour = _behaviour(player, source)
+    with (
+        seen._replace(habits=replace(seen.habits, draws=True)).shim(1, render=render) as shim,
+        following(player, shim) if callable(player) else nullcontext(),
+    ):
+        yield shim, behaviour
+
+
+def _behaviour(player: Player, source: Source) -> tuple[Source, Behaviour]:
+    if isinstance(player, str) or callable(player):
+        return source, RandomPolicy(spaces=source.spaces)
+    return source.as_seen_by(player.spaces), stack([player])

@@ -11,7 +11,7 @@ from purerl.experiments.overrides import as_settings
 from purerl.runs.claiming import claimed, locked, new_directory
 from purerl.runs.drive import Place, Watcher, drive
 from purerl.runs.folder import Folder
-from purerl.runs.preparing import prepare
+from purerl.runs.preparing import prepare, require_start_fits, with_origin
 from purerl.runs.reopening import read_past, require_fit
 from purerl.runs.results import RunResult
 from purerl.runs.run import finished
@@ -26,6 +26,7 @@ def prepare_all(experiments: Mapping[str, Experiment]) -> dict[str, Source]:
     for name, experiment in experiments.items():
         try:
             sources[name] = prepare(experiment)
+            require_start_fits(experiment, sources[name], with_origin(experiment)[1])
         except (InputError, RunError) as error:
             raise type(error)(f"{name}: {error}") from None
     return sources

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator
 
+from purerl.core.errors import InputError
 from purerl.core.records import Frozen, FrozenMapping, record
 from purerl.core.replay import AnyAgent
 from purerl.core.stacks import digest, take
@@ -17,6 +18,7 @@ from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import given
 from purerl.policies import Policy
 from purerl.runs.loading import load_experiment
+from purerl.runs.preparing import require_start_fits, with_origin
 from purerl.training.loop import Iteration
 from purerl.workers.admission import admit
 from purerl.workers.job import Job
@@ -57,6 +59,7 @@ def train(
     seeds: int | None = None,
     steps: int | None = None,
     episodes: int | None = None,
+    start_from: str | Path | Policy | None = None,
     workers: int = 1,
     allow: Collection[str] = (),
 ) -> Generator[Snapshot, None, None]:
@@ -65,15 +68,21 @@ def train(
     `experiment` is a record, a preset's name or a TOML file, and the other arguments replace its settings.
     `env` is an id, or a class or function that makes an environment. `agent` is the record of an agent
     of your own, which starts from its own defaults. Wrong input fails here, at the call.
-    `allow` is as for `run`.
+    `start_from` and `allow` are as for `run`.
     """
     changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes, **{"agent.name": agent})
     if isinstance(env, str):
         changes["env.id"] = env
-    chosen = load_experiment(experiment, changes, allow=allow)
+    chosen, starts = with_origin(load_experiment(experiment, changes, allow=allow), start_from)
+    if chosen.stop_at is not None:
+        raise InputError(
+            "stop_at would have no effect, since train() does not evaluate. Use run(), or break."
+        )
     source, cores = admit(chosen, None if isinstance(env, str) else env), worker_count(workers)
+    require_start_fits(chosen, source, starts)
     groups = [[seed] for seed in chosen.all_seeds] if chosen.env.copies == 1 else [list(chosen.all_seeds)]
-    return _snapshots([with_cores(Job(chosen, source, seeds), cores, insist=True) for seeds in groups])
+    jobs = [Job(chosen, source, seeds, starts=starts) for seeds in groups]
+    return _snapshots([with_cores(job, cores, insist=True) for job in jobs])
 
 
 def _iterations(jobs: list[Job]) -> Generator[Iteration, None, None]:

@@ -16,6 +16,7 @@ from purerl.experiments.experiment import COUNTER_COLUMNS, EPISODE_COLUMNS, Expe
 from purerl.experiments.settings_files import to_toml
 from purerl.policies import Policy
 from purerl.runs.checkpoints import Notes, save_checkpoint, write_policy
+from purerl.runs.diagnosis import diagnose
 from purerl.runs.folder import Folder
 from purerl.runs.log_checks import counter_of
 from purerl.runs.logs import Log
@@ -56,8 +57,16 @@ class Writer:
         self._append(folder.episodes, EPISODE_COLUMNS + self.source.info, [])
         for buffer in folder.buffers(self.experiment, self.first).values():
             buffer.tidy()
+        self._drop_policies_past_the_checkpoints()
         if self.experiment.log.tensorboard:
             self._events = Events(folder)
+
+    def _drop_policies_past_the_checkpoints(self) -> None:
+        """Like the logs' last rows, they are about to be written again."""
+        for seed, checkpoint in self.first.items():
+            for step in self.folder.kept_steps(seed):
+                if step > checkpoint.state.steps:
+                    self.folder.kept_file(seed, step).unlink()
 
     def _keep_a_copy_if_restarting(self, log: Log) -> None:
         """A seed with no checkpoint starts again, and nothing supersedes the rows that it has."""
@@ -80,6 +89,8 @@ class Writer:
         self._doubt(report)
         for seed, chunk in report.chunks:
             self._chunks[seed].append(chunk)
+        for seed, step, policy in report.kept:
+            write_policy(policy, self.folder.kept_file(seed, step))
         self._best |= report.best
         self.latest |= report.checkpoints
         # Counted last, so that an interruption never leaves a checkpoint that counts rows past itself.
@@ -171,7 +182,14 @@ class Writer:
             for log in self.folder.logs:
                 log.sort_by_seed()
         draw_curve(self.folder, f"{self.experiment.agent.name} on {self.experiment.env.id}")
-        seconds, runs = time.monotonic() - self._started, seed_results(self.latest, self.first)
-        result = RunResult(out=self.folder.path, seconds=seconds, experiment=self.experiment, runs=runs)
+        runs = seed_results(self.experiment, self.latest, self.first)
+        went_well = all(run.reached for run in runs)
+        result = RunResult(
+            out=self.folder.path,
+            seconds=time.monotonic() - self._started,
+            experiment=self.experiment,
+            runs=runs,
+            diagnosis=None if went_well else diagnose(self.folder, self.experiment, self.source.spaces),
+        )
         files.write(self.folder.result, json.dumps(result.as_json(), indent=1).encode())
         return result

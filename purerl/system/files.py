@@ -21,6 +21,7 @@ _BEGINNINGS = {
     ".onnx": rb"\x08.\x12",
     ".safetensors": rb'.{8}\{"',
 }
+_OWN_POLICIES = r"/(checkpoints/seed-\d+/(last|best)|kept/seed-\d+/step-\d+|start/seed-\d+)\.safetensors$"
 _OWN_FILES = {
     "episodes.csv": r"config\.toml|result\.json|curve\.png|error\.txt|\.lock"
     r"|(episodes|metrics|evaluations|extensions|edits)\.csv",
@@ -50,7 +51,7 @@ def output_file(path: str | Path, *suffixes: str, kind: str = "") -> Path:
 
 
 def _belongs_to_a_run(path: Path) -> bool:
-    if re.search(r"/checkpoints/seed-\d+/(last|best)\.safetensors$", path.as_posix(), re.IGNORECASE):
+    if re.search(_OWN_POLICIES, path.as_posix(), re.IGNORECASE):
         return True
     return any(
         re.fullmatch(names, path.name.lower()) and path.with_name(mark).exists()

@@ -1,6 +1,6 @@
 """The loop that trains every agent: collect, update, count."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,8 @@ class TrainState:
     episodes: Frozen
     agent: Any
     position: Position
+    new_critic: bool = False
+    """Whether it began with a trained actor and an untrained critic."""
 
 
 class Episode(NamedTuple):
@@ -78,8 +80,14 @@ def iterate(
     state: TrainState,
     collector: Recorder,
     replay: Replay | None,
+    *,
+    stopped: Collection[int] = (),
+    restrain: Callable[[TrainState, Any], Any] | None = None,
 ) -> Iterator[Iteration]:
-    """Train a stack of seeds. Each leaves the stack once it has used its budget."""
+    """Train a stack of seeds. Each leaves the stack once it has used its budget, or is put into `stopped`.
+
+    `restrain(before, learned)` may take back a part of each update.
+    """
     while True:
         acting, learning = (
             derive(state.seed, "act", state.updates),
@@ -98,6 +106,8 @@ def iterate(
         else:
             position, rollout, ended = gathered()
             learned, metrics = _update(agent, config, state.agent, rollout, learning, progress)
+        if restrain:
+            learned = restrain(state, learned)
         real = rollout.real.reshape(len(state.seed), -1)
         episodes, counts = _number(state, real.cumsum(axis=1) if ended else real, config.envs, ended)
         state = TrainState(
@@ -107,10 +117,13 @@ def iterate(
             episodes=counts,
             agent=learned,
             position=position,
+            new_critic=state.new_critic,
         )
         _check_finite(state, {**metrics, **dict(named_arrays(learned))})
         finished = budget.is_spent(state)
         yield Iteration(state, rollout, metrics, episodes, finished)
+        if stopped:
+            finished = finished | np.isin(state.seed, list(stopped))
         if finished.all():
             return
         if finished.any():

@@ -27,6 +27,7 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
     unused = experiment.agent.without_effect(source.spaces)
     for name in unused.keys() & set(experiment.changed):
         raise InputError(f"agent.{name} would have no effect, since {unused[name]}.")
+    _require_evaluation_fits(experiment, source)
     source = source.examined()
     if (habits := source.habits).copies in TROUBLE:
         detail = f" ({habits.detail})" if habits.detail else ""
@@ -36,6 +37,28 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
         with borrowed_generators, open_judge(source) if config.relabel else nullcontext():
             pass  # opening it is the test
     return source
+
+
+def _require_evaluation_fits(experiment: Experiment, source: Source) -> None:
+    config = experiment.eval
+    if experiment.stop_at is not None and not (config.episodes and (config.every or config.every_episodes)):
+        raise InputError(
+            "stop_at would have no effect without evaluations along the way. Set eval.every and "
+            "eval.episodes above 0."
+        )
+    if not config.kwargs:
+        return
+    if not config.episodes:
+        raise InputError("eval.kwargs would have no effect, since eval.episodes is 0.")
+    if experiment.env.copies == 1:
+        raise InputError(
+            "eval.kwargs needs a second environment, which env.copies=1 forbids. Evaluate afterwards "
+            "instead, with purerl eval DIR --set env.kwargs.NAME=VALUE"
+        )
+    try:
+        source_of(config.applied_to(experiment.env), source.factory).as_seen_by(source.spaces)
+    except InputError as error:
+        raise InputError(f"With eval.kwargs: {error}") from None
 
 
 def _require_room_for_a_buffer(config: ReplayConfig, spaces: Spaces, steps: int | None) -> None:

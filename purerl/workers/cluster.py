@@ -141,9 +141,8 @@ def _items(future: Any, ours: str) -> list[Report | Failure]:
 
 
 def _rest(job: Job, report: Report) -> Job:
-    budget = job.experiment.budget
     left = {
-        seed: each for seed, each in sorted(report.checkpoints.items()) if not budget.is_spent(each.state)
+        seed: each for seed, each in sorted(report.checkpoints.items()) if not each.is_done(job.experiment)
     }
     experience = {}
     if isinstance(config := job.experiment.agent, ReplayConfig):
@@ -151,4 +150,4 @@ def _rest(job: Job, report: Report) -> Job:
             new = joined([chunk for owner, chunk in report.chunks if owner == seed])
             oldest = oldest_needed(config, int(checkpoint.state.steps))
             experience[seed] = [chunk for chunk in (*job.experience.get(seed, ()), new) if chunk.end > oldest]
-    return job._replace(seeds=list(left), checkpoints=list(left.values()), experience=experience)
+    return job._replace(seeds=list(left), checkpoints=list(left.values()), experience=experience, starts={})

@@ -1,15 +1,28 @@
 """A job is some seeds of one experiment, trained as one stack. Working on it yields reports."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from purerl.core.records import Frozen, record
+from purerl.core.records import Frozen, record, settings
 from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
 from purerl.policies import Policy
 from purerl.training.buffer import Chunk
 from purerl.training.evaluate import Score
 from purerl.training.loop import Episode, TrainState
+
+Starts: TypeAlias = Mapping[int, Policy]
+"""Stored policies to start from, by the seed that trained each."""
+
+
+@settings
+class Reached:
+    """A seed has met its target, and `confirmation` is its score on fresh episodes."""
+
+    target: float
+    seconds: float
+    """How long it had trained, evaluations included and interruptions left out."""
+    confirmation: Score
 
 
 @record
@@ -28,6 +41,15 @@ class Checkpoint:
     sampled: Score | None = None
     """The last evaluation again with sampled actions, if greedy ones fell far below training."""
     best_return: float | None = None
+    seconds: float = 0
+    """How long it has trained. Only a run with a target counts this."""
+    reached: Reached | None = None
+
+    def has_reached(self, target: float | None) -> bool:
+        return target is not None and self.reached is not None and self.reached.target >= target
+
+    def is_done(self, experiment: Experiment) -> bool:
+        return self.has_reached(experiment.stop_at) or bool(experiment.budget.is_spent(self.state))
 
 
 class Job(NamedTuple):
@@ -42,6 +64,8 @@ class Job(NamedTuple):
     """The child processes that share out the environments. With none, they are stepped in this one."""
     splits: bool = False
     """Whether a child process fits PPO's critic."""
+    starts: Mapping[int, Policy] = {}
+    """What seeds without a checkpoint start from, if not from nothing."""
 
 
 class Row(NamedTuple):
@@ -67,10 +91,12 @@ class Report(NamedTuple):
     """What resuming could not bring back."""
     chunks: list[tuple[int, Chunk]]
     """What each seed has added to its replay buffer."""
+    kept: list[tuple[int, int, Policy]]
+    """The seed, the step and the policy, for each that is to be kept."""
 
     @classmethod
     def empty(cls) -> "Report":
-        return cls({}, {}, [], [], [], [], [])
+        return cls({}, {}, [], [], [], [], [], [])
 
     def followed_by(self, later: "Report") -> "Report":
         return Report(
@@ -81,4 +107,5 @@ class Report(NamedTuple):
             self.evaluations + later.evaluations,
             self.notices + later.notices,
             self.chunks + later.chunks,
+            self.kept + later.kept,
         )

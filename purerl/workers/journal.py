@@ -8,15 +8,18 @@ from dataclasses import replace
 import numpy as np
 
 from purerl.core.errors import RunError
+from purerl.core.keys import EPISODE_SEEDS, derive
+from purerl.core.records import Array
 from purerl.core.stacks import take
 from purerl.training.buffer import is_worth_storing
 from purerl.training.evaluate import Score, falls_far_below
 from purerl.training.loop import Iteration, TrainState
-from purerl.workers.job import Checkpoint, Job, Report, Row
+from purerl.workers.job import Checkpoint, Job, Reached, Report, Row
 from purerl.workers.live import Live, isolated, started
 
 REPORT_SECONDS = 0.4
 RECENT_EPISODES = 50
+FEWEST_TO_CONFIRM = 20
 
 
 def work(job: Job) -> Generator[Report, None, None]:
@@ -31,7 +34,7 @@ def _reports(job: Job) -> Generator[Report, None, None]:
             for iteration in live.iterations:
                 journal.add(iteration)
                 if (
-                    iteration.finished.any()
+                    journal.has_finished_seeds
                     or journal.is_full
                     or time.monotonic() - last_report > REPORT_SECONDS
                 ):
@@ -51,6 +54,12 @@ class _Seed:
         self.score = before.score if before else None
         self.best_return = before.best_return if before else None
         self.sampled: Score | None = None
+        self.reached: Reached | None = None
+        self._began = time.monotonic() - (before.seconds if before else 0)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
 
 
 class _Journal:
@@ -63,6 +72,20 @@ class _Journal:
         stored = {int(checkpoint.state.seed): checkpoint for checkpoint in job.checkpoints}
         self._seeds = {seed: _Seed(stored.get(seed)) for seed in job.seeds}
         self.has_news = False
+        if not job.checkpoints:
+            self._note_the_start()
+
+    def _note_the_start(self) -> None:
+        """A stored policy is scored as it came, so that the best is never worse than that."""
+        experiment = self._experiment
+        if experiment.start_from and experiment.eval.episodes:
+            self._evaluate(self._state)
+        if experiment.log.keep_every or experiment.log.keep_every_episodes:
+            self._keep(self._state)
+
+    @property
+    def has_finished_seeds(self) -> bool:
+        return bool(self._finished.any())
 
     @property
     def is_full(self) -> bool:
@@ -73,27 +96,58 @@ class _Journal:
 
     def add(self, iteration: Iteration) -> None:
         state, experiment = iteration.state, self._experiment
-        due = iteration.finished
-        for every, now, before in (
-            (experiment.eval.every, state.steps, self._state.steps),
-            (experiment.eval.every_episodes, state.episodes, self._state.episodes),
-        ):
-            due = due | (now // every > before // every) if every else due
-        if np.count_nonzero(due):
+        finished, log = iteration.finished, experiment.log
+        due = finished | self._has_passed(state, experiment.eval.every, experiment.eval.every_episodes)
+        if experiment.start_from and experiment.stop_at is not None:
+            due = due | (state.updates == 1)  # it may be good enough as it came
+        if experiment.eval.episodes and np.count_nonzero(due):
             self._evaluate(take(state, due))
-        logged = iteration.finished | (state.updates % experiment.log.every == 0)
+            if experiment.stop_at is not None:
+                self._confirm(take(state, due), experiment.stop_at)
+                finished = finished | np.isin(state.seed, list(self._live.stopped))
+        if log.keep_every or log.keep_every_episodes:
+            self._keep(take(state, self._has_passed(state, log.keep_every, log.keep_every_episodes)))
+        logged = finished | (state.updates % log.every == 0)
         for member in logged.nonzero()[0] if iteration.metrics else ():
             values = {name: float(f"{each[member]:.6g}") for name, each in iteration.metrics.items()}
             self._next.metrics.append(_row(state, member, values))
         for episode in iteration.episodes:
             self._seeds[episode.seed].recent.append(episode.total)
-        for member in iteration.finished.nonzero()[0]:
+        for member in finished.nonzero()[0]:
             self._try_sampling(take(state, np.array([member])))
         if replay := self._live.replay:
             self._next.chunks.extend((seed, replay.latest[seed]) for seed in state.seed.tolist())
         self._next.episodes.extend(iteration.episodes)
-        self._state, self._finished, self.has_news = state, iteration.finished, True
+        self._state, self._finished, self.has_news = state, finished, True
         self._trails = self._live.recorder.keep()
+
+    def _has_passed(self, state: TrainState, steps: int, episodes: int) -> Array:
+        """Which seeds passed a multiple of so many steps or episodes in this update. 0 stands for never."""
+        passed, before = np.zeros(len(state.seed), bool), self._state
+        if steps:
+            passed |= state.steps // steps > before.steps // steps
+        if episodes:
+            passed |= state.episodes // episodes > before.episodes // episodes
+        return passed
+
+    def _keep(self, state: TrainState) -> None:
+        for member, seed in enumerate(state.seed.tolist()):
+            self._next.kept.append((seed, int(state.steps[member]), take(state.agent.policy, member)))
+
+    def _confirm(self, state: TrainState, target: float) -> None:
+        """An evaluation that meets the target may be luck, so episodes never played before must agree."""
+        usual = self._experiment.eval
+        longer = replace(usual, episodes=max(usual.episodes, FEWEST_TO_CONFIRM))
+        for member, seed in enumerate(state.seed.tolist()):
+            own = self._seeds[seed]
+            if own.score is None or own.score.mean_return < target:
+                continue
+            alone = take(state, np.array([member]))
+            fresh = (derive(alone.seed, "confirm", alone.updates) % EPISODE_SEEDS).astype(np.int64)
+            [score] = self._live.evaluate(longer, alone, seeds=fresh, skip=usual.episodes)
+            if score.mean_return >= target:
+                own.reached = Reached(target=target, seconds=own.seconds, confirmation=score)
+                self._live.stopped.add(seed)
 
     def _evaluate(self, state: TrainState) -> None:
         scores = self._live.evaluate(self._experiment.eval, state)
@@ -127,6 +181,8 @@ class _Journal:
                 score=own.score,
                 sampled=own.sampled,
                 best_return=own.best_return,
+                seconds=0 if self._experiment.stop_at is None else own.seconds,
+                reached=own.reached,
             )
         report, self._next, self.has_news = self._next, Report.empty(), False
         if self._finished.any():

@@ -43,17 +43,25 @@ class Live(NamedTuple):
     recorder: Recorder
     replay: Replay | None
     notices: list[str]
+    stopped: set[int]
+    """A seed that is added here trains no further."""
 
-    def evaluate(self, config: EvalConfig, state: TrainState) -> list[Score]:
-        """In environments that training never sees, unless there may be only one."""
-        policy = state.agent.policy
+    def evaluate(
+        self, config: EvalConfig, state: TrainState, *, seeds: Array | None = None, skip: int = 0
+    ) -> list[Score]:
+        """In environments that training never sees, unless there may be only one.
+
+        `seeds` and `skip` pick other episodes than the usual ones.
+        """
+        policy, seeds = state.agent.policy, state.seed if seeds is None else seeds
         if self.source.config.copies != 1:
-            return evaluate_stack(self.source, config, policy, state.seed)
+            source = self.source._replace(config=config.applied_to(self.source.config))
+            return evaluate_stack(source, config, policy, seeds, skip=skip)
         collector = self.recorder.collector
         assert isinstance(collector, Collector)
         while True:
             try:
-                scores = score(collector.simulator, policy, state.seed, **_rules(self.source, config))
+                scores = score(collector.simulator, policy, seeds, skip=skip, **_rules(self.source, config))
                 break
             except VoidStep:
                 continue
@@ -66,6 +74,8 @@ def started(job: Job) -> Iterator[Live]:
     config, agent, source = job.experiment.agent, job.experiment.working_agent(), job.source
     if job.checkpoints:
         source = source.as_seen_by(job.checkpoints[0].state.agent.policy.spaces)
+    elif job.starts:
+        source = source.as_seen_by(job.starts[min(job.starts)].spaces)
     with ExitStack() as held:
         pool = held.enter_context(open_pool(job.collectors or int(job.splits)))
         collector: Collects = (
@@ -79,9 +89,7 @@ def started(job: Job) -> Iterator[Live]:
         if job.checkpoints:
             state, notices = _resumed(job, recorder)
         else:
-            learner = agent.init(config, source.spaces, derive(np.array(job.seeds), "init"))
-            position, _ = collector.start(learner.policy, np.array(job.seeds), None, None, False)
-            state, notices = first_state(job.seeds, learner, position), []
+            state, notices = _begun(job, source, collector), []
         replay = None
         if isinstance(config, ReplayConfig):
             judge = held.enter_context(open_judge(source, collector)) if config.relabel else None
@@ -91,8 +99,26 @@ def started(job: Job) -> Iterator[Live]:
             )
         if replay and job.checkpoints and not replay.buffers[job.seeds[0]].rows:
             notices.append("The replay buffer was dropped, so it fills again before learning goes on.")
-        iterations = iterate(agent, config, job.experiment.budget, state, recorder, replay)
-        yield Live(source, state, iterations, recorder, replay, notices)
+        budget, stopped, restrain = job.experiment.budget, set[int](), None
+        if state.new_critic:
+            from purerl.workers.warm_start import critic_first
+
+            restrain = partial(critic_first, budget)
+        iterations = iterate(
+            agent, config, budget, state, recorder, replay, stopped=stopped, restrain=restrain
+        )
+        yield Live(source, state, iterations, recorder, replay, notices, stopped)
+
+
+def _begun(job: Job, source: Source, collector: Collects) -> TrainState:
+    seeds, new_critic = np.array(job.seeds), False
+    learner = job.experiment.working_agent().init(job.experiment.agent, source.spaces, derive(seeds, "init"))
+    if job.starts:
+        from purerl.workers.warm_start import warm_started
+
+        learner, new_critic = warm_started(learner, job.seeds, job.starts)
+    position, _ = collector.start(learner.policy, seeds, None, None, False)
+    return replace(first_state(job.seeds, learner, position), new_critic=new_critic)
 
 
 @contextmanager

@@ -38,9 +38,9 @@ def plan(
     experiment: Experiment, source: Source, checkpoints: Mapping[int, Checkpoint], places: int
 ) -> list[Job]:
     """Jobs for the unfinished seeds, in stacks of a size that pays, and enough to fill `places`."""
-    budget, config = experiment.budget, experiment.agent
+    config = experiment.agent
     fresh = [seed for seed in experiment.all_seeds if seed not in checkpoints]
-    begun = [seed for seed, each in sorted(checkpoints.items()) if not budget.is_spent(each.state)]
+    begun = [seed for seed, each in sorted(checkpoints.items()) if not each.is_done(experiment)]
     most = STACKED_NUMBERS // (_batch_size(config) * config.width(source.spaces))
     most = max(1, most if source.is_pure else min(most, STACKED_SIMULATORS // config.envs))
     most = 1 if source.config.copies == 1 or isinstance(config, ReplayConfig) else most

@@ -1,0 +1,108 @@
+"""A first state that carries on from a stored policy. It works on any agent's state, through its policy."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from purerl.core.errors import InputError
+from purerl.core.records import Array, as_table, fields_of
+from purerl.core.stacks import map_arrays, named_arrays, select
+from purerl.policies import NetworkPolicy, Policy, TablePolicy
+from purerl.policies.separate_heads import SeparateHeads
+
+
+def adopted(fresh: Any, stored: Policy) -> Any:
+    """A fresh state with the stored actor and normalisers, and the stored critic if that fits.
+
+    Optimizers begin anew. Whatever began as a copy of the fresh networks, as a target network does,
+    becomes a copy of the stored ones.
+    """
+    policy = _adopted_policy(fresh.policy, stored)
+    new = dict(named_arrays(policy))
+    copies = [(old, new[path]) for path, old in named_arrays(fresh.policy) if path.endswith("parameters")]
+
+    def followed(array: Array) -> Array:
+        return next((after for before, after in copies if np.array_equal(array, before)), array)
+
+    return replace(map_arrays(followed, fresh), policy=policy)
+
+
+def lacks_critic(fresh: Policy, stored: Policy) -> bool:
+    """Whether the agent has a critic that the stored policy cannot supply."""
+    if not isinstance(fresh, NetworkPolicy) or not isinstance(stored, NetworkPolicy):
+        return False
+    same_units = (fresh.returns is None) == (stored.returns is None)
+    return bool(_critics(fresh)) and not (_critics(fresh) == _critics(stored) and same_units)
+
+
+def with_actor_held(held: Array, *, new: Any, old: Any) -> Any:
+    """The `new` state, in which the members where `held` is true keep their `old` actor."""
+    policy = replace(new.policy, model=_with_actor_of(old.policy, new.policy))
+    return replace(new, policy=select(held, new=policy, old=new.policy))
+
+
+def shape_settings(stored: Policy) -> dict[str, Any]:
+    """The agent's settings that a stored policy has already decided."""
+    if not isinstance(stored, NetworkPolicy):
+        return {"levels": stored.levels}
+    shape: dict[str, Any] = {
+        "levels": stored.levels,
+        "separate_heads": isinstance(stored, SeparateHeads),
+        "normalize_observations": stored.observations is not None,
+    }
+    dense = [part for part in _parts(as_table(stored.model.layout.actor)) if "sizes" in part]
+    if len(dense) == 1:
+        shape["hidden"] = tuple(dense[0]["sizes"][1:-1])
+        shape |= {"activation": dense[0]["hidden"]} if shape["hidden"] else {}
+    return shape
+
+
+def _adopted_policy(fresh: Policy, stored: Policy) -> Policy:
+    if _form(fresh) != _form(stored):
+        raise InputError("its policy is of another kind or shape than this agent's")
+    if isinstance(fresh, TablePolicy) or isinstance(stored, TablePolicy):
+        return replace(stored, spaces=fresh.spaces)
+    learned = {
+        name: value for name, value in fields_of(stored).items() if name in ("epsilon", "observations")
+    }
+    if lacks_critic(fresh, stored) or not _critics(fresh):
+        same_units = (fresh.returns is None) == (stored.returns is None)
+        returns = stored.returns if same_units else fresh.returns
+        return replace(fresh, **learned, returns=returns, model=_with_actor_of(stored, fresh))
+    learned |= {"critics": stored.critics} if hasattr(stored, "critics") else {}
+    model = replace(fresh.model, parameters=stored.model.parameters.astype(fresh.model.parameters.dtype))
+    return replace(fresh, **learned, returns=stored.returns, model=model)
+
+
+def _with_actor_of(giver: NetworkPolicy, taker: NetworkPolicy) -> Any:
+    count, parameters = taker.model.layout.actor.count, taker.model.parameters.copy()
+    parameters[..., :count] = giver.model.parameters[..., :count]
+    return replace(taker.model, parameters=parameters)
+
+
+def _form(policy: Policy) -> object:
+    """All that gives an actor's parameters their meaning."""
+    if isinstance(policy, TablePolicy):
+        return policy.kind, policy.levels, policy.axes
+    layout = policy.model.layout
+    modules = [
+        {name: value for name, value in part.items() if name not in ("start", "modules")}
+        for part in _parts(as_table(layout.actor))
+    ]
+    return policy.kind, policy.levels, type(layout.head), modules, policy.observations is None
+
+
+def _critics(policy: NetworkPolicy) -> list[object]:
+    layers = policy.critics.layers if hasattr(policy, "critics") else policy.model.layout.critic
+    return [] if layers is None else [layers]
+
+
+def _parts(table: Any) -> Iterator[dict[str, Any]]:
+    """A module's table, and those of the modules inside it."""
+    if isinstance(table, dict):
+        yield table
+    if isinstance(table, dict | list):
+        for inner in table.values() if isinstance(table, dict) else table:
+            yield from _parts(inner)

@@ -1,0 +1,101 @@
+"""Starting a run from stored policies. The run keeps its own copy of them, so their origin may go."""
+
+import json
+import logging
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from purerl.core.errors import InputError
+from purerl.core.stacks import digest
+from purerl.envs.source import Source
+from purerl.experiments.experiment import Experiment
+from purerl.experiments.overrides import as_typed, configure
+from purerl.learning.adopting import adopted, shape_settings
+from purerl.policies import Policy, as_policy
+from purerl.runs.checkpoints import read_policy, write_policy
+from purerl.runs.folder import Folder, find_policies
+from purerl.system import files
+from purerl.system.blas import one_thread
+from purerl.workers.job import Starts
+
+IN_MEMORY = "<a policy from Python>"
+FIRST_WEIGHTS = ("init", "initial_log_std")
+"""The settings that only say how a new network begins."""
+
+
+def with_start(experiment: Experiment, start_from: str | Path | Policy | None) -> tuple[Experiment, Starts]:
+    """The experiment with its origin noted and its network's shape taken from there, and the policies."""
+    origin = experiment.start_from if start_from is None else start_from
+    if isinstance(origin, str | Path):
+        starts = _read(origin)
+        name = str(Path(origin).resolve() if Path(origin).exists() else origin)
+    else:
+        starts, name = {0: as_policy(origin)}, IN_MEMORY
+    config = experiment.agent
+    shape = {
+        setting: value
+        for setting, value in shape_settings(starts[min(starts)]).items()
+        if getattr(config, setting, value) != value
+    }
+    for setting in experiment.changed:
+        if setting in shape:
+            raise InputError(
+                f"agent.{setting} cannot change: the policy to start from has {as_typed(shape[setting])}."
+            )
+        if setting in FIRST_WEIGHTS:
+            raise InputError(f"agent.{setting} would have no effect, since the run starts from a policy.")
+    changes = {f"agent.{setting}": value for setting, value in shape.items()}
+    for path, value in changes.items():
+        logging.getLogger("purerl").info(f"Taking {path}={as_typed(value)} from the policy to start from.")
+    fitted = configure(experiment, changes | {"start_from": name})
+    return replace(fitted, changed=experiment.changed), starts
+
+
+def require_adoptable(experiment: Experiment, source: Source, starts: Starts) -> None:
+    for stored in starts.values():
+        spaces = source.as_seen_by(stored.spaces).spaces
+        with one_thread():
+            fresh = experiment.working_agent().init(experiment.agent, spaces, 0)
+        try:
+            adopted(fresh, stored)
+        except InputError as error:
+            raise InputError(
+                f"{experiment.agent.name} cannot start from {experiment.start_from}: {error}. Train with "
+                "the agent and the network that made it, as its run's config.toml has them."
+            ) from None
+
+
+def keep_starts(folder: Folder, experiment: Experiment, starts: Starts) -> None:
+    """The copy appears whole, with a note of where it came from."""
+    place = folder.start.with_suffix(files.PARTIAL)
+    shutil.rmtree(place, ignore_errors=True)  # what a crash left of it
+    for seed, policy in starts.items():
+        write_policy(policy, place / f"seed-{seed}.safetensors")
+    digests = {seed: digest(policy) for seed, policy in starts.items()}
+    origin = {"from": experiment.start_from, "digests": digests}
+    files.write(place / "origin.json", json.dumps(origin, indent=1).encode())
+    place.rename(folder.start)
+
+
+def kept_starts(folder: Folder, experiment: Experiment) -> Starts:
+    """The folder's own copy, which is made now if there is none yet."""
+    if not folder.start.exists():
+        keep_starts(folder, experiment, _read(experiment.start_from or ""))
+    try:
+        seeds = [int(seed) for seed in json.loads((folder.start / "origin.json").read_bytes())["digests"]]
+    except (OSError, ValueError, LookupError, TypeError):
+        raise InputError(f"{folder.start} is damaged. Delete it, and it is copied from its origin.") from None
+    return {seed: read_policy(folder.start / f"seed-{seed}.safetensors") for seed in seeds}
+
+
+def _read(origin: str | Path) -> Starts:
+    if origin == IN_MEMORY:
+        raise InputError(
+            "These settings start from a policy that was given in Python. Name its copy with --from: "
+            "it is start/seed-0.safetensors in that run's folder."
+        )
+    if Path(origin).is_file():
+        return {0: read_policy(Path(origin))}
+    folder = find_policies(origin)
+    return {seed: folder.policy(seed) for seed in folder.seeds()}

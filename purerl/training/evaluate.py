@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,12 @@ class Score:
 
     @property
     def mean_return(self) -> float:
-        return float(np.mean(self.returns))
+        return float(np.mean(self.returns)) if self.returns else np.nan
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """What a notebook shows."""
+        spread = f" (s.d. {np.std(self.returns):.5g})" if self.returns else ""
+        printer.text(f"A mean return of {self.mean_return:.5g}{spread} over {len(self.returns)} episodes")
 
     def summary(self, info: Sequence[str]) -> dict[str, float | None]:
         """The columns of `evaluations.csv`."""

@@ -1,5 +1,8 @@
 """Reinforcement learning in plain NumPy, with every gradient written by hand."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from purerl.agents.actor_critic import ActorCriticConfig
 from purerl.agents.dqn import DQNConfig, DQNState, dqn_init, dqn_update
 from purerl.agents.ppo import PPOConfig, PPOState, ppo_loss
@@ -18,13 +21,6 @@ from purerl.agents.sac import SACConfig, SACState, sac_init, sac_update
 from purerl.agents.td3 import TD3Config, TD3State, td3_init, td3_update
 from purerl.agents.tqc import TQCConfig, tqc_init, tqc_update
 from purerl.agents.trpo import TRPOConfig
-from purerl.analysis.compare import compare
-from purerl.analysis.comparison import Comparison, Pair, Ranked
-from purerl.analysis.figures import plot
-from purerl.analysis.sweep import SweepResult, sweep
-from purerl.analysis.watch import Showing, watch
-from purerl.classic.reproduce import Reproduction, reproduce
-from purerl.classic.studies import Verdict
 from purerl.core.agent import START, Agent, AgentConfig, AgentState, Behaviour, Metrics, Progress, Update
 from purerl.core.errors import InputError, RunError
 from purerl.core.keys import Key, derive
@@ -100,12 +96,25 @@ from purerl.runs.drive import Status
 from purerl.runs.folder import load_policy
 from purerl.runs.results import RunResult, SeedResult
 from purerl.runs.run import resume, run
-from purerl.runs.scoring import evaluate, evaluate_run
 from purerl.runs.train import Snapshot, train
 from purerl.training.evaluate import Score
+from purerl.workers.job import Reached
+
+if TYPE_CHECKING:
+    from purerl.analysis.compare import compare
+    from purerl.analysis.comparison import Comparison, Pair, Ranked
+    from purerl.analysis.figures import plot
+    from purerl.analysis.sweep import SweepResult, sweep
+    from purerl.analysis.versus import Lead, Versus, versus
+    from purerl.analysis.watch import Showing, watch
+    from purerl.classic.reproduce import Reproduction, reproduce
+    from purerl.classic.studies import Verdict
+    from purerl.runs.players import Player
+    from purerl.runs.rules import Rule
+    from purerl.runs.scoring import evaluate, evaluate_run
 
 __version__ = "0.2.0"
-__all__ = [
+__all__ = [  # noqa: RUF022
     "START", "Activation", "Actor", "ActorCriticConfig", "ActorCriticsPolicy", "Adam", "Agent", "AgentConfig",
     "AgentState", "Array", "Axis", "BatchedConfig", "Behaviour", "Box", "Categorical", "CategoricalHead",
     "Chain", "Choices", "Comparison", "Constant", "Constants", "DQNConfig", "DQNState", "Dense",
@@ -131,6 +140,33 @@ __all__ = [
     "state_values", "stepped", "surrogate_loss", "sweep", "td3_init", "td3_update", "td_error", "tqc_init",
     "tqc_update", "train", "trpo_update", "update_normalisers", "value", "value_loss", "value_metrics",
     "watch", "with_trained",
+    "Lead", "Player", "Reached", "Rule", "Versus", "versus",
 ]  # fmt: skip
+_ON_DEMAND = {
+    "runs.scoring": ("evaluate", "evaluate_run"),
+    "runs.players": ("Player",),
+    "runs.rules": ("Rule",),
+    "analysis.compare": ("compare",),
+    "analysis.comparison": ("Comparison", "Pair", "Ranked"),
+    "analysis.figures": ("plot",),
+    "analysis.sweep": ("SweepResult", "sweep"),
+    "analysis.versus": ("Lead", "Versus", "versus"),
+    "analysis.watch": ("Showing", "watch"),
+    "classic.reproduce": ("Reproduction", "reproduce"),
+    "classic.studies": ("Verdict",),
+}
+"""Training needs none of these, so each is imported when it is first used."""
+
+if not TYPE_CHECKING:  # a type checker would take any name for one of them
+
+    def __getattr__(name):
+        for module, names in _ON_DEMAND.items():
+            if name in names:
+                return getattr(import_module(f"purerl.{module}"), name)
+        raise AttributeError(f"module 'purerl' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 register()

@@ -16,7 +16,9 @@ from purerl.experiments.experiment import EnvConfig, EvalConfig, Experiment, Log
 
 DOCS = Path(__file__).parent.parent / "docs"
 CONFIGS = sorted((agent.config for agent in AGENTS.values()), key=lambda config: config.name)
-IMPORTS = [each for each in ast.parse(inspect.getsource(purerl)).body if isinstance(each, ast.ImportFrom)]
+IMPORTS = [
+    each for each in ast.walk(ast.parse(inspect.getsource(purerl))) if isinstance(each, ast.ImportFrom)
+]
 HOMES = {name.name: each.module for each in IMPORTS for name in each.names}
 SECTIONS = {
     "Training and using a policy": ("runs.train", "runs.scoring", "deploy", "experiments", "training"),

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from purerl.analysis.digits import score_text
 from purerl.analysis.statistics import bootstrap, mean
 from purerl.classic.figures import DRAW
 from purerl.classic.studies import ARMS, BITS, CLAIMS, LATE, STUDIES, Results, Runs, Verdict, judge
@@ -23,6 +22,7 @@ from purerl.runs.folder import Folder
 from purerl.runs.log_checks import require_whole
 from purerl.runs.side_by_side import prepare_all, run_all
 from purerl.system import files
+from purerl.system.digits import score_text
 
 CARTPOLE_STUDIES = ("q-learning", "optimizers", "reinforce-vs-ppo")
 

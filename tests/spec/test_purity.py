@@ -19,6 +19,7 @@ from tests.support.make import agent_config, random_batches, random_rollout, ran
 # Their purpose is an effect: they touch files, processes or live environments, or declare a class.
 EFFECTS = {"compare", "evaluate", "evaluate_run", "export_onnx", "load_policy", "plot", "reproduce", "resume"}
 EFFECTS |= {"check", "check_agent", "record", "settings", "run", "save_policy", "sweep", "train", "watch"}
+EFFECTS |= {"tune", "versus"}
 
 
 @record

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from purerl_cli import checking, policies, studies, training
+from purerl_cli import checking, policies, studies, training, tuning
 
 app = Typer(
     help="Reinforcement learning in plain NumPy. Start with: purerl run cartpole-ppo",
@@ -21,6 +21,7 @@ app.command()(policies.watch)
 app.command()(studies.plot)
 app.command()(studies.compare)
 app.command()(studies.sweep)
+app.command()(tuning.tune)
 app.command()(studies.reproduce)
 app.command()(policies.export)
 

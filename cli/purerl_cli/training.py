@@ -45,7 +45,7 @@ def run(
             episodes=episodes,
             stop_at=stop_at,
         )
-        chosen = load_experiment(what, changes, allow=allow or ())
+        chosen = load_experiment(what, changes, allow=allow or (), start_from=start_from)
         result = purerl.run(
             chosen, start_from=start_from, out=out, workers=workers, cluster=cluster, watch=terminal.progress
         )

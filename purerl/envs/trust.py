@@ -89,7 +89,7 @@ def _came_with_a_run(file: Path, settings_file: Path) -> bool:
 
 def _holds_runs(folder: Path) -> bool:
     is_run = all((folder / name).exists() for name in ("config.toml", "episodes.csv"))
-    return is_run or (folder / "sweep.json").exists()
+    return is_run or any((folder / mark).exists() for mark in ("sweep.json", "tune.json"))
 
 
 def _is_users(file: Path | None) -> bool:

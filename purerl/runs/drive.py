@@ -1,9 +1,10 @@
 """Carrying runs to their end, wherever their jobs are done."""
 
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -15,7 +16,7 @@ from purerl.system.digits import score_text
 from purerl.system.notebook import in_notebook
 from purerl.workers.cluster import connected, run_on_cluster
 from purerl.workers.job import Checkpoint, Job
-from purerl.workers.local import News, plan, run_here, worker_count
+from purerl.workers.local import News, plan, run_here, stream_here, worker_count
 from purerl.workers.process import Failure
 
 
@@ -55,13 +56,16 @@ class Place(NamedTuple):
 
     size: int
     run: Callable[[Sequence[Job]], News]
+    stream: Callable[[Iterable[Job], Container[int]], News]
+    """Takes each job only once there is room for it, and breaks off those whose index is in the container."""
 
 
 @contextmanager
 def place_for(workers: int | None, cluster: str | None, *experiments: Experiment) -> Iterator[Place]:
     size = worker_count(workers)
     if cluster is None:
-        yield Place(size, lambda jobs: run_here(jobs, workers))
+        at_once = 1 if any(experiment.env.copies == 1 for experiment in experiments) else size
+        yield Place(size, partial(run_here, workers=workers), partial(stream_here, count=at_once))
         return
     if workers is not None:
         raise InputError("--workers has no effect with --cluster, whose own workers do the work.")
@@ -70,7 +74,7 @@ def place_for(workers: int | None, cluster: str | None, *experiments: Experiment
             "--cluster would open the environment on several workers, which env.copies=1 forbids."
         )
     with connected(cluster) as (client, size):
-        yield Place(size, lambda jobs: run_on_cluster(client, jobs))
+        yield Place(size, partial(run_on_cluster, client), partial(run_on_cluster, client, at_once=size))
 
 
 def drive(

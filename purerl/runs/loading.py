@@ -17,6 +17,8 @@ from purerl.experiments.settings_files import experiment_from, leaves, preset, p
 from purerl.system.shell import quoted
 
 CHANCES_TO_STOP = 20
+FIRST_WEIGHTS = ("init", "initial_log_std")
+"""The settings that only say how a new network begins."""
 
 
 def load_experiment(
@@ -26,14 +28,18 @@ def load_experiment(
     allow: Collection[str] = (),
     trains: bool = True,
     agent: AnyAgent | None = None,
+    start_from: object = None,
 ) -> Experiment:
     """`what` with `changes`. Names that the caller gives, in `changes` or in `allow`, are trusted.
 
     Only an experiment that `trains` needs its agent. An outside one is imported, unless given as `agent`.
+    With `start_from`, a file may still say how a new network begins, since it also serves for new ones.
     """
     experiment = experiment_from(what)
     if (file := settings_file(what)) and file.name != "config.toml":  # a run's own lists unused settings too
-        experiment = replace(experiment, changed=_off_their_defaults(experiment.agent))
+        excused = FIRST_WEIGHTS if start_from or experiment.start_from else ()
+        changed = tuple(name for name in _off_their_defaults(experiment.agent) if name not in excused)
+        experiment = replace(experiment, changed=changed)
     if changes:
         experiment = configure(experiment, changes)
         if "stop_at" in changes and "eval.every" not in changes and what in list(presets()):

@@ -49,7 +49,8 @@ def run(
     env_id, factory = named(env)
     changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes, stop_at=stop_at)
     changes |= given(**{"agent.name": agent, "env.id": env_id})
-    chosen, starts = with_origin(as_stored(load_experiment(experiment, changes, allow=allow)), start_from)
+    loaded = load_experiment(experiment, changes, allow=allow, start_from=start_from)
+    chosen, starts = with_origin(as_stored(loaded), start_from)
     source = prepare(chosen, factory)
     require_start_fits(chosen, source, starts)
     with (

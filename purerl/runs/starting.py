@@ -15,13 +15,12 @@ from purerl.learning.adopting import adopted, shape_settings
 from purerl.policies import Policy, as_policy
 from purerl.runs.checkpoints import read_policy, write_policy
 from purerl.runs.folder import Folder, find_policies
+from purerl.runs.loading import FIRST_WEIGHTS
 from purerl.system import files
 from purerl.system.blas import one_thread
 from purerl.workers.job import Starts
 
 IN_MEMORY = "<a policy from Python>"
-FIRST_WEIGHTS = ("init", "initial_log_std")
-"""The settings that only say how a new network begins."""
 
 
 def with_start(experiment: Experiment, start_from: str | Path | Policy | None) -> tuple[Experiment, Starts]:

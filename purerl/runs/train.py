@@ -73,7 +73,8 @@ def train(
     changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes, **{"agent.name": agent})
     if isinstance(env, str):
         changes["env.id"] = env
-    chosen, starts = with_origin(load_experiment(experiment, changes, allow=allow), start_from)
+    loaded = load_experiment(experiment, changes, allow=allow, start_from=start_from)
+    chosen, starts = with_origin(loaded, start_from)
     if chosen.stop_at is not None:
         raise InputError(
             "stop_at would have no effect, since train() does not evaluate. Use run(), or break."

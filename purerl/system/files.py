@@ -26,9 +26,10 @@ _OWN_FILES = {
     "episodes.csv": r"config\.toml|result\.json|curve\.png|error\.txt|\.lock"
     r"|(episodes|metrics|evaluations|extensions|edits)\.csv",
     "sweep.json": r"sweep\.json|ranking\.png",
+    "tune.json": r"tune\.(json|db)|best\.toml|trials\.csv|importance\.png|result\.json",
     "report.md": r"figure-\d\d\.png",
 }
-"""For the file that marks a run, a sweep or a reproduction: the files beside it that purerl writes."""
+"""For the file that marks a run, a sweep, a search or a reproduction: what purerl writes beside it."""
 
 
 def output_file(path: str | Path, *suffixes: str, kind: str = "") -> Path:

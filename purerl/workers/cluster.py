@@ -4,9 +4,10 @@ and a lost worker costs one leg."""
 import pickle
 import queue
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator
 from contextlib import closing, contextmanager
 from importlib import import_module
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from purerl.core.errors import InputError, MachineError, RunError
@@ -66,7 +67,10 @@ def _mismatch(worker: str, theirs: str, ours: str) -> str:
     )
 
 
-def run_on_cluster(client: "Client", jobs: Sequence[Job]) -> News:
+def run_on_cluster(
+    client: "Client", jobs: Iterable[Job], dropped: Container[int] = (), at_once: int | None = None
+) -> News:
+    """With `at_once`, a job is taken only when fewer are running. A `dropped` one gets no further leg."""
     probe = _version_probe()
     ours = probe()
 
@@ -85,18 +89,13 @@ def run_on_cluster(client: "Client", jobs: Sequence[Job]) -> News:
         running[future] = index, job, seconds
         future.add_done_callback(ended.put)
 
-    for index, job in enumerate(jobs):
-        submit(
-            index,
-            job._replace(
-                experience={
-                    seed: list(job.experience[seed]) for seed in job.experience.keys() & set(job.seeds)
-                }
-            ),
-            FIRST_LEG,
-        )
-    last_seen = time.monotonic()
-    while running:
+    waiting, last_seen = enumerate(jobs), time.monotonic()
+    while True:
+        for index, job in islice(waiting, None if at_once is None else at_once - len(running)):
+            stored = {seed: list(job.experience[seed]) for seed in job.experience.keys() & set(job.seeds)}
+            submit(index, job._replace(experience=stored), FIRST_LEG)
+        if not running:
+            return
         try:
             future = ended.get(timeout=2)
         except queue.Empty:
@@ -110,9 +109,11 @@ def run_on_cluster(client: "Client", jobs: Sequence[Job]) -> News:
         if future is not None:
             index, job, seconds = running.pop(future)
             items = _items(future, ours)
-            if not isinstance(items[-1], Failure) and (rest := _rest(job, items[-1])).seeds:
-                submit(index, rest, min(2 * seconds, LONGEST_LEG))
             yield from ((index, item) for item in items)
+            if index in dropped or isinstance(items[-1], Failure):
+                continue
+            if (rest := _rest(job, items[-1])).seeds:
+                submit(index, rest, min(2 * seconds, LONGEST_LEG))
 
 
 def leg(job: Job, seconds: float) -> list[Report | Failure]:

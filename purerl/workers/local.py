@@ -1,8 +1,8 @@
 """Sharing out a run's seeds over this machine's cores."""
 
-from collections import deque
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Container, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from itertools import islice
 from typing import Any, TypeAlias
 
 from purerl.core.agent import AgentConfig
@@ -61,10 +61,22 @@ def run_here(jobs: Sequence[Job], workers: int | None) -> News:
     jobs = [with_cores(job, spare, insist=bool(workers)) for job in jobs]
     if count > 1 and len(jobs) > 1 and not in_turn:
         yield from _in_children(jobs, min(count, len(jobs)))
-        return
+    else:
+        yield from _in_turn(jobs)
+
+
+def stream_here(jobs: Iterable[Job], dropped: Container[int], count: int) -> News:
+    """Each job is taken only once one of `count` cores is free. A `dropped` index is broken off."""
+    return _in_children(jobs, count, dropped) if count > 1 else _in_turn(jobs, dropped)
+
+
+def _in_turn(jobs: Iterable[Job], dropped: Container[int] = ()) -> News:
     for index, job in enumerate(jobs):
         with closing(_attempt(index, job)) as news:
-            yield from news
+            for item in news:
+                yield item
+                if index in dropped:
+                    break
 
 
 def with_cores(job: Job, count: int, *, insist: bool) -> Job:
@@ -98,20 +110,23 @@ def _serve(requests: Iterator[Any]) -> Iterator[Any]:
         yield None
 
 
-def _in_children(jobs: Sequence[Job], count: int) -> News:
-    waiting, inbox = deque(enumerate(jobs)), Inbox()
+def _in_children(jobs: Iterable[Job], count: int, dropped: Container[int] = ()) -> News:
+    waiting, inbox = enumerate(jobs), Inbox()
     children: list[Child] = []
     busy: dict[Child, int] = {}
     idle: list[Child] = []
     try:
-        while waiting or busy:
-            for _ in range(min(len(waiting), count - len(busy)) - len(idle)):
+        while True:
+            taken = list(islice(waiting, count - len(busy)))
+            for _ in range(len(taken) - len(idle)):
                 children.append(Child(_serve, inbox))
                 idle.append(children[-1])
-            while waiting and idle:
+            for index, job in taken:
                 child = idle.pop()
-                busy[child] = waiting[0][0]
-                child.send(waiting.popleft())
+                busy[child] = index
+                child.send((index, job))
+            if not busy:
+                return
             child, message = receive(inbox)
             if child not in busy:
                 continue
@@ -122,5 +137,8 @@ def _in_children(jobs: Sequence[Job], count: int) -> News:
                 idle.append(child)
             else:
                 yield message
+                if busy[child] in dropped:
+                    del busy[child]
+                    stop([child])
     finally:
         stop(children)

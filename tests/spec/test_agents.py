@@ -106,6 +106,8 @@ def test_a_seed_trains_the_same_alone_as_among_others_that_finish_at_other_times
 @rows()
 @pytest.mark.parametrize("law", LAWS)
 def test_it_keeps_each_law_that_applies_to_it(row, law):
-    subject = Subject(agents.AGENTS[row.settings["name"]], row.settings, 6000 if law in (VALUES, TIME_LIMIT) else 3200)
+    subject = Subject(
+        agents.AGENTS[row.settings["name"]], row.settings, 6000 if law in (VALUES, TIME_LIMIT) else 3200
+    )
     with pytest.raises(NotApplicable) if law in row.exempt else nullcontext():
         LAWS[law](subject)

@@ -1,0 +1,122 @@
+"""Training trials as places come free, and dropping those that fall behind."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from purerl.analysis.tuning.results import Trial
+from purerl.analysis.tuning.study import Study
+from purerl.core.errors import InputError, MachineError, RunError
+from purerl.experiments.experiment import Experiment
+from purerl.experiments.overrides import configure
+from purerl.runs.drive import Place, Status, Watcher
+from purerl.system.digits import score_text
+from purerl.workers.job import Job, Report
+from purerl.workers.process import Failure
+
+STAGES = 6
+"""A trial is evaluated so many times."""
+FIRST_TRIAL_SEED = 2000
+"""Counted from the experiment's own seed. Each trial has another, so none is tuned to one seed's luck."""
+
+
+class Search:
+    """`job_for` checks a trial's experiment, and makes its job."""
+
+    def __init__(
+        self, study: Study, base: Experiment, job_for: Callable[[Experiment], Job], count: int
+    ) -> None:
+        self._study, self._base, self._job_for, self._count = study, base, job_for, count
+        self._ended = self._ended_before = len(study.trials())
+        self._begun: list[Trial] = []
+        """By the index of each one's job."""
+        self._shares: dict[int, float] = {}
+        """How far each running trial has come."""
+        self._dropped: set[int] = set()
+        self._started, self._steps = time.monotonic(), 0
+
+    def run(self, place: Place, out: Path, watch: Watcher | None) -> None:
+        if watch:
+            watch(self._status(out))
+        with closing(place.stream(self._jobs(), self._dropped)) as news:
+            for index, item in news:
+                if index not in self._shares:
+                    continue
+                if isinstance(item, Failure):
+                    self._fail(index, item.error)
+                else:
+                    self._take(index, item)
+                if watch:
+                    watch(self._status(out))
+
+    def _jobs(self) -> Iterator[Job]:
+        """Each is drawn only when there is a place for it, so that it knows of all results so far."""
+        while self._ended + len(self._shares) < self._count:
+            number, changes = self._study.ask()
+            trial = Trial(number=number, changes=changes, state="failed")
+            try:
+                job = self._job_for(self._experiment(number, changes))
+            except (InputError, RunError) as error:  # values that are fine alone may not go together
+                self._end(replace(trial, error=str(error)))
+                continue
+            self._shares[len(self._begun)] = 0
+            self._begun.append(trial)
+            yield job
+
+    def _experiment(self, number: int, changes: Mapping[str, Any]) -> Experiment:
+        unit, total = self._base.budget
+        every = {"eval.every": 0, "eval.every_episodes": 0}
+        every["eval.every" if unit == "steps" else "eval.every_episodes"] = -(-total // STAGES)
+        own = {"seed": self._base.seed + FIRST_TRIAL_SEED + number, "seeds": 1}
+        unkept = {"log.keep_every": 0, "log.keep_every_episodes": 0}
+        return replace(configure(self._base, {**changes, **every, **own, **unkept}), changed=())
+
+    def _take(self, index: int, report: Report) -> None:
+        [checkpoint], budget, trial = report.checkpoints.values(), self._base.budget, self._begun[index]
+        steps = int(checkpoint.state.steps)
+        self._steps += steps - trial.steps
+        self._shares[index] = min(int(budget.used(checkpoint.state)) / budget.total, 1)
+        score = checkpoint.score.mean_return if checkpoint.score else None
+        trial = self._begun[index] = replace(trial, steps=steps, score=score)
+        is_poor = False
+        for row in report.evaluations:
+            used = row.step if budget.unit == "steps" else row.episode
+            stage = STAGES if used >= budget.total else used // -(-budget.total // STAGES)
+            is_poor = self._study.is_poor(trial.number, stage, row.values["eval_return"] or 0.0)
+        if budget.is_spent(checkpoint.state):
+            del self._shares[index]
+            self._end(replace(trial, state="finished"))
+        elif is_poor:
+            del self._shares[index]
+            self._dropped.add(index)
+            self._end(replace(trial, state="pruned"))
+
+    def _fail(self, index: int, error: Exception) -> None:
+        if isinstance(error, MachineError):  # no fault of these settings
+            raise error
+        del self._shares[index]
+        self._end(replace(self._begun[index], score=None, error=str(error)))
+
+    def _end(self, trial: Trial) -> None:
+        self._study.tell(trial)
+        self._ended += 1
+        cause = (trial.error or "").partition("\n")[0]
+        outcome = cause if trial.score is None else f"return {score_text(trial.score)}"
+        event = f"Trial {trial.number} {trial.state} at step {trial.steps:,}"
+        logging.getLogger("purerl").info(f"[{self._ended}/{self._count}] {event}: {outcome}")
+
+    def _status(self, out: Path) -> Status:
+        done, seconds = self._ended + sum(self._shares.values()), max(time.monotonic() - self._started, 1e-6)
+        gained = done - self._ended_before
+        return Status(
+            out=out,
+            fraction=min(done / self._count, 1),
+            steps=self._steps,
+            steps_per_second=self._steps / seconds,
+            seconds_left=seconds * (self._count - done) / gained if gained > 0 else None,
+            recent_return=None,
+        )

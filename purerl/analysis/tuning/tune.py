@@ -1,0 +1,157 @@
+"""Searching an experiment's settings, and checking the best on fresh seeds."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from purerl.analysis.tuning.finals import leaders, retrain
+from purerl.analysis.tuning.reports import draw_importances, verdict_of, write_trials
+from purerl.analysis.tuning.results import UNTUNED, Finalist, Trial, TuneResult
+from purerl.core.agent import SearchSpace
+from purerl.core.errors import InputError
+from purerl.core.replay import AnyAgent
+from purerl.envs.making import EnvFactory
+from purerl.envs.source import Source
+from purerl.experiments.experiment import Experiment
+from purerl.experiments.overrides import configure, given
+from purerl.experiments.settings_files import to_toml
+from purerl.runs.claiming import locked, new_directory, require_empty
+from purerl.runs.drive import Watcher, default_watcher, place_for
+from purerl.runs.loading import allow_options, load_experiment
+from purerl.runs.preparing import as_stored, named, prepare, require_start_fits, with_origin
+from purerl.runs.run import run_name
+from purerl.system import files
+from purerl.system.extras import require
+from purerl.system.shell import command
+from purerl.workers.admission import require_fit
+from purerl.workers.job import Job, Starts
+
+FINAL_SEEDS, MOST_TRIALS = 5, 10_000
+
+
+def tune(
+    experiment: Experiment | str | Path,
+    env: str | EnvFactory | None = None,
+    *,
+    trials: int = 24,
+    space: SearchSpace | None = None,
+    finalists: int = 3,
+    agent: AnyAgent | None = None,
+    seed: int | None = None,
+    seeds: int | None = None,
+    steps: int | None = None,
+    episodes: int | None = None,
+    start_from: str | Path | None = None,
+    changes: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    watch: Watcher | None = None,
+    allow: Collection[str] = (),
+) -> TuneResult:
+    """Try `trials` choices of settings, then train the best `finalists` and the untuned one on fresh seeds.
+
+    `space` replaces the agent's own search space. It maps dotted paths to a list of values, or to a range
+    such as `"1e-4..1e-2"`. `changes` fixes settings for all trials. `seeds` is for the finalists, and is 5
+    by default. The rest is as for `run`. Calling it again with the same `out` carries on.
+    """
+    require("tune", "Tuning", "optuna")
+    from purerl.analysis.tuning.search import Search
+    from purerl.analysis.tuning.space import default_space, dimensions_of
+    from purerl.analysis.tuning.study import open_study
+
+    env_id, factory = named(env)
+    fixed = {**(changes or {}), **given(seed=seed, seeds=seeds, steps=steps, episodes=episodes)}
+    fixed |= given(**{"agent.name": agent, "env.id": env_id})
+    loaded = load_experiment(experiment, fixed, allow=allow, start_from=start_from)
+    base, starts = with_origin(as_stored(loaded), start_from)
+    _require_searchable(base, trials, finalists, both=fixed.keys() & (space or {}).keys())
+    source = prepare(base, factory)
+    require_start_fits(base, source, starts)
+    space = default_space(base, source.spaces, fixed) if space is None else space
+    dimensions = dimensions_of(space, base, source.spaces)
+    final = base if "seeds" in fixed or base.seeds > 1 else configure(base, {"seeds": FINAL_SEEDS})
+    source_for, watch = partial(_source_for, source), watch or default_watcher()
+
+    def job_for(trial: Experiment) -> Job:
+        return _checked_job(trial, source_for(trial), starts)
+
+    with place_for(workers, cluster, base) as place:
+        root = new_directory(out, f"tune-{run_name(base)}")
+        _require_same_search(root, question := {"settings": to_toml(final), "space": dimensions})
+        with locked(root):
+            files.write(root / "tune.json", json.dumps(question, indent=1).encode())
+            with open_study(root / "tune.db", dimensions, base.seed) as study:
+                try:
+                    Search(study, base, job_for, trials).run(place, root, watch)
+                finally:
+                    write_trials(ended := study.trials(), root / "trials.csv")
+                importances = study.importances()
+            ranked = retrain(final, leaders(ended, finalists), source_for, root / "finalists", place, watch)
+            return _concluded(root, replace(base, seeds=1), ranked, ended, importances)
+
+
+def _require_searchable(base: Experiment, trials: int, finalists: int, *, both: Collection[str]) -> None:
+    if not 1 <= trials <= MOST_TRIALS:
+        raise InputError(f"trials = {trials}: should be from 1 to {MOST_TRIALS:,}.")
+    if not 1 <= finalists <= 100:
+        raise InputError(f"finalists = {finalists}: should be from 1 to 100.")
+    if both:
+        raise InputError(f"{min(both)} is in the search space, so its other value would have no effect.")
+    if not base.eval.episodes:
+        raise InputError("Trials are judged by their evaluations, so eval.episodes cannot be 0.")
+    if base.stop_at is not None:
+        raise InputError("Trials are ranked by their final return, which stop_at would make all alike.")
+
+
+def _source_for(known: Source, experiment: Experiment) -> Source:
+    """An environment is examined again only if its settings are among those searched."""
+    return known if experiment.env == known.config else prepare(experiment, known.factory)
+
+
+def _checked_job(trial: Experiment, source: Source, starts: Starts) -> Job:
+    require_fit(trial, source.spaces)
+    require_start_fits(trial, source, starts)
+    return Job(trial, source, [trial.seed], starts=starts)
+
+
+def _require_same_search(root: Path, question: Mapping[str, Any]) -> None:
+    if not (marker := root / "tune.json").exists():
+        require_empty(root)
+        return
+    try:
+        stored = dict(json.loads(marker.read_bytes()))
+    except (ValueError, TypeError):
+        raise InputError(f"{marker} is damaged. Choose another --out.") from None
+    for name, value in json.loads(json.dumps(question)).items():
+        if stored.get(name) != value:
+            what = "other settings" if name == "settings" else "another search space"
+            raise InputError(f"{root} holds a search with {what}. Choose another --out.")
+
+
+def _concluded(
+    root: Path,
+    base: Experiment,
+    ranked: list[Finalist],
+    trials: list[Trial],
+    importances: Mapping[str, float],
+) -> TuneResult:
+    leader, untuned = ranked[0], next(each for each in ranked if each.name == UNTUNED)
+    best, file = replace(configure(base, leader.changes), changed=()), root / "best.toml"
+    result = TuneResult(
+        out=root,
+        best=best,
+        finalists=tuple(ranked),
+        gain=leader.mean_return - untuned.mean_return if untuned.returns else None,
+        verdict=verdict_of(leader, untuned),
+        trials=tuple(trials),
+        importances=importances,
+        command=command("run", file, *allow_options(best, file)),
+    )
+    files.write(file, f"# {result.verdict}\n{to_toml(best)}".encode())
+    draw_importances(importances, leader, len(trials), root / "importance.png")
+    files.write(root / "result.json", json.dumps(result.as_json(), indent=1).encode())
+    return result

@@ -21,7 +21,17 @@ from purerl.agents.sac import SACConfig, SACState, sac_init, sac_update
 from purerl.agents.td3 import TD3Config, TD3State, td3_init, td3_update
 from purerl.agents.tqc import TQCConfig, tqc_init, tqc_update
 from purerl.agents.trpo import TRPOConfig
-from purerl.core.agent import START, Agent, AgentConfig, AgentState, Behaviour, Metrics, Progress, Update
+from purerl.core.agent import (
+    START,
+    Agent,
+    AgentConfig,
+    AgentState,
+    Behaviour,
+    Metrics,
+    Progress,
+    SearchSpace,
+    Update,
+)
 from purerl.core.errors import InputError, RunError
 from purerl.core.keys import Key, derive
 from purerl.core.records import Array, Frozen, record, settings
@@ -105,6 +115,8 @@ if TYPE_CHECKING:
     from purerl.analysis.comparison import Comparison, Pair, Ranked
     from purerl.analysis.figures import plot
     from purerl.analysis.sweep import SweepResult, sweep
+    from purerl.analysis.tuning.results import Finalist, Trial, TuneResult
+    from purerl.analysis.tuning.tune import tune
     from purerl.analysis.versus import Lead, Versus, versus
     from purerl.analysis.watch import Showing, watch
     from purerl.classic.reproduce import Reproduction, reproduce
@@ -140,7 +152,8 @@ __all__ = [  # noqa: RUF022
     "state_values", "stepped", "surrogate_loss", "sweep", "td3_init", "td3_update", "td_error", "tqc_init",
     "tqc_update", "train", "trpo_update", "update_normalisers", "value", "value_loss", "value_metrics",
     "watch", "with_trained",
-    "Lead", "Player", "Reached", "Rule", "Versus", "versus",
+    "Finalist", "Lead", "Player", "Reached", "Rule", "SearchSpace", "Trial", "TuneResult", "Versus", "tune",
+    "versus",
 ]  # fmt: skip
 _ON_DEMAND = {
     "runs.scoring": ("evaluate", "evaluate_run"),
@@ -150,6 +163,8 @@ _ON_DEMAND = {
     "analysis.comparison": ("Comparison", "Pair", "Ranked"),
     "analysis.figures": ("plot",),
     "analysis.sweep": ("SweepResult", "sweep"),
+    "analysis.tuning.results": ("Finalist", "Trial", "TuneResult"),
+    "analysis.tuning.tune": ("tune",),
     "analysis.versus": ("Lead", "Versus", "versus"),
     "analysis.watch": ("Showing", "watch"),
     "classic.reproduce": ("Reproduction", "reproduce"),

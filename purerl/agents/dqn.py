@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from math import prod
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field
 
-from purerl.core.agent import START, Envs, Metrics, Progress
+from purerl.core.agent import START, Envs, Metrics, Progress, SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
 from purerl.core.numbers import Count, Fraction, Whole
@@ -56,6 +56,8 @@ class DQNConfig(OffPolicyConfig):
     """A random action is repeated for up to this many steps, though mostly for few."""
     levels: Levels = 0
     """Split each number of a Box action into this many values."""
+
+    search_space: ClassVar[SearchSpace] = {**OffPolicyConfig.search_space, "longest_hold": (1, 8, 64)}
 
 
 @record

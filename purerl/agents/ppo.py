@@ -4,13 +4,13 @@ gives the policy no reason to stray far from the one that gathered it."""
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field
 
-from purerl.core.agent import START, Agent, Envs, Metrics, Progress
+from purerl.core.agent import START, Agent, Envs, Metrics, Progress, SearchSpace
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, NonNegative, Positive
 from purerl.core.records import Array, Reals, fields_of, record, settings
@@ -69,6 +69,12 @@ class PPOConfig(BatchedConfig):
     """GAE, or Â = G − v(s) from plain returns, with the current critic at each mini-batch."""
     gae_lambda: Fraction = 0.95
     """λ: 0 is the one-step error, 1 the whole return."""
+
+    search_space: ClassVar[SearchSpace] = {
+        **BatchedConfig.search_space,
+        "gae_lambda": "0.8..0.99",
+        "epochs": (3, 5, 10),
+    }
 
     def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
         unused, objective = dict(super().without_effect(spaces)), f"agent.objective is {self.objective}"

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from math import prod
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field
 
-from purerl.core.agent import START, Agent, AgentConfig, Metrics, Progress
+from purerl.core.agent import START, Agent, AgentConfig, Metrics, Progress, SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, Real
@@ -57,6 +57,12 @@ class QConfig(AgentConfig):
     """Without a `grid`, the points for each number, between the space's bounds."""
     levels: Levels = 0
     """Split each number of a Box action into this many values."""
+
+    search_space: ClassVar[SearchSpace] = {
+        **AgentConfig.search_space,
+        "learning_rate": "0.02..1.0",
+        "epsilon": "0.1..1.0",
+    }
 
     def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
         if not any(isinstance(leaf, Box) for leaf in leaves(spaces.observation)):

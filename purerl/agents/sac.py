@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from purerl.core.agent import START, Metrics, Progress
+from purerl.core.agent import START, Metrics, Progress, SearchSpace
 from purerl.core.keys import Key
 from purerl.core.numbers import Positive, Real
 from purerl.core.records import Array, fields_of, record, settings
@@ -51,6 +52,8 @@ class SACConfig(CriticsConfig):
     """α at the start, for rewards as they are after scaling."""
     target_entropy: Real = -0.5
     """The entropy that α steers towards, in nats for each part of the action."""
+
+    search_space: ClassVar[SearchSpace] = {**CriticsConfig.search_space, "target_entropy": "-2.0..0.3"}
 
 
 @record

@@ -3,11 +3,12 @@ the slope of a critic."""
 
 from dataclasses import replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from purerl.core.agent import START, Metrics, Progress
+from purerl.core.agent import START, Metrics, Progress, SearchSpace
 from purerl.core.keys import Key
 from purerl.core.numbers import Fraction, NonNegative
 from purerl.core.records import Array, fields_of, record, settings
@@ -45,6 +46,8 @@ class TD3Config(CriticsConfig):
     """The deviation of the noise on the target's action, so that a narrow peak of Q counts for little."""
     smoothing_clip: NonNegative = 0.5
     """The most that this noise may be."""
+
+    search_space: ClassVar[SearchSpace] = {**CriticsConfig.search_space, "exploration_std": "0.05..0.5"}
 
 
 @record

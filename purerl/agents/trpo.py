@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from purerl.core.agent import START, Agent, Envs, Metrics, Progress
+from purerl.core.agent import START, Agent, Envs, Metrics, Progress, SearchSpace
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, NonNegative, Positive
 from purerl.core.records import Array, settings
@@ -59,6 +59,12 @@ class TRPOConfig(BatchedConfig):
     """The critic's passes over each rollout."""
     gae_lambda: Fraction = 0.95
     """λ: 0 is the one-step error, 1 the whole return."""
+
+    search_space: ClassVar[SearchSpace] = {
+        **BatchedConfig.search_space,
+        "gae_lambda": "0.8..0.99",
+        "max_kl": "2e-3..0.05",
+    }
 
 
 def trpo_loss(config: TRPOConfig, now: PolicyPass) -> Loss:

@@ -1,8 +1,8 @@
 """What the training loop needs to know of an agent."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Generic, Protocol, TypeAlias, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -15,6 +15,8 @@ from purerl.core.spaces import Spaces
 
 Metrics: TypeAlias = Mapping[str, Array]
 """What an update reports: for each name, one number per member of the stack."""
+SearchSpace: TypeAlias = Mapping[str, str | Sequence[Any]]
+"""What `tune` may try for each setting: a list of values, or a range such as `"1e-4..1e-2"`."""
 
 MAX_ROLLOUT = 2**22
 Envs: TypeAlias = Annotated[Count, Field(le=4096)]
@@ -34,6 +36,8 @@ class AgentConfig:
     """Steps that each environment takes between updates."""
     whole_episodes: bool = False
     """Each environment stops when its episode ends, and `rollout_steps` is only an upper limit."""
+
+    search_space: ClassVar[SearchSpace] = {"gamma": (0.9, 0.95, 0.98, 0.99, 0.995)}
 
     def __post_init__(self) -> None:
         if self.rollout_size > MAX_ROLLOUT:

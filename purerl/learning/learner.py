@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Literal, TypeAlias, TypeVar
+from typing import Annotated, ClassVar, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field
 
-from purerl.core.agent import AgentConfig
+from purerl.core.agent import AgentConfig, SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
 from purerl.core.numbers import Count, Decay, NonNegative, Positive, Real
@@ -70,6 +70,14 @@ class NetworkConfig(AgentConfig):
     """Centre and scale each feature by its running mean and deviation."""
     normalize_rewards: bool = True
     """Scale rewards by the running spread of the discounted return."""
+
+    search_space: ClassVar[SearchSpace] = {
+        **AgentConfig.search_space,
+        "learning_rate": "1e-4..1e-2",
+        "entropy_bonus": "1e-4..0.05",
+        "initial_log_std": "-1.5..0.5",
+        "noise_correlation": (0, 0.5, 0.9),
+    }
 
     def width(self, spaces: Spaces) -> int:
         return super().width(spaces) + sum(self.hidden)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from purerl.core.agent import Envs, Progress
+from purerl.core.agent import Envs, Progress, SearchSpace
 from purerl.core.keys import Key, draw
 from purerl.core.numbers import Count, Fraction, NonNegative, Positive
 from purerl.core.records import Array, seal, settings
@@ -53,6 +53,14 @@ class OffPolicyConfig(ReplayConfig):
     """Centre and scale each feature by its running mean and deviation."""
     normalize_rewards: bool = True
     """Scale rewards by their running root mean square."""
+
+    search_space: ClassVar[SearchSpace] = {
+        **ReplayConfig.search_space,
+        "learning_rate": "1e-4..3e-3",
+        "tau": "0.004..0.1",
+        "n_steps": (1, 3, 5),
+        "batch_size": (64, 128, 256),
+    }
 
     def width(self, spaces: Spaces) -> int:
         """A rollout comes with all the batches that are drawn for it."""

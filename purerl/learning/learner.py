@@ -73,7 +73,7 @@ class NetworkConfig(AgentConfig):
 
     search_space: ClassVar[SearchSpace] = {
         **AgentConfig.search_space,
-        "learning_rate": "1e-4..1e-2",
+        "learning_rate": "3e-4..1e-2",
         "entropy_bonus": "1e-4..0.05",
         "initial_log_std": "-1.5..0.5",
         "noise_correlation": (0, 0.5, 0.9),

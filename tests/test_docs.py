@@ -14,7 +14,7 @@ from tests.conftest import ROOT
 from tests.support.cli import cli
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-NEEDS_EXTRAS = {"exporting.md"}
+NEEDS_EXTRAS = {"exporting.md", "real-work.md"}
 
 
 def blocks(page):

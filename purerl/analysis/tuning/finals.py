@@ -19,8 +19,8 @@ FIRST_FINAL_SEED = 1000
 """Counted from the experiment's own seed, which stays fresh for a run of `best.toml`."""
 
 
-def leaders(trials: Sequence[Trial], count: int) -> list[Trial]:
-    """The best that finished, each choice of settings once."""
+def leaders(base: Experiment, trials: Sequence[Trial], count: int) -> list[Trial]:
+    """The best that finished, each choice of settings once. The untuned ones are a finalist anyway."""
     ranked = sorted(trials, key=lambda trial: trial.merit, reverse=True)
     distinct: dict[str, Trial] = {}
     for trial in ranked:
@@ -28,7 +28,7 @@ def leaders(trials: Sequence[Trial], count: int) -> list[Trial]:
             distinct.setdefault(repr(trial.changes), trial)
     if not distinct:
         raise RunError(f"No trial finished. The first failed with: {trials[0].error}")
-    return list(distinct.values())[:count]
+    return [trial for trial in distinct.values() if configure(base, trial.changes) != base][:count]
 
 
 def retrain(

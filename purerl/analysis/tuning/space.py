@@ -10,7 +10,7 @@ from purerl.core.agent import SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.spaces import Spaces
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.overrides import as_typed, configure, parse_value
+from purerl.experiments.overrides import as_settings, as_typed, configure, parse_value
 from purerl.runs.loading import FIRST_WEIGHTS
 
 _SHAPE_OF_THE_TASK = ("env.id", "agent.name")
@@ -24,6 +24,11 @@ class Range(NamedTuple):
 
     def examples(self) -> Sequence[Any]:
         return self
+
+    def stored(self, value: Any) -> Any:
+        """The value as Optuna holds it, or None if it lies outside."""
+        kinds = (int,) if isinstance(self.low, int) and isinstance(self.high, int) else (int, float)
+        return value if type(value) in kinds and self.low <= value <= self.high else None
 
     def draw(self, trial: Trial, path: str) -> Any:
         is_wide = self.low > 0 and self.high >= 10 * self.low
@@ -41,6 +46,9 @@ class Options(NamedTuple):
 
     def examples(self) -> Sequence[Any]:
         return [parse_value(text) for text in self.texts]
+
+    def stored(self, value: Any) -> Any:
+        return next((text for text in self.texts if parse_value(text) == value), None)
 
     def draw(self, trial: Trial, path: str) -> Any:
         return parse_value(str(trial.suggest_categorical(path, self.texts)))
@@ -81,6 +89,17 @@ def dimensions_of(space: SearchSpace, base: Experiment, spaces: Spaces) -> Dimen
         if base.start_from and path.removeprefix("agent.") in FIRST_WEIGHTS:
             raise InputError(f"{path} would have no effect, since the trials start from a policy.")
     return dimensions
+
+
+def starting_point(base: Experiment, dimensions: Dimensions) -> dict[str, Any]:
+    """The experiment's own values, as far as they lie in the space, in the form that Optuna holds."""
+    point = {}
+    for path, dimension in dimensions.items():
+        value = as_settings(base)
+        for name in path.split("."):
+            value = value.get(name) if isinstance(value, Mapping) else None
+        point[path] = dimension.stored(value)
+    return {path: value for path, value in point.items() if value is not None}
 
 
 def _dimension(path: str, values: str | Sequence[Any]) -> Range | Options:

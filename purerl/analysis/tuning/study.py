@@ -19,7 +19,7 @@ from purerl.core.keys import derive
 NAME = "purerl"
 RANDOM_TRIALS = 8
 """So many are drawn at random, before their results guide the search."""
-UNPRUNED_TRIALS, FIRST_PRUNING = 4, 2
+UNPRUNED_TRIALS, FIRST_PRUNING = 3, 2
 """Nothing is pruned until so many trials have finished, or before that evaluation of its own."""
 
 
@@ -30,6 +30,11 @@ class Study:
         for cut_off in study.get_trials(states=[TrialState.RUNNING]):
             study.tell(cut_off.number, state=TrialState.FAIL)
             study.enqueue_trial(cut_off.params)
+
+    def begin_at(self, point: dict[str, Any]) -> None:
+        """Make this the first trial, so that the others have a known good one to learn from and to beat."""
+        if not self._study.get_trials(deepcopy=False):
+            self._study.enqueue_trial(point)
 
     def ask(self) -> tuple[int, dict[str, Any]]:
         """A new trial's number and settings."""

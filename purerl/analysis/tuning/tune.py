@@ -60,7 +60,7 @@ def tune(
     """
     require("tune", "Tuning", "optuna")
     from purerl.analysis.tuning.search import Search
-    from purerl.analysis.tuning.space import default_space, dimensions_of
+    from purerl.analysis.tuning.space import default_space, dimensions_of, starting_point
     from purerl.analysis.tuning.study import open_study
 
     env_id, factory = named(env)
@@ -85,12 +85,14 @@ def tune(
         with locked(root):
             files.write(root / "tune.json", json.dumps(question, indent=1).encode())
             with open_study(root / "tune.db", dimensions, base.seed) as study:
+                study.begin_at(starting_point(base, dimensions))
                 try:
                     Search(study, base, job_for, trials).run(place, root, watch)
                 finally:
                     write_trials(ended := study.trials(), root / "trials.csv")
                 importances = study.importances()
-            ranked = retrain(final, leaders(ended, finalists), source_for, root / "finalists", place, watch)
+            chosen = leaders(base, ended, finalists)
+            ranked = retrain(final, chosen, source_for, root / "finalists", place, watch)
             return _concluded(root, replace(base, seeds=1), ranked, ended, importances)
 
 

@@ -1,0 +1,105 @@
+"""Searching settings, which needs the tune extra."""
+
+import json
+import signal
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import purerl
+from purerl import InputError, RunError
+from purerl.agents import AGENTS
+from tests.slow.test_cluster import cluster  # noqa: F401
+from tests.support.cli import cli_json, start, wait_for
+from tests.support.make import experiment
+from tests.support.work import HERE, Paid, rows, small
+
+pytestmark = pytest.mark.slow
+RATES = {"agent.learning_rate": "1e-7..1e-1", "agent.hidden": [[4], [8, 8]]}
+
+
+def slow_learner():
+    return small(steps=640, agent__learning_rate=1e-9, agent__init="fan-in")
+
+
+def test_a_search_finds_better_settings_and_reports_them_from_fresh_seeds(monkeypatch):
+    monkeypatch.setattr("purerl.workers.journal.REPORT_SECONDS", 0)
+    seen = []
+    result = purerl.tune(slow_learner(), trials=14, space=RATES, out="a?b%20c", workers=1, watch=seen.append)
+    states = [trial.state for trial in result.trials]
+    assert len(states) == len(rows(result.out / "trials.csv")) == 14
+    assert 0 < min(trial.steps for trial in result.trials if trial.state == "pruned") < 640
+    leader, untuned = result.finalists[0], result.finalists[-1]
+    assert (leader.returns, untuned.name) == ((10,) * 5, "untuned")
+    assert result.gain == 10 - untuned.mean_return > 0
+    assert purerl.evaluate_run(result.out / "finalists" / leader.name).keys() == set(range(1000, 1005))
+    assert max(result.importances, key=result.importances.get) == "agent.learning_rate"
+    assert Image.open(result.out / "importance.png").width > 500
+    assert len({status.fraction for status in seen}) > 50
+    again = purerl.run(result.out / "best.toml", workers=1)
+    assert (again.experiment, again.runs[0].score.mean_return) == (result.best, 10)
+
+
+def test_a_diverging_or_impossible_trial_is_a_bad_score():
+    wild = small(steps=128, agent__optimizer="sgd", agent__max_grad_norm=0)
+    space = {"agent.learning_rate": [1e-2, 1e38], "agent.batch_size": [16, 64], "agent.envs": [2, 4]}
+    result = purerl.tune(wild, lambda: Paid(), trials=12, space=space, seeds=1, workers=1)
+    errors = " ".join(trial.error for trial in result.trials if trial.state == "failed")
+    assert "diverged" in errors
+    assert "larger than the rollout" in errors
+    assert result.best.agent.learning_rate == 1e-2
+    with pytest.raises(RunError, match=r"No trial finished.*diverged"):
+        purerl.tune(wild, trials=2, space={"agent.learning_rate": "1e37..1e38"}, workers=1)
+
+
+def test_a_killed_search_loses_no_finished_trial():
+    command = ["tune", "ppo", "--env", f"{HERE}:Paid", "--steps", 3000, "--trials", 7, "--out", "search"]
+    command += ["--seeds", 1, "--finalists", 1, "--workers", 2]
+    process = start(*command)
+    said = [line for line, _ in zip((x for x in process.stderr if "] Trial" in x), range(2), strict=False)]
+    process.send_signal(signal.SIGKILL)
+    process.communicate()
+    assert not Path("search/best.toml").exists()
+    trials = {trial["number"]: trial for trial in cli_json(*command)["trials"]}
+    assert len(trials) == 7
+    for line in said:
+        assert trials[int(line.split()[2])]["score"] == pytest.approx(float(line.split()[-1]), rel=1e-4)
+    assert len({json.dumps(trial["changes"]) for trial in trials.values()}) == 7
+    with pytest.raises(InputError, match="holds a search with other settings"):
+        purerl.tune("ppo", Paid, out="search")
+
+
+def test_trials_run_on_a_cluster(cluster):  # noqa: F811
+    cluster.worker("one")
+    options = {"trials": 3, "space": RATES, "seeds": 1, "finalists": 1}
+    remote = purerl.tune(slow_learner(), cluster=cluster.address, **options)
+    local = purerl.tune(slow_learner(), workers=1, **options)
+    assert (remote.trials, remote.finalists) == (local.trials, local.finalists)
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_every_agent_has_a_space_of_its_own_that_leaves_fixed_settings_alone(name):
+    chosen = experiment(name, f"{HERE}:{'Dial' if name in ('sac', 'td3', 'tqc') else 'Paid'}", steps=100)
+    result = purerl.tune(chosen, trials=1, seeds=1, changes={"agent.gamma": chosen.agent.gamma}, workers=1)
+    assert "agent.learning_rate" in result.trials[0].changes
+    assert not {"agent.gamma", "agent.initial_log_std"} & result.trials[0].changes.keys()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"space": {"agent.learning_rat": "1e-4..1e-2"}}, "Did you mean 'learning_rate'"),
+        ({"space": {"agent.gamma": "0.9..2"}}, "less than or equal to 1"),
+        ({"space": {"agent.gamma": "0.99..0.9"}}, "LOW..HIGH"),
+        ({"space": {"agent.gamma": [0.9]}}, "two values or more"),
+        ({"space": {"agent.kl_target": "0.01..0.1"}}, "would have no effect"),
+        ({"space": {"seed": [1, 2]}}, "cannot be searched"),
+        ({"space": RATES, "changes": {"agent.hidden": [3]}}, "in the search space"),
+        ({"trials": 0}, "should be from 1"),
+    ],
+)
+def test_a_wrong_search_is_refused_before_a_folder_is_made(options, message):
+    with pytest.raises(InputError, match=message):
+        purerl.tune(small(), out="search", **options)
+    assert not Path("search").exists()

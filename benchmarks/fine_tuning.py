@@ -36,7 +36,7 @@ def main() -> None:
             origin = trained(name, 10.0, Path(scratch, "origin")).out
             rows.append(row(name, "nothing", trained(name, 12.0, Path(scratch, "fresh"))))
             rows.append(row(name, "g = 10", trained(name, 12.0, Path(scratch, "tuned"), origin)))
-    table(["Agent", "Starts from", f"Median steps to {MARK}", "Each seed"], rows)
+    print(table(["Agent", "Starts from", f"Median steps to {MARK}", "Each seed"], rows))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What a finished run's logs show to have gone wrong, as one sentence with a setting to try."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import log
@@ -54,10 +55,10 @@ def diagnose(folder: Folder, experiment: Experiment, spaces: Spaces) -> str | No
 
 
 def _by_seed(log: Log, *names: str) -> defaultdict[int, Array]:
-    rows = defaultdict(list)
+    rows: defaultdict[int, array[float]] = defaultdict(lambda: array("d"))
     for seed, *values in log.read("seed", *names) if set(names) <= set(log.columns()) else ():
-        rows[int(seed)].append(values)
-    tables = {seed: np.array(each) for seed, each in rows.items()}
+        rows[int(seed)].extend(values)
+    tables = {seed: np.reshape(each, (-1, len(names))) for seed, each in rows.items()}
     return defaultdict(lambda: np.zeros((0, len(names))), tables)
 
 

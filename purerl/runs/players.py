@@ -21,6 +21,7 @@ from purerl.runs.preparing import named
 from purerl.runs.rules import Rule
 
 Player: TypeAlias = Policy | Rule | Literal["random"]
+"""What can be scored: a policy, a rule, or random actions."""
 PLAYING = ("seed", "eval.episodes", "eval.max_steps", "eval.sample")
 """Beside the environment's settings, those that bear on playing."""
 

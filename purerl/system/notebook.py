@@ -65,8 +65,8 @@ class Readable:
     def __str__(self) -> str:
         return self.summary().as_text()
 
-    def _repr_pretty_(self, printer: Any, _: bool) -> None:
-        printer.text(str(self))
-
     def _repr_html_(self) -> str:
         return self.summary().as_html()
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return {"text/plain": str(self), "text/html": self._repr_html_()}

@@ -27,6 +27,7 @@ def test_progress_results_and_pictures_show_in_their_cells():
     assert "100%" in progress
     for words in ("Seed 1 reached 290", "<th>eval_return</th>", "beats the baseline"):
         assert any(words in page and "<table" in page for page in pages), words
+    assert not any("Score(" in each.data["text/plain"] for each in outputs)
     [plot] = [each.data["image/png"] for each in outputs if "image/png" in each.data]
     assert Image.open(io.BytesIO(base64.b64decode(plot))).width > 500
     films = re.findall(r'image/gif;base64,([^"]+)', "".join(pages))

@@ -8,8 +8,9 @@ import numpy as np
 
 from purerl.core.errors import InputError
 from purerl.core.records import Array, as_table, fields_of
-from purerl.core.stacks import map_arrays, named_arrays, select
+from purerl.core.stacks import align, map_arrays, named_arrays, select
 from purerl.policies import NetworkPolicy, Policy, TablePolicy
+from purerl.policies.network_policy import Model
 from purerl.policies.separate_heads import SeparateHeads
 
 
@@ -37,10 +38,14 @@ def lacks_critic(fresh: Policy, stored: Policy) -> bool:
     return bool(_critics(fresh)) and not (_critics(fresh) == _critics(stored) and same_units)
 
 
-def with_actor_held(held: Array, *, new: Any, old: Any) -> Any:
-    """The `new` state, in which the members where `held` is true keep their `old` actor."""
-    policy = replace(new.policy, model=_with_actor_of(old.policy, new.policy))
-    return replace(new, policy=select(held, new=policy, old=new.policy))
+def with_actor_slowed(share: Array, *, new: Any, old: Any) -> Any:
+    """The `new` state, in which each member's actor has come only its `share` of the way from the `old`."""
+    model = new.policy.model
+    count, parameters = model.layout.actor.count, model.parameters.copy()
+    before = old.policy.model.parameters[..., :count]
+    parameters[..., :count] = before + align(share, before.ndim) * (parameters[..., :count] - before)
+    slowed = select(share < 1, new=replace(model, parameters=parameters), old=model)
+    return replace(new, policy=replace(new.policy, model=slowed))
 
 
 def shape_settings(stored: Policy) -> dict[str, Any]:
@@ -76,7 +81,7 @@ def _adopted_policy(fresh: Policy, stored: Policy) -> Policy:
     return replace(fresh, **learned, returns=stored.returns, model=model)
 
 
-def _with_actor_of(giver: NetworkPolicy, taker: NetworkPolicy) -> Any:
+def _with_actor_of(giver: NetworkPolicy, taker: NetworkPolicy) -> Model:
     count, parameters = taker.model.layout.actor.count, taker.model.parameters.copy()
     parameters[..., :count] = giver.model.parameters[..., :count]
     return replace(taker.model, parameters=parameters)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from purerl.core.stacks import stack, take
-from purerl.learning.adopting import adopted, lacks_critic, with_actor_held
+from purerl.learning.adopting import adopted, lacks_critic, with_actor_slowed
 from purerl.training.loop import Budget, TrainState
 from purerl.workers.job import Starts
 
@@ -25,6 +25,10 @@ def warm_started(fresh: Any, seeds: Sequence[int], starts: Starts) -> tuple[Any,
 
 
 def critic_first(budget: Budget, before: TrainState, learned: Any) -> Any:
-    """Take back what an update did to the actor, while the critic that guided it still knows too little."""
-    held = (before.steps < WARM_UP_STEPS) & (budget.used(before) < WARM_UP_SHARE * budget.total)
-    return with_actor_held(held, new=learned, old=before.agent) if np.any(held) else learned
+    """Take back what an update did to the actor, while the critic that guided it still knows too little.
+
+    The critic has seen only this actor's own actions, so the actor is then let go gradually.
+    """
+    warm_ups = np.maximum(before.steps / WARM_UP_STEPS, budget.used(before) / (WARM_UP_SHARE * budget.total))
+    share = np.clip((warm_ups - 1) / 2, 0, 1) ** 2
+    return with_actor_slowed(share, new=learned, old=before.agent) if np.any(share < 1) else learned

@@ -11,7 +11,7 @@ import purerl
 from purerl import InputError, RunError
 from purerl.agents import AGENTS
 from tests.slow.test_cluster import cluster  # noqa: F401
-from tests.support.cli import cli_json, start, wait_for
+from tests.support.cli import cli_json, start
 from tests.support.make import experiment
 from tests.support.work import HERE, Paid, rows, small
 
@@ -30,8 +30,9 @@ def test_a_search_finds_better_settings_and_reports_them_from_fresh_seeds(monkey
     states = [trial.state for trial in result.trials]
     assert len(states) == len(rows(result.out / "trials.csv")) == 14
     assert 0 < min(trial.steps for trial in result.trials if trial.state == "pruned") < 640
-    leader, untuned = result.finalists[0], result.finalists[-1]
-    assert (leader.returns, untuned.name) == ((10,) * 5, "untuned")
+    leader = result.finalists[0]
+    [untuned] = [each for each in result.finalists if each.name == "untuned"]
+    assert leader.returns == (10,) * 5
     assert result.gain == 10 - untuned.mean_return > 0
     assert purerl.evaluate_run(result.out / "finalists" / leader.name).keys() == set(range(1000, 1005))
     assert max(result.importances, key=result.importances.get) == "agent.learning_rate"

@@ -16,6 +16,10 @@ from purerl.experiments.overrides import as_settings, configure, from_table
 from purerl.experiments.settings_files import experiment_from, leaves, preset, presets, settings_file
 from purerl.system.shell import quoted
 
+CHANCES_TO_STOP = 20
+FIRST_WEIGHTS = ("init", "initial_log_std")
+"""The settings that only say how a new network begins."""
+
 
 def load_experiment(
     what: Experiment | str | Path,
@@ -24,16 +28,22 @@ def load_experiment(
     allow: Collection[str] = (),
     trains: bool = True,
     agent: AnyAgent | None = None,
+    start_from: object = None,
 ) -> Experiment:
     """`what` with `changes`. Names that the caller gives, in `changes` or in `allow`, are trusted.
 
     Only an experiment that `trains` needs its agent. An outside one is imported, unless given as `agent`.
+    With `start_from`, a file may still say how a new network begins, since it also serves for new ones.
     """
     experiment = experiment_from(what)
     if (file := settings_file(what)) and file.name != "config.toml":  # a run's own lists unused settings too
-        experiment = replace(experiment, changed=_off_their_defaults(experiment.agent))
+        excused = FIRST_WEIGHTS if start_from or experiment.start_from else ()
+        changed = tuple(name for name in _off_their_defaults(experiment.agent) if name not in excused)
+        experiment = replace(experiment, changed=changed)
     if changes:
         experiment = configure(experiment, changes)
+        if "stop_at" in changes and "eval.every" not in changes and what in list(presets()):
+            experiment = _evaluated_often(experiment)
     if file:
         trusted = {value for _, value in leaves(as_settings(changes)) if isinstance(value, str)}
         trusted |= {allow} if isinstance(allow, str) else set(allow)
@@ -50,6 +60,14 @@ def load_experiment(
         return experiment
     loaded = from_table(as_settings(experiment), agent or _imported_agent(experiment.agent.name))
     return replace(loaded, changed=experiment.changed)
+
+
+def _evaluated_often(experiment: Experiment) -> Experiment:
+    """A run can stop only at an evaluation, and a preset's own are too far apart for a short one."""
+    usual = experiment.eval.every
+    if not usual or not experiment.steps:
+        return experiment
+    return configure(experiment, {"eval.every": min(usual, max(1, experiment.steps // CHANCES_TO_STOP))})
 
 
 def _off_their_defaults(config: AgentConfig) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from purerl.core.rollout import Rollout
 from purerl.core.spaces import Box, Spaces, is_bound, is_one_hot, leaves
 from purerl.learning.returns import td_error
 from purerl.learning.schedules import Constant, Linear, Schedule, scheduled
-from purerl.policies.actions import Levels, decoder
+from purerl.policies.actions import Levels, decoder, refuse_mixed
 from purerl.policies.table_policy import Axis, TablePolicy
 
 MAX_TABLE = 10_000_000
@@ -73,6 +73,7 @@ class QState:
 
 def q_init(config: QConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float64) -> QState:
     """A table of zeros. It is float64 by default, as many small steps add up in each entry."""
+    refuse_mixed(spaces, "q-learning")
     counts = decoder(spaces, config.levels).counts
     if not counts:
         raise InputError("q-learning needs discrete actions, not a Box. Use 'ppo', or set agent.levels=5.")

@@ -80,7 +80,10 @@ class Behaviour(Protocol):
         """
 
     def for_env(self, action: Array) -> Array:
-        """Chosen actions as members of the action space, `[..., *space.shape]`."""
+        """Chosen actions as members of the action space, `[..., *space.shape]`.
+
+        For a Dict or Tuple they are `[..., n]`: the numbers of its parts, side by side.
+        """
 
 
 class AgentState(Protocol):

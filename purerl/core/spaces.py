@@ -43,7 +43,6 @@ class Group:
 
 
 Space: TypeAlias = Annotated[Box | Choices | Group, Field(discriminator="kind")]
-ActionSpace: TypeAlias = Annotated[Box | Choices, Field(discriminator="kind")]
 
 
 def leaves(space: Space) -> Iterator[Box | Choices]:
@@ -80,7 +79,7 @@ class Spaces:
     """What an environment shows and what it accepts."""
 
     observation: Space
-    action: ActionSpace
+    action: Space
     masks: Literal["none", "given", "observed"] = "none"
     """Where action masks come from: beside the observation, or from its part `action_mask`."""
     widest_action: float = inf
@@ -92,9 +91,19 @@ class Spaces:
         return sum(map(flat_size, leaves(self.observation)))
 
     @derived
+    def action_counts(self) -> tuple[int, ...]:
+        """How many values each discrete part of an action has."""
+        return tuple(n for leaf in leaves(self.action) if isinstance(leaf, Choices) for n in leaf.counts)
+
+    @derived
+    def action_numbers(self) -> int:
+        """How many numbers of an action come from a Box."""
+        return sum(len(leaf.low) for leaf in leaves(self.action) if isinstance(leaf, Box))
+
+    @derived
     def mask_size(self) -> int:
         """The length of an action mask: one flag for each value of each choice."""
-        return sum(self.action.counts) if isinstance(self.action, Choices) else 0
+        return sum(self.action_counts)
 
     @derived
     def goals(self) -> tuple[int, ...]:

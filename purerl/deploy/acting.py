@@ -1,12 +1,13 @@
 """Using a trained policy on raw observations."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
 
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive, generators
+from purerl.core.nesting import rows_of
 from purerl.core.records import Array
 from purerl.core.spaces import Group, Space
 from purerl.envs.shim import as_env_actions
@@ -99,7 +100,7 @@ class Predictor:
             return np.asarray(self._act(observation, deterministic, action_masks)), state
         masks = [None] * size if action_masks is None else action_masks
         return np.array(
-            [self._act(_row(observation, i), deterministic, masks[i]) for i in range(size)]
+            [self._act(rows_of(observation, i), deterministic, masks[i]) for i in range(size)]
         ), state
 
     def _act(self, observation: Any, deterministic: bool, mask: Any) -> Any:
@@ -112,9 +113,3 @@ def _batch_size(space: Space, observation: Any) -> int | None:
     while isinstance(space, Group):
         observation, space = observation[space.keys[0]], space.parts[0]
     return len(observation) if np.ndim(observation) > len(space.shape) else None
-
-
-def _row(batch: Any, index: int) -> Any:
-    if isinstance(batch, Mapping):
-        return {key: _row(part, index) for key, part in batch.items()}
-    return tuple(_row(part, index) for part in batch) if isinstance(batch, tuple) else batch[index]

@@ -1,6 +1,5 @@
 """A policy as one ONNX model: raw observations in, greedy actions out."""
 
-from collections.abc import Callable
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -8,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from purerl.core.errors import InputError
+from purerl.core.nesting import leaf_columns, leaf_names
 from purerl.core.records import Array
 from purerl.core.spaces import Choices, Group, Space, flat_size, is_one_hot, leaves, offsets
+from purerl.deploy.onnx_graph import Graph, port
+from purerl.deploy.onnx_modules import through
 from purerl.nn.categorical import NEVER, CategoricalHead
 from purerl.nn.gaussian import GaussianHead
-from purerl.nn.modules import NORM_EPSILON, Activation, Chain, Constants, Dense, LayerNorm, Layers
+from purerl.nn.mixed import MixedHead
 from purerl.nn.moments import CLIP
 from purerl.policies import NetworkPolicy, Policy, TablePolicy, as_policy
 from purerl.policies.greedy import EpsilonGreedy
@@ -22,35 +24,6 @@ from purerl.system import files
 from purerl.system.extras import require
 
 OPSET, IR_VERSION = 17, 8
-
-
-class _Graph:
-    """Nodes in order. A value is known by its name, and an array becomes a constant."""
-
-    def __init__(self) -> None:
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-
-    def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
-        from onnx import helper
-
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        self.nodes.append(helper.make_node(operator, names, [f"value{len(self.nodes)}"], **attributes))
-        return f"value{len(self.nodes) - 1}"
-
-    def _constant(self, value: Any) -> str:
-        from onnx import numpy_helper
-
-        self.constants.append(
-            numpy_helper.from_array(np.array(value, order="C"), f"constant{len(self.constants)}")
-        )
-        return f"constant{len(self.constants) - 1}"
-
-    def cast(self, value: str, dtype: Any) -> str:
-        return self("Cast", value, to=_element_type(dtype))
-
-    def clip(self, value: str, low: Any, high: Any) -> str:
-        return self("Min", self("Max", value, np.asarray(low, float)), np.asarray(high, float))
 
 
 def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = False) -> Path:
@@ -64,7 +37,7 @@ def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = 
     from onnx import helper
 
     policy = load_policy(policy) if isinstance(policy, str | Path) else as_policy(policy)
-    path, spaces, g = files.output_file(path, kind=".onnx"), policy.spaces, _Graph()
+    path, spaces, g = files.output_file(path, kind=".onnx"), policy.spaces, Graph()
     if masks and not spaces.mask_size:
         raise InputError("This policy's actions are a Box, which has no masks.")
     masks = masks or spaces.masks == "given"
@@ -76,21 +49,10 @@ def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = 
         if isinstance(policy, TablePolicy)
         else _from_network(g, policy, x, mask)
     )
-    decoder = policy.decoder
-    scaled = g("Mul", g.cast(chosen, np.float64), decoder.scale.astype(float))
-    action = g.clip(g("Add", scaled, decoder.offset.astype(float)), decoder.low, decoder.high)
-    action = g.cast(action if decoder.dtype.kind == "f" else g("Round", action), decoder.dtype)
-    g("Reshape", action, [-1, *decoder.shape])
-    g.nodes[-1].output[0] = "action"
-
-    def port(name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
-        return helper.make_tensor_value_info(name, _element_type(dtype), ["batch", *shape])
-
+    _write_actions(g, policy, chosen)
     inputs = [port("observation", _input_dtype(policy), _raw_shape(spaces.observation))]
     inputs += [port("mask", bool, (spaces.mask_size,))] * masks
-    graph = helper.make_graph(
-        g.nodes, "policy", inputs, [port("action", decoder.dtype, decoder.shape)], g.constants
-    )
+    graph = helper.make_graph(g.nodes, "policy", inputs, g.outputs, g.constants)
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(
         graph,
@@ -108,9 +70,12 @@ def input_layout(policy: Policy, *, masks: bool = False) -> str:
     space = policy.spaces.observation
     text = f"observation: {_input_dtype(policy)} [{', '.join(map(str, ['batch', *_raw_shape(space)]))}]"
     if isinstance(space, Group):
-        text += f", in the order {', '.join(_columns(space, ''))}"
+        parts = zip(leaf_names(space, ""), leaves(space), strict=True)
+        text += ", in the order " + ", ".join(f"{name} ({prod(leaf.shape)})" for name, leaf in parts)
     if masks or policy.spaces.masks == "given":
         text += f"\nmask: bool [batch, {policy.spaces.mask_size}]"
+    if isinstance(policy.spaces.action, Group):
+        text += f"\noutputs: {', '.join(leaf_names(policy.spaces.action, 'action'))}"
     return text
 
 
@@ -141,24 +106,23 @@ def _input_dtype(policy: Policy) -> str:
     return "float64" if (wide & lost).any() else "float32"
 
 
-def _columns(space: Space, name: str) -> list[str]:
-    if not isinstance(space, Group):
-        return [f"{name} ({prod(space.shape)})"]
-    parts = zip(space.keys, space.parts, strict=True)
-    return [column for key, part in parts for column in _columns(part, f"{name}[{key!r}]")]
-
-
-def _element_type(dtype: Any) -> int:
-    from onnx import helper
-
-    return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+def _write_actions(g: Graph, policy: Policy, chosen: str) -> None:
+    """The decoder. Each simple part of a Dict or Tuple is an output of its own."""
+    decoder, space = policy.decoder, policy.spaces.action
+    if decoder.order is not None:
+        chosen = g("Gather", chosen, decoder.order, axis=1)
+    scaled = g("Mul", g.cast(chosen, np.float64), decoder.scale.astype(float))
+    action = g.clip(g("Add", scaled, decoder.offset.astype(float)), decoder.low, decoder.high)
+    for name, leaf, own in zip(leaf_names(space, "action"), leaves(space), leaf_columns(space), strict=True):
+        part = g.columns(action, own)
+        g.output(part if np.dtype(leaf.dtype).kind == "f" else g("Round", part), name, leaf.dtype, leaf.shape)
 
 
 def _raw_shape(space: Space) -> tuple[int, ...]:
     return (sum(prod(leaf.shape) for leaf in leaves(space)),) if isinstance(space, Group) else space.shape
 
 
-def _features(g: _Graph, space: Space) -> str:
+def _features(g: Graph, space: Space) -> str:
     """Gymnasium's flattening: each feature copies one raw number, or tests it for one value."""
     source: list[int] = []
     equals: list[float] = []
@@ -182,56 +146,27 @@ def _one_hot_values(leaf: Any) -> list[list[float]]:
     return [[np.nan]] * prod(leaf.shape)
 
 
-def _dense(g: _Graph, module: Dense, weights: Any, x: str, like: Array) -> str:
-    return g("Add", g("MatMul", x, weights[0]), weights[1])  # it broadcasts over an axis of separate heads
-
-
-def _activation(g: _Graph, module: Activation, weights: Any, x: str, like: Array) -> str:
-    return x if module.function == "linear" else g(module.function.capitalize(), x)
-
-
-def _layer_norm(g: _Graph, module: LayerNorm, weights: Any, x: str, like: Array) -> str:
-    x = g("Sub", x, g("ReduceMean", x, axes=[-1])) if module.centre else x
-    variance = g("Add", g("ReduceMean", g("Mul", x, x), axes=[-1]), np.asarray(NORM_EPSILON, like.dtype))
-    return g("Div", x, g("Sqrt", variance))
-
-
-def _constants(g: _Graph, module: Constants, weights: Any, x: str, like: Array) -> str:
-    zero = g("Mul", g("Gather", x, [0], axis=-1), np.zeros((), like.dtype))
-    return g("Concat", x, g("Add", zero, weights[..., None, :]), axis=-1)
-
-
-def _in_order(g: _Graph, module: Chain | Layers, weights: Any, x: str, like: Array) -> str:
-    for step, own in zip(module.steps, weights, strict=True):
-        x = _MODULES[type(step)](g, step, own, x, like)
-    return x
-
-
-_MODULES: dict[type, Callable[..., str]] = {
-    Dense: _dense,
-    Activation: _activation,
-    LayerNorm: _layer_norm,
-    Constants: _constants,
-    Chain: _in_order,
-    Layers: _in_order,
-}
-"""What each module is in ONNX. `like` has the network's dtype."""
-
-
-def _from_network(g: _Graph, policy: NetworkPolicy, x: str, mask: str | None) -> str:
+def _from_network(g: Graph, policy: NetworkPolicy, x: str, mask: str | None) -> str:
     if (moments := policy.observations) is not None:
         x = g.clip(g("Div", g("Sub", x, moments.mean), moments.std), -CLIP, CLIP)
     actor, dtype = policy.model.actor, policy.model.parameters.dtype
-    x = _MODULES[type(actor.layers)](g, actor.layers, actor.weights, g.cast(x, dtype), actor.parameters)
+    x = through(g, actor.layers, actor.weights, g.cast(x, dtype), actor.parameters)
     if isinstance(policy, EpsilonGreedy):
         return _best_action(g, policy, x, mask, dtype)
-    if not isinstance(actor.head, CategoricalHead):
-        x = g("Gather", x, np.arange(actor.head.parts), axis=-1)  # the means
-        x = x if isinstance(actor.head, GaussianHead) else g("Tanh", x)
+    if isinstance(head := actor.head, MixedHead):
+        logits = head.choices.outputs
+        choices = _best_choices(g, head.choices.counts, g.columns(x, slice(0, logits)), mask, dtype)
+        means = g.columns(x, slice(logits, logits + head.numbers.parts))
+        return g("Concat", g.cast(choices, dtype), means, axis=1)
+    if not isinstance(head, CategoricalHead):
+        x = g("Gather", x, np.arange(head.parts), axis=-1)  # the means
+        x = x if isinstance(head, GaussianHead) else g("Tanh", x)
     if isinstance(policy, SeparateHeads):
         x = g("Flatten", g("Transpose", x, perm=[1, 0, 2]), axis=1)
-    if not (counts := policy.decoder.counts):
-        return x
+    return _best_choices(g, counts, x, mask, dtype) if (counts := policy.decoder.counts) else x
+
+
+def _best_choices(g: Graph, counts: tuple[int, ...], x: str, mask: str | None, dtype: Any) -> str:
     if mask:
         x = g("Where", mask, x, np.array(NEVER, dtype))
     # Short choices repeat their last logit, which ArgMax never prefers to the first of equals.
@@ -241,7 +176,7 @@ def _from_network(g: _Graph, policy: NetworkPolicy, x: str, mask: str | None) ->
     return g("ArgMax", g("Gather", x, places, axis=1), axis=2, keepdims=0)
 
 
-def _from_table(g: _Graph, policy: TablePolicy, x: str, mask: str | None) -> str:
+def _from_table(g: Graph, policy: TablePolicy, x: str, mask: str | None) -> str:
     state = g("Mul", g("Gather", x, 0, axis=1), 0.0)
     for axis in policy.axes:
         if axis.one_hot:
@@ -254,7 +189,7 @@ def _from_table(g: _Graph, policy: TablePolicy, x: str, mask: str | None) -> str
     return _best_action(g, policy, g("Gather", policy.q, g.cast(state, np.int64)), mask, policy.q.dtype)
 
 
-def _best_action(g: _Graph, policy: EpsilonGreedy, q: str, mask: str | None, dtype: Any) -> str:
+def _best_action(g: Graph, policy: EpsilonGreedy, q: str, mask: str | None, dtype: Any) -> str:
     if mask:
         flags = g("Gather", g.cast(mask, np.float32), policy.mask_places, axis=1)
         q = g(

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from purerl.core.nesting import nested_actions
 from purerl.core.records import Array
 from purerl.core.simulator import Outcome, SlotError, VoidStep
-from purerl.core.spaces import Choices, Spaces, flat_dtype
+from purerl.core.spaces import Group, Space, Spaces, flat_dtype
 from purerl.envs.generators import Turns
 from purerl.envs.making import Env
 from purerl.envs.values import flattener, mask_for, not_finite
@@ -24,7 +25,7 @@ class Shim:
         self.envs, self.spaces, self.turns = list(envs), spaces, Turns(envs, active=draws)
         self._flatten = flattener(spaces.observation)
         self._dtype = flat_dtype(spaces.observation)
-        self._masks = masks and isinstance(spaces.action, Choices)
+        self._masks = masks and spaces.mask_size > 0
         self._observed = spaces.masks == "observed"
         self._mask_readers: dict[int, Callable[[], Any] | None] = {}
         self._infos: list[Mapping[str, Any]] = [{}] * len(envs)
@@ -123,12 +124,21 @@ class Shim:
 
 
 def as_env_actions(spaces: Spaces, actions: Array) -> Sequence[Any]:
-    """A batch as separate actions: ints for a Discrete space, and arrays for any other."""
-    if actions.ndim > 1:
-        return list(actions)
-    if spaces.action.kind == "Discrete" and spaces.action.dtype == "int64":
-        return list(actions.tolist())
-    return [np.asarray(action) for action in actions]
+    """A batch from a policy's `for_env`, as separate members of the action space."""
+    return _separate(spaces.action, nested_actions(spaces.action, actions))
+
+
+def _separate(space: Space, batch: Any) -> Sequence[Any]:
+    """Ints for a Discrete space, dicts and tuples for theirs, and arrays for any other."""
+    if isinstance(space, Group):
+        parts = [_separate(part, batch[key]) for key, part in zip(space.keys, space.parts, strict=True)]
+        rows = list(zip(*parts, strict=True))
+        return rows if space.kind == "Tuple" else [dict(zip(space.keys, row, strict=True)) for row in rows]
+    if batch.ndim > 1:
+        return list(batch)
+    if space.kind == "Discrete" and space.dtype == "int64":
+        return list(batch.tolist())
+    return [np.asarray(action) for action in batch]
 
 
 def _mask_reader(env: Env) -> Callable[[], Any] | None:

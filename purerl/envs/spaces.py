@@ -21,11 +21,6 @@ def describe(observation: Any, action: Any, *, masks: bool = True) -> Spaces:
     With `masks`, a part `action_mask` of the observation is taken as the mask of the actions.
     """
     seen, done = record_of(observation, "The observation"), record_of(action, "The action")
-    if isinstance(done, Group):
-        raise InputError(
-            f"The action space is a {done.kind}: mixed or nested actions are not supported. "
-            "Use one Box, Discrete, MultiDiscrete or MultiBinary, through an ActionWrapper if need be."
-        )
     _refuse_images(seen)
     spaces = Spaces(observation=seen, action=done)
     if not 0 < spaces.features <= MAX_FEATURES:
@@ -44,7 +39,19 @@ def describe(observation: Any, action: Any, *, masks: bool = True) -> Spaces:
             f"The observation's action_mask has {flags} entries, but the actions have {spaces.mask_size} "
             "values. If it is no mask, set env.masks=false."
         )
+    _require_same_order(seen.parts[seen.keys.index("action_mask")], done)
     return replace(spaces, masks="observed")
+
+
+def _require_same_order(mask: Space, action: Space) -> None:
+    """An observed mask is read in its own order, which must be that of the action's discrete parts."""
+    if not (isinstance(mask, Group) and isinstance(action, Group) and mask.kind == action.kind == "Dict"):
+        return
+    shared = [key for key in action.keys if key in mask.keys]
+    if shared != [key for key in mask.keys if key in action.keys]:
+        raise InputError(f"The observation's action_mask must list its keys in the actions' order: {shared}.")
+    for key in shared:
+        _require_same_order(mask.parts[mask.keys.index(key)], action.parts[action.keys.index(key)])
 
 
 def in_double(space: Space) -> Space:

@@ -8,7 +8,7 @@ import gymnasium.spaces as gs
 import numpy as np
 
 from purerl.core.records import Array
-from purerl.core.spaces import Box, Group, Space, Spaces, flat_size, leaves, offsets
+from purerl.core.spaces import Box, Choices, Group, Space, Spaces, flat_size, leaves, offsets
 from purerl.envs.spaces import gymnasium_space
 
 
@@ -99,18 +99,39 @@ def mask_for(spaces: Spaces, features: Array, mask: Any, *, ended: bool = False)
         mask = features[spaces.mask_features]
     if mask is None:
         return None
-    if isinstance(space := spaces.action, Box):
+    if not spaces.mask_size:
         raise ValueError("there is an action mask, but the actions are a Box")
-    flags = _flags(mask)
-    if flags.size != sum(space.counts):
+    flags = _nested_flags(spaces.action, mask) if isinstance(spaces.action, Group) else _flags(mask)
+    if flags.size != spaces.mask_size:
         raise ValueError(
-            f"the action mask has {flags.size} entries, but the actions have {sum(space.counts)} values"
+            f"the action mask has {flags.size} entries, but the actions have {spaces.mask_size} values"
         )
-    if not np.logical_or.reduceat(flags, offsets(space.counts)).all():
+    if not np.logical_or.reduceat(flags, offsets(spaces.action_counts)).all():
         if not ended:
             raise ValueError("the action mask allows no action")
         return np.ones_like(flags)
     return flags
+
+
+def _nested_flags(space: Space, mask: Any) -> Array:
+    """A mask may have the form of its Dict or Tuple. A part that is None, or left out, is not restricted."""
+    size = sum(sum(leaf.counts) for leaf in leaves(space) if isinstance(leaf, Choices))
+    if mask is None:
+        return np.ones(size, bool)
+    if isinstance(space, Group) and space.kind == "Tuple" and _has_parts(mask, len(space.parts)):
+        mask = dict(enumerate(mask))
+    if isinstance(space, Group) and isinstance(mask, Mapping):
+        if unknown := [key for key in mask if key not in space.keys]:
+            raise ValueError(f"the action mask has the key {unknown[0]!r}, which the actions lack")
+        parts = zip(space.keys, space.parts, strict=True)
+        return np.concatenate([_nested_flags(part, mask.get(key)) for key, part in parts])
+    if (flags := _flags(mask)).size != size:
+        raise ValueError(f"the action mask has {flags.size} entries for a {space.kind} with {size} values")
+    return flags
+
+
+def _has_parts(mask: Any, count: int) -> bool:
+    return isinstance(mask, tuple | list) and len(mask) == count and not np.isscalar(mask[0])
 
 
 def _flags(mask: Any) -> Array:

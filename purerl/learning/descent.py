@@ -13,7 +13,6 @@ from purerl.learning.learner import L, Learner, NetworkConfig
 from purerl.learning.losses import score_loss, squared_error
 from purerl.learning.samples import Samples
 from purerl.learning.schedules import scheduled
-from purerl.nn.gaussian import GaussianHead
 from purerl.nn.heads import Distribution
 from purerl.nn.network import Network, Tape, backward, forward
 from purerl.nn.optimizers import Optimizer, OptimizerState, clip_by_norm, optimizer_step
@@ -145,9 +144,9 @@ def with_trained(
     """The learner with these networks and their optimizers. No σ is left below `min_std`."""
     trained: list[Trainee[Any]] = [actor] if critic is None else [actor, critic]
     parameters = np.concatenate([each.network.parameters for each in trained], axis=-1)
-    if config.min_std and isinstance(head := actor.network.head, GaussianHead):
+    if config.min_std and (numbers := state.policy.decoder.numbers):
         floor = np.maximum(scheduled(config.min_std_schedule, config.min_std, progress), 1e-30)
-        log_std = parameters[..., : actor.network.layers.count][..., -head.parts :]
+        log_std = parameters[..., : actor.network.layers.count][..., -numbers:]
         log_std[...] = np.maximum(log_std, align(np.log(floor), log_std.ndim))
     optimizer = OptimizerState(
         count=np.maximum(actor.moments.count, trained[-1].moments.count),

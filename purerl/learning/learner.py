@@ -18,6 +18,7 @@ from purerl.core.spaces import Spaces
 from purerl.learning.schedules import Constant, Linear, Schedule
 from purerl.nn.categorical import CategoricalHead
 from purerl.nn.gaussian import GaussianHead
+from purerl.nn.mixed import MixedHead
 from purerl.nn.modules import Chain, Constants, Initialisation, Layers
 from purerl.nn.moments import merge, moments_of, no_moments
 from purerl.nn.network import init_network
@@ -76,7 +77,7 @@ class NetworkConfig(AgentConfig):
 
     def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
         unused = {} if self.hidden else {"activation": "there are no hidden layers"}
-        if spaces.mask_size or self.levels:
+        if not spaces.action_numbers or self.levels:
             gaussian = "initial_log_std", "min_std", "min_std_schedule", "noise_correlation"
             return unused | dict.fromkeys(gaussian, "the actions are discrete")
         return unused if self.min_std else unused | {"min_std_schedule": "agent.min_std is 0"}
@@ -145,11 +146,14 @@ def _layout(config: NetworkConfig, spaces: Spaces, critic: bool) -> Layout:
         return Layers(sizes=(spaces.features, *config.hidden, outputs), hidden=config.activation)
 
     actions, value = decoder(spaces, config.levels), layers(1) if critic else None
-    if counts := actions.counts:
-        return Layout(actor=layers(sum(counts)), head=CategoricalHead(counts=counts), critic=value)
-    head = GaussianHead(parts=actions.low.size, correlation=config.noise_correlation)
-    log_std = Constants(size=head.parts, start=config.initial_log_std)
-    return Layout(actor=Chain(modules=(layers(head.parts), log_std)), head=head, critic=value)
+    choices = CategoricalHead(counts=actions.counts)
+    if not actions.numbers:
+        return Layout(actor=layers(choices.outputs), head=choices, critic=value)
+    numbers = GaussianHead(parts=actions.numbers, correlation=config.noise_correlation)
+    log_std = Constants(size=numbers.parts, start=config.initial_log_std)
+    actor = Chain(modules=(layers(choices.outputs + numbers.parts), log_std))
+    head = MixedHead(choices=choices, numbers=numbers) if actions.counts else numbers
+    return Layout(actor=actor, head=head, critic=value)
 
 
 def require_size(parameters: int) -> None:

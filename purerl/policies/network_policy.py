@@ -10,6 +10,7 @@ from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
 from purerl.nn.categorical import CategoricalHead
 from purerl.nn.heads import Distribution, Head
+from purerl.nn.mixed import MixedHead
 from purerl.nn.modules import AnyModule
 from purerl.nn.moments import CLIP, Moments
 from purerl.nn.network import Network, forward
@@ -102,9 +103,10 @@ class NetworkPolicy:
         return self.decoder(action)
 
     def probabilities(self, observation: Array, mask: Array | None = None) -> Array:
-        if not isinstance(head := self.model.layout.head, CategoricalHead):
+        head = self.model.layout.head
+        if not isinstance(head := head.choices if isinstance(head, MixedHead) else head, CategoricalHead):
             raise InputError("Continuous actions have no probabilities. Train with agent.levels.")
-        return head.distribution(self.outputs(observation), mask).p
+        return head.distribution(self.outputs(observation)[..., : head.outputs], mask).p
 
     def value(self, observation: Array, mask: Array | None = None) -> Array:
         """v `[*stack, env]`, in the environment's own reward units."""

@@ -19,12 +19,15 @@ class RandomPolicy:
         return decoder(self.spaces, 0)
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return generator.uniform(-1, 1, (*shape, self.spaces.mask_size or self.decoder.low.size))
+        return generator.uniform(-1, 1, (*shape, self.spaces.mask_size + self.decoder.numbers))
 
     def choose(self, observation: Array, *, noise: Array | None = None, mask: Array | None = None) -> Array:
         assert noise is not None, "a random policy has no greedy action"
-        counts = self.decoder.counts
-        return CategoricalHead(counts=counts).distribution(noise, mask).greedy() if counts else noise
+        if not (counts := self.decoder.counts):
+            return noise
+        lots, numbers = np.split(noise, [self.spaces.mask_size], axis=-1)
+        choices = CategoricalHead(counts=counts).distribution(lots, mask).greedy()
+        return np.concatenate([choices, numbers], axis=-1) if numbers.size else choices
 
     def for_env(self, action: Array) -> Array:
         return self.decoder(action)

@@ -9,12 +9,13 @@ from purerl.core.errors import InputError
 from purerl.core.records import Array, derived, record
 from purerl.core.spaces import Box, Choices, Spaces
 from purerl.core.stacks import map_arrays
-from purerl.policies.actions import decoder
+from purerl.policies.actions import decoder, refuse_mixed
 from purerl.policies.network_policy import NetworkPolicy
 
 
 def one_head(spaces: Spaces, levels: int) -> tuple[Spaces, int]:
     """The spaces that a single head sees, and how many heads there are."""
+    refuse_mixed(spaces, "agent.separate_heads", "Set it to false.")
     whole = decoder(spaces, levels)
     if len(set(whole.counts)) > 1:
         raise InputError(f"agent.separate_heads needs equally many values in each part, not {whole.counts}.")

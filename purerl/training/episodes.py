@@ -8,7 +8,7 @@ import numpy as np
 from purerl.core.agent import Behaviour
 from purerl.core.records import Array, field_names, fields_of
 from purerl.core.simulator import Simulator, SlotError
-from purerl.core.spaces import Choices, Spaces, offsets
+from purerl.core.spaces import Spaces, offsets
 from purerl.training.position import Position
 
 Which: TypeAlias = slice | Array
@@ -103,6 +103,6 @@ class Episodes:
 
 
 def _allowed(spaces: Spaces, chosen: Array, mask: Array) -> Array:
-    assert isinstance(spaces.action, Choices)
-    places = chosen + offsets(spaces.action.counts)
+    counts = spaces.action_counts
+    places = chosen[:, : len(counts)].astype(np.int64) + offsets(counts)
     return np.asarray(np.take_along_axis(mask, places, axis=1).all(axis=1))

@@ -84,7 +84,6 @@ def test_any_pair_of_spaces_trains_saves_and_acts(observation_space, action_spac
         (spaces.Dict({(0, 1): spaces.Discrete(2)}), spaces.Discrete(2), "keys must be"),
         (spaces.Tuple([]), spaces.Discrete(2), "empty"),
         (spaces.Sequence(spaces.Discrete(2)), spaces.Discrete(2), "sequence"),
-        (spaces.Discrete(2), spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 1)]), "mixed"),
     ],
 )
 def test_other_spaces_are_refused_at_the_start(observation_space, action_space, cause):

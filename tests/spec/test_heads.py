@@ -15,6 +15,7 @@ from purerl import (
     DeterministicHead,
     Gaussian,
     GaussianHead,
+    MixedHead,
     MultiCategorical,
     SquashedHead,
     check_gradient,
@@ -26,6 +27,10 @@ HEADS = {  # each reads six outputs
     "categorical": CategoricalHead(counts=(6,)),
     "multi-categorical": CategoricalHead(counts=(2, 1, 3)),
     "gaussian": GaussianHead(parts=3),
+    "mixed": MixedHead(choices=CategoricalHead(counts=(2,)), numbers=GaussianHead(parts=2)),
+    "mixed, with two choices": MixedHead(
+        choices=CategoricalHead(counts=(2, 2)), numbers=GaussianHead(parts=1)
+    ),
 }
 MAKERS = {name: head.distribution for name, head in HEADS.items()}
 DISCRETE = {name: (head.distribution, head.counts) for name, head in HEADS.items() if hasattr(head, "counts")}
@@ -90,6 +95,18 @@ def test_the_gaussian_is_the_normal_distribution(random):
     assert pi.entropy() == pytest.approx(new.entropy().sum())
     x = np.linspace(-60, 60, 6001)[:, None]
     assert pi.kl_from(old) == pytest.approx(0.02 * (before.pdf(x) * (before.logpdf(x) - new.logpdf(x))).sum())
+
+
+@given(randoms)
+def test_a_mixed_action_is_as_likely_as_its_choice_times_its_numbers_and_only_the_choice_is_masked(random):
+    outputs, numbers = random.normal(size=6), random.normal(size=2)
+    density = stats.norm(outputs[2:4], np.exp(outputs[4:])).pdf(numbers).prod()
+    for mask, chance in (
+        (None, np.exp(outputs[1]) / np.exp(outputs[:2]).sum()),
+        (np.array([False, True]), 1),
+    ):
+        log_prob, _ = MAKERS["mixed"](outputs, mask).log_prob(np.array([1, *numbers]))
+        assert np.exp(log_prob) == pytest.approx(chance * density)
 
 
 @every_kind

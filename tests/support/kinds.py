@@ -1,0 +1,85 @@
+"""Environments and checks for mixed actions, batched simulators, memory and images."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from hypothesis import strategies as st
+
+import purerl
+from tests.support.make import action_spaces, experiment, interrupted
+
+SMALL = {"agent__envs": 3, "agent__rollout_steps": 8, "agent__batch_size": 8, "agent__epochs": 2}
+nested_action_spaces = st.recursive(
+    action_spaces,
+    lambda inner: (
+        st.lists(inner, min_size=1, max_size=3).map(spaces.Tuple)
+        | st.dictionaries(st.sampled_from("zab"), inner, min_size=1).map(
+            lambda d: spaces.Dict(list(d.items()))
+        )
+    ),
+    max_leaves=4,
+).filter(lambda space: isinstance(space, spaces.Dict | spaces.Tuple))
+
+
+def small(name, env, **changes):
+    changes = SMALL | {"steps": 240, "eval__episodes": 2} | changes
+    return experiment(name, env and f"tests.support.kinds:{env}", **changes)
+
+
+def digests(chosen, env=None, **options):
+    return {each.seed: each.digest for each in purerl.train(chosen, env, **options)}
+
+
+def assert_same_bits_in_any_company(chosen):
+    """Alone, beside another seed, and shared between two processes."""
+    alone = digests(chosen, seed=1)[1]
+    assert digests(chosen, seeds=2)[1] == alone
+    assert digests(chosen, seed=1, workers=2)[1] == alone
+
+
+def assert_resumes_exactly(chosen):
+    interrupted(chosen, "broken")
+    assert purerl.resume("broken", workers=1).runs[0].digest == digests(chosen)[0]
+
+
+class Anything(gymnasium.Env):
+    """Any spaces. It checks every action that it gets."""
+
+    def __init__(self, action_space=None, observation_space=None):
+        self.action_space = spaces.Discrete(2) if action_space is None else action_space
+        self.observation_space = spaces.Box(0, 1, (2,)) if observation_space is None else observation_space
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), f"{action!r} is not in {self.action_space}"
+        draw = self.np_random.random()
+        return self.observation_space.sample(), draw, draw < 0.3, False, {}
+
+
+class Valves(gymnasium.Env):
+    """Open the valve that is shown, by a share that goes with it. One of the other two is masked."""
+
+    observation_space = spaces.Discrete(3)
+    action_space = spaces.Dict([("share", spaces.Box(0, 100, (1,))), ("valve", spaces.Discrete(3, start=1))])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.show()
+
+    def show(self):
+        self.shown = int(self.np_random.integers(3))
+        self.mask = np.arange(3) != (self.shown + 1) % 3
+        return self.shown, {"action_mask": {"valve": self.mask}}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        assert self.mask[action["valve"] - 1]
+        miss = abs(action["share"][0] - 25 * (self.shown + 1)) / 100
+        reward, self.t = float(action["valve"] - 1 == self.shown) * (1 - float(miss)), self.t + 1
+        observation, info = self.show()
+        return observation, reward, self.t == 7, False, info

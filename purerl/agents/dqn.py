@@ -31,7 +31,7 @@ from purerl.learning.schedules import Linear, Schedule, scheduled
 from purerl.nn.categorical import CategoricalHead
 from purerl.nn.network import Network, backward, forward, init_network
 from purerl.nn.optimizers import OptimizerState, init_optimizer
-from purerl.policies.actions import Levels, decoder
+from purerl.policies.actions import Levels, decoder, refuse_mixed
 from purerl.policies.network_policy import Layout, Model
 from purerl.policies.replay_policies import QNetworkPolicy
 
@@ -71,6 +71,7 @@ class DQNState:
 
 def dqn_init(config: DQNConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float32) -> DQNState:
     """The first state. The network has an output for each action, or for each combination of its parts."""
+    refuse_mixed(spaces, "dqn")
     if not (counts := decoder(spaces, config.levels).counts):
         raise InputError("dqn needs discrete actions, not a Box. Use 'sac', or set agent.levels=5.")
     if (actions := prod(counts)) > MAX_ACTIONS:

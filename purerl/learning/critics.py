@@ -18,7 +18,7 @@ from purerl.learning.off_policy import Batch, OffPolicyConfig
 from purerl.nn.heads import Head
 from purerl.nn.network import Network, backward, init_network, input_gradient
 from purerl.nn.optimizers import OptimizerState, init_optimizer
-from purerl.policies.actions import decoder
+from purerl.policies.actions import decoder, refuse_mixed
 from purerl.policies.network_policy import Actor, Layout, Model
 from purerl.policies.replay_policies import ActorCriticsPolicy, twin_forward
 
@@ -52,6 +52,7 @@ S = TypeVar("S", bound=CriticsState)
 
 def action_parts(config: CriticsConfig, spaces: Spaces) -> int:
     """How many numbers an action has. They must be continuous and bounded."""
+    refuse_mixed(spaces, config.name)
     if spaces.mask_size:
         raise InputError(
             f"{config.name} needs a Box of actions, not a {spaces.action.kind}. Use 'dqn' or 'ppo'."

@@ -97,7 +97,7 @@ def oldest_needed(config: ReplayConfig, end: int) -> int:
 def row_bytes(spaces: Spaces) -> int:
     """About how much memory a step takes."""
     observation = sum(prod(leaf.shape) * np.dtype(leaf.dtype).itemsize for leaf in leaves(spaces.observation))
-    return observation + 4 * prod(spaces.action.shape) + spaces.mask_size // 8 + 18
+    return observation + 4 * (len(spaces.action_counts) + spaces.action_numbers) + spaces.mask_size // 8 + 18
 
 
 class Column:

@@ -110,13 +110,14 @@ def q_update(
 
     # Q(s, a) += αδ
     alpha = scheduled(config.schedule, config.learning_rate, progress)
-    q = policy.moved(entries, delta=delta, rate=alpha)
+    q = policy.moved(entries, delta=delta, rate=alpha, idle=rollout.idle)
 
     # The next steps explore with the ε of the episodes that they belong to.
     later = replace(progress, episodes=progress.episodes + rollout.done.sum(axis=(-2, -1)))
     epsilon = scheduled(config.epsilon_schedule, config.epsilon, later) + np.zeros_like(policy.epsilon)
 
-    metrics = {"td_error": np.abs(delta).mean(axis=(-2, -1)), "epsilon": policy.epsilon}
+    error = np.abs(delta).mean(axis=(-2, -1), where=True if rollout.idle is None else rollout.real)
+    metrics = {"td_error": error, "epsilon": policy.epsilon}
     policy = replace(policy, spaces=rollout.noted_in(policy.spaces), q=q, epsilon=epsilon)
     return QState(policy=policy), metrics
 

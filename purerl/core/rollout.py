@@ -27,6 +27,8 @@ class Rollout:
     """Each step's index t in its episode. By default every environment starts at 0."""
     valid: Frozen | None = None
     """False on the padding after a whole episode. By default there is none."""
+    idle: Frozen | None = None
+    """True where a vector environment spent the step on its own reset. That is no transition."""
     mask: Frozen | None = None
     """The actions allowed at `observation`, `[..., choices]`. By default, all."""
     next_mask: Frozen | None = None
@@ -35,7 +37,7 @@ class Rollout:
         steps = self.reward.shape
         if len(steps) < 2:
             raise ValueError(f"reward needs the axes [*stack, time, env], not {steps}")
-        for name in ("terminated", "truncated", "age", "valid"):
+        for name in ("terminated", "truncated", "age", "valid", "idle"):
             if (array := getattr(self, name)) is not None and array.shape != steps:
                 raise ValueError(f"{name} has shape {array.shape}, but reward has {steps}")
         for name in ("observation", "action", "next_observation", "mask", "next_mask"):
@@ -53,7 +55,8 @@ class Rollout:
     @property
     def real(self) -> Array:
         """Which steps happened."""
-        return np.ones(self.reward.shape, bool) if self.valid is None else self.valid
+        real = np.ones(self.reward.shape, bool) if self.valid is None else self.valid
+        return real if self.idle is None else real & ~self.idle
 
     @property
     def t(self) -> Array:

@@ -1,7 +1,7 @@
 """What the training loop needs to know of environments."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from purerl.core.errors import RunError
 from purerl.core.records import Array
@@ -18,15 +18,29 @@ class Outcome(NamedTuple):
 
 
 class Simulator(Protocol):
-    """Numbered slots with one environment in each. None ever resets itself. `slots` are ascending."""
+    """Numbered slots with one environment in each. None ever resets itself. `slots` are ascending.
+
+    An environment's function may return one. It then also has `num_envs`, and the `observation_space` and
+    `action_space` of one slot. Its observations and actions have a row for each of `slots`, and those of a
+    Dict or Tuple are a dict or tuple of such batches. Inside the training loop they are flat.
+    """
 
     def reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
-        """Start an episode in each of `slots`. Returns flat observations, and action masks if any."""
+        """Start an episode in each of `slots`. Returns the observations, and action masks if any."""
 
-    def step(self, slots: Array, actions: Array) -> Outcome: ...
+    def step(self, slots: Array, actions: Array) -> Outcome:
+        """Step `slots`, and leave the others as they are."""
 
     def info(self, slot: int) -> Mapping[str, Any]:
         """What the environment said beside its last step."""
+
+
+@runtime_checkable
+class SelfResetting(Protocol):
+    """A simulator that cannot reset one slot from a seed, so that its episodes cannot be replayed."""
+
+    def idle(self, slots: Array) -> Array:
+        """Which of `slots` will ignore the next action, and only then show their episode's start."""
 
 
 class SlotError(RunError):

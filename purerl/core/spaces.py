@@ -68,6 +68,13 @@ def flat_size(leaf: Box | Choices) -> int:
     return sum(leaf.counts) if isinstance(leaf, Choices) and is_one_hot(leaf) else prod(leaf.shape)
 
 
+def one_hot(leaf: Choices, values: Array) -> Array:
+    """Rows of whole numbers as rows of flags."""
+    flags = np.zeros((len(values), flat_size(leaf)), bool)
+    np.put_along_axis(flags, (values - leaf.starts + offsets(leaf.counts)).astype(int), True, axis=1)
+    return flags
+
+
 def flat_dtype(space: Space) -> np.dtype[np.floating[Any]]:
     """One that holds every number of a flattened observation."""
     narrow = all(isinstance(leaf, Choices) or np.can_cast(leaf.dtype, np.float32) for leaf in leaves(space))

@@ -58,7 +58,7 @@ class Shim:
                     self._mask_readers[slot] = _mask_reader(self.envs[slot])
                 mask = self._given_mask(slot, info) if self._masks else None
             except (Exception, SystemExit) as error:
-                raise SlotError(slot, _raised(error), resetting=True) from error
+                raise SlotError(slot, raised(error), resetting=True) from error
             try:
                 observations[row] = self._flatten(self.latest)
                 masks[row] = mask_for(self.spaces, observations[row], mask, ended=False)
@@ -85,7 +85,7 @@ class Shim:
                     else None
                 )
             except (Exception, SystemExit) as error:
-                raise SlotError(slot, _raised(error)) from error
+                raise SlotError(slot, raised(error)) from error
             try:
                 rewards.append(reward if isinstance(reward, float) and isfinite(reward) else _number(reward))
                 observations[row] = self._flatten(observation)
@@ -160,5 +160,5 @@ def _number(reward: Any) -> float:
     return float(reward)
 
 
-def _raised(error: BaseException) -> str:
+def raised(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}\n\n{''.join(traceback.format_exception(error)).rstrip()}"

@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
@@ -14,8 +14,10 @@ from purerl.core.errors import InputError
 from purerl.core.simulator import Simulator
 from purerl.core.spaces import Spaces
 from purerl.envs.ant import Ants
-from purerl.envs.attributes import is_from_a_library
+from purerl.envs.attributes import is_from_a_library, layers
+from purerl.envs.batches import Batches, SelfResettingBatches, instance_starts
 from purerl.envs.cartpole import CartPoles
+from purerl.envs.first_slot import Batching, FirstSlot
 from purerl.envs.generators import borrowed_generators, same_first_draws
 from purerl.envs.habits import ONE_COPY, Habits, find_habits
 from purerl.envs.ids import canonical, find_env, imported_modules, say_if_swapped
@@ -37,6 +39,8 @@ class Source(NamedTuple):
     from_a_library: bool = False
     """Whether it is known to carry nothing from one episode to the next."""
     habits: Habits = Habits()
+    batching: Batching | None = None
+    """For a `VectorEnv`, or a user's `Simulator`."""
 
     @property
     def _batched(self) -> bool:
@@ -79,7 +83,13 @@ class Source(NamedTuple):
         return self._replace(spaces=spaces, habits=habits)
 
     @contextmanager
-    def open(self, count: int) -> Iterator[Simulator]:
+    def open(self, count: int, *, together: int | None = None) -> Iterator[Simulator]:
+        """A simulator with `count` slots. Runs of `together` slots may affect each other's bits."""
+        if self.batching:
+            independent = self.batching.seeded and not self._draws
+            with self._batches(count, together or (count if independent else 1)) as batches:
+                yield batches
+            return
         if not self._batched:
             with self.shim(count) as shim:
                 yield shim
@@ -96,19 +106,38 @@ class Source(NamedTuple):
     @contextmanager
     def shim(self, count: int, *, render: bool = False) -> Iterator[Shim]:
         """Single environments, even of a built-in task."""
+        with self._instances(count, render) as envs:
+            shim = Shim(envs, self.spaces, masks=self.config.masks, draws=render or self._draws)
+            with closing(shim.turns):
+                yield shim
+
+    @property
+    def _draws(self) -> bool:
+        return self.habits.draws or not self.habits.repeats
+
+    @contextmanager
+    def _batches(self, count: int, together: int) -> Iterator[Batches]:
+        assert self.batching
+        starts = instance_starts(count, together=together, rows=self.batching.rows)
+        with self._instances(len(starts), False) as envs:
+            kind = Batches if self.batching.seeded else SelfResettingBatches
+            instances = [cast(FirstSlot, env.unwrapped) for env in envs]
+            batches = kind(instances, starts, self.spaces, masks=self.config.masks, draws=self._draws)
+            with closing(batches.turns):
+                yield batches
+
+    @contextmanager
+    def _instances(self, count: int, render: bool) -> Iterator[list[Env]]:
         for spec in self.registered:
             gymnasium.registry.setdefault(spec.id, spec)
         with ExitStack() as stack:
             envs = [stack.enter_context(_one(self.config, self.factory, render)) for _ in range(count)]
-            if len({id(env.unwrapped) for env in envs}) < count:
+            if len({id(_innermost(env)) for env in envs}) < count:
                 raise InputError(
                     "The function gave the same environment twice. It must make a new one each time, "
                     f"unless you set {ONE_COPY}."
                 )
-            draws = render or self.habits.draws or not self.habits.repeats
-            shim = Shim(envs, self.spaces, masks=self.config.masks, draws=draws)
-            stack.callback(shim.turns.close)
-            yield shim
+            yield envs
 
 
 @contextmanager
@@ -122,6 +151,10 @@ def _one(config: EnvConfig, factory: EnvFactory | None, render: bool = False) ->
         yield env
 
 
+def _innermost(env: Env) -> object:
+    return layers(env)[-1] if isinstance(env.unwrapped, FirstSlot) else env.unwrapped
+
+
 def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
     """Make one environment to learn its spaces, so that whatever is wrong with it shows before any work."""
     if factory is not None and not callable(factory):
@@ -131,7 +164,9 @@ def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
         logging.getLogger("purerl").info(f"Importing the module {module} to build the environment.")
     with _one(config, factory) as env:
         spaces = describe(env.observation_space, env.action_space, masks=config.masks)
-        return Source(config, factory, spaces, _registered(config, factory), is_from_a_library(env))
+        batching = env.unwrapped.batching if isinstance(env.unwrapped, FirstSlot) else None
+        forgets = batching.seeded if batching else is_from_a_library(env)
+        return Source(config, factory, spaces, _registered(config, factory), forgets, batching=batching)
 
 
 def _registered(config: EnvConfig, factory: EnvFactory | None) -> tuple[EnvSpec, ...]:

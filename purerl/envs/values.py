@@ -8,7 +8,19 @@ import gymnasium.spaces as gs
 import numpy as np
 
 from purerl.core.records import Array
-from purerl.core.spaces import Box, Choices, Group, Space, Spaces, flat_size, leaves, offsets
+from purerl.core.spaces import (
+    Box,
+    Choices,
+    Group,
+    Space,
+    Spaces,
+    flat_dtype,
+    flat_size,
+    is_one_hot,
+    leaves,
+    offsets,
+    one_hot,
+)
 from purerl.envs.spaces import gymnasium_space
 
 
@@ -36,6 +48,23 @@ def flattener(space: Space) -> Callable[[Any], Array]:
     flatten: Any = partial(gs.flatten.dispatch(type(target)), target)
     check = _checker(space, "observation")
     return lambda observation: flatten(check(observation))
+
+
+def flat_batch(space: Space, batch: Any, rows: int, name: str = "batch of observations") -> Array:
+    """A new array `[rows, features]`, from observations batched as Gymnasium does it."""
+    if isinstance(space, Group):
+        parts = _check_group(space, name, [lambda part: part] * len(space.parts), batch)
+        keyed = zip(space.keys, space.parts, strict=True)
+        return np.hstack([flat_batch(part, parts[key], rows, f"{name}[{key!r}]") for key, part in keyed])
+    if (array := np.asarray(batch)).shape != (rows, *space.shape) or array.dtype.kind not in "fiub":
+        raise ValueError(f"the {name} should be numbers of shape {(rows, *space.shape)}, not {batch!r:.80}")
+    values = array.reshape(rows, -1)
+    if isinstance(space, Choices):
+        low = np.broadcast_to(space.starts, values.shape)
+        values = _check_choices(low, low + space.counts, name, values)
+        if is_one_hot(space):
+            return one_hot(space, values)
+    return values.astype(flat_dtype(space))
 
 
 def _checker(space: Space, name: str) -> Callable[[Any], Any]:

@@ -107,9 +107,9 @@ def descend(trainee: Trainee[N], loss: Callable[[N, Samples], Loss], batch: Samp
     if trainee.frozen:
         return trainee
     new = stepped(trainee, loss(trainee.network, batch)[1])
-    if np.count_nonzero(busy := batch.weight[..., 0]) == busy.size:
+    if np.count_nonzero(first := batch.weight[..., 0]) == first.size:
         return new
-    network, moments = select(busy > 0, new=new[:2], old=trainee[:2])
+    network, moments = select(np.asarray(batch.weight.any(axis=-1)), new=new[:2], old=trainee[:2])
     return trainee._replace(network=network, moments=moments)
 
 

@@ -57,10 +57,13 @@ class TablePolicy(EpsilonGreedy):
             np.ravel_multi_index((*self._rows(observation), self.number_of(action)), self.q.shape)
         )
 
-    def moved(self, entries: Array, *, delta: Array, rate: Array) -> Array:
+    def moved(self, entries: Array, *, delta: Array, rate: Array, idle: Array | None = None) -> Array:
         """The table with `rate` × `delta` added to `entries`. One that is named k times takes their mean."""
+        change = align(rate, delta.ndim) * delta
+        if idle is not None:
+            entries, change = entries[~idle], change[~idle]
         q, visits = self.q.copy(), np.bincount(entries.ravel())[entries]
-        np.add.at(q.reshape(-1), entries, align(rate, delta.ndim) * delta / visits)
+        np.add.at(q.reshape(-1), entries, change / visits)
         return seal(q)
 
     def _rows(self, observation: Array) -> tuple[Array, ...]:

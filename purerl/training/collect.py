@@ -12,7 +12,7 @@ from purerl.core.agent import AgentConfig, Behaviour
 from purerl.core.keys import EPISODE_SEEDS, Key, episode_seeds, generators
 from purerl.core.records import Array, fields_of, seal
 from purerl.core.rollout import Rollout
-from purerl.core.simulator import Simulator, SlotError, VoidStep
+from purerl.core.simulator import SelfResetting, Simulator, SlotError, VoidStep
 from purerl.training.episodes import ALL, Episodes, Which
 from purerl.training.position import Position, join_positions
 
@@ -75,6 +75,7 @@ class Collector:
         fingerprint: Callable[[int, bool], Mapping[str, int]] = lambda slot, at_a_reset: {},
     ) -> None:
         self.simulator, self._config, self._envs, self._info = simulator, config, envs, info
+        self._idle = simulator.idle if isinstance(simulator, SelfResetting) else None
         self._seeds, self._fingerprint = np.array(seeds), fingerprint
         self._slots = np.arange(len(seeds) * len(envs)).reshape(len(seeds), len(envs))
 
@@ -92,7 +93,7 @@ class Collector:
         )
         try:
             earlier = (now.seed - first.ravel()) % EPISODE_SEEDS // self._config.envs
-            for number in range(earlier.max() if catch_up else 0):
+            for number in range(earlier.max() if catch_up and not self._idle else 0):
                 behind = earlier > number
                 self.simulator.reset(
                     slots[behind], (first.ravel()[behind] + number * self._config.envs) % EPISODE_SEEDS
@@ -100,6 +101,8 @@ class Collector:
             now.reset(ALL)
             if position is None or trail is None:
                 return now.position(), 0
+            if self._idle:
+                return now.position(), slots.size
             lost = now.replay(policy, position, trail)
             if lost.size:
                 now.reset(lost)
@@ -140,7 +143,11 @@ class Collector:
                 log.write(t, live, observation=now.observation[live], action=action, age=now.age[live])
                 if now.masked:
                     log.write(t, live, mask=now.mask[live])
+                if self._idle:
+                    log.write(t, live, idle=(idle := self._idle(now.slots[live])))
                 reward, terminated, truncated = now.step(live, policy.for_env(action))
+                if self._idle:
+                    now.begin_anew(playing.nonzero()[0][idle])
                 log.write(
                     t, live, next_observation=now.observation[live], reward=reward, terminated=terminated,
                     truncated=truncated,

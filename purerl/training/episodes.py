@@ -56,8 +56,12 @@ class Episodes:
         action = policy.choose(self.observation.reshape((*self._shape, -1)), noise=noise, mask=mask)
         return action.reshape(self.slots.size, -1)
 
-    def reset(self, which: Which) -> None:
+    def begin_anew(self, which: Which) -> None:
+        """Count these rows as being at the start of an episode."""
         self.age[which], self.total[which] = 0, 0
+
+    def reset(self, which: Which) -> None:
+        self.begin_anew(which)
         self._see(which, *self._simulator.reset(self.slots[which], self.seed[which]))
 
     def step(self, which: Which, actions: Array) -> tuple[Array, Array, Array]:

@@ -9,6 +9,7 @@ from typing import Any
 from purerl.core.agent import AgentConfig, Behaviour
 from purerl.core.keys import Key
 from purerl.core.records import Array
+from purerl.core.replay import ReplayConfig
 from purerl.core.simulator import VoidStep
 from purerl.core.stacks import map_arrays
 from purerl.envs.attributes import fingerprint
@@ -24,7 +25,7 @@ def open_collector(
     source: Source, config: AgentConfig, seeds: Sequence[int], envs: range
 ) -> Iterator[Collector]:
     """A collector in this process."""
-    with source.open(len(seeds) * len(envs)) as simulator:
+    with source.open(len(seeds) * len(envs), together=_together(source, config, envs)) as simulator:
 
         def checksums(slot: int, at_a_reset: bool) -> dict[str, int]:
             held = fingerprint(simulator.envs[slot]) if isinstance(simulator, Shim) else {}
@@ -33,11 +34,42 @@ def open_collector(
         yield Collector(simulator, config, seeds, envs, source.info, checksums)
 
 
+def _together(source: Source, config: AgentConfig, envs: range) -> int:
+    """A row that resets itself cannot wait for the others, and a replay buffer has no place for an idle step.
+
+    Where that matters, each environment is the first row of an instance of its own.
+    """
+    if not source.batching or source.batching.seeded:
+        return len(envs)
+    alone = config.whole_episodes or (source.batching.idles and isinstance(config, ReplayConfig))
+    return 1 if alone else len(envs)
+
+
+def batching_note(source: Source, config: AgentConfig) -> str | None:
+    """What to tell someone whose batched environment would step rows in vain."""
+    if not source.batching or (rows := source.batching.rows) == 1:
+        return None
+    if _together(source, config, range(config.envs)) < config.envs:
+        return (
+            f"{config.name} can use only one of the {rows} rows of a vector environment that resets itself. "
+            "It would be faster with num_envs=1."
+        )
+    if config.envs % rows and source.config.copies != 1:
+        return (
+            f"The environment has {rows} rows, but agent.envs is {config.envs}, so some rows go unused. "
+            f"To use them all, set agent.envs={config.envs + -config.envs % rows}."
+        )
+    return None
+
+
 class SharedCollector:
     """A collector in each child of a pool, for an equal share of the environments."""
 
     def __init__(self, pool: Pool, source: Source, config: AgentConfig, seeds: Sequence[int]) -> None:
-        ends = list(pairwise(config.envs * i // len(pool) for i in range(len(pool) + 1)))
+        rows = source.batching.rows if source.batching else 1  # an instance is never divided
+        instances = -(-config.envs // rows)
+        borders = {min(instances * i // len(pool) * rows, config.envs) for i in range(len(pool) + 1)}
+        ends = list(pairwise(sorted(borders)))
         self._pool, self._shares = pool, [slice(*each) for each in ends]
         for opened in [
             pool.call(i, _open, source, config, seeds, range(*each)) for i, each in enumerate(ends)

@@ -39,7 +39,7 @@ def assert_same_bits_in_any_company(chosen):
 
 def assert_resumes_exactly(chosen):
     interrupted(chosen, "broken")
-    assert purerl.resume("broken", workers=1).runs[0].digest == digests(chosen)[0]
+    assert purerl.resume("broken", workers=1, allow=[chosen.env.id]).runs[0].digest == digests(chosen)[0]
 
 
 class Anything(gymnasium.Env):
@@ -83,3 +83,57 @@ class Valves(gymnasium.Env):
         reward, self.t = float(action["valve"] - 1 == self.shown) * (1 - float(miss)), self.t + 1
         observation, info = self.show()
         return observation, reward, self.t == 7, False, info
+
+
+class Walk(gymnasium.Env):
+    """It shows its episode's random name and its step, and pays the step's number. One action is masked."""
+
+    observation_space = spaces.Dict(name=spaces.Box(0, 1, (1,)), t=spaces.Discrete(6))
+    action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.name, self.t = self.np_random.random(1, np.float32), 0
+        return self.show()
+
+    def show(self):
+        return {"name": self.name, "t": self.t}, {"action_mask": np.arange(3) != self.t % 3, "t": self.t}
+
+    def step(self, action):
+        assert action != self.t % 3
+        self.t += 1
+        observation, info = self.show()
+        return observation, float(self.t), bool(self.np_random.random() < 0.1 * action), self.t == 5, info
+
+
+class Opaque(gymnasium.vector.VectorWrapper):
+    """Like most vector environments that are written by hand, it takes one seed for all its rows."""
+
+    def reset(self, *, seed=None, options=None):
+        assert seed is None or (isinstance(seed, int) and not options)
+        return super().reset(seed=seed, options=options)
+
+
+def walks(mode="NextStep", rows=3, opaque=False, processes=False):
+    kind = gymnasium.vector.AsyncVectorEnv if processes else gymnasium.vector.SyncVectorEnv
+    vector = kind([Walk] * rows, autoreset_mode=mode)
+    return Opaque(vector) if opaque else vector
+
+
+class Poles(purerl.Simulator):
+    """purerl/CartPole-v1, as a user would batch it."""
+
+    observation_space, action_space = spaces.Box(-9, 9, (4,)), spaces.Discrete(2)
+
+    def __init__(self, num_envs=2):
+        self.num_envs, self.state = num_envs, np.zeros((num_envs, 4))
+
+    def reset(self, slots, seeds):
+        self.state[slots] = purerl.cartpole_reset(seeds)
+        return self.state[slots].astype(np.float32), None
+
+    def step(self, slots, actions):
+        self.state[slots], failed = purerl.cartpole_step(self.state[slots], actions)
+        return purerl.Outcome(
+            self.state[slots].astype(np.float32), np.ones(len(slots)), failed, failed & False
+        )

@@ -31,6 +31,7 @@ from purerl.core.keys import Key, derive
 from purerl.core.records import Array, Frozen, record, settings
 from purerl.core.replay import ReplayAgent, ReplayConfig, Transitions
 from purerl.core.rollout import Rollout
+from purerl.core.simulator import Outcome, Simulator
 from purerl.core.spaces import Box, Choices, Group, Spaces
 from purerl.core.stacks import digest
 from purerl.deploy.acting import Predictor, act, probabilities, q_values, value
@@ -165,6 +166,7 @@ __all__ = [
     "NetworkConfig",
     "NetworkPolicy",
     "OptimizerState",
+    "Outcome",
     "PPOConfig",
     "PPOState",
     "Pair",
@@ -191,6 +193,7 @@ __all__ = [
     "SeedResult",
     "Sgd",
     "Showing",
+    "Simulator",
     "Snapshot",
     "Spaces",
     "SquashedGaussian",

@@ -14,6 +14,7 @@ import gymnasium
 from purerl.core.errors import InputError, NeedsWrapper, RunError, suggestion
 from purerl.envs.arguments import fitted
 from purerl.envs.bullet import connect_privately, uses_bullet
+from purerl.envs.first_slot import as_single
 from purerl.envs.ids import canonical, find_env, import_module, not_installed
 from purerl.envs.old_gym import AnyGym, accepts
 from purerl.experiments.experiment import EnvConfig, Wrapper
@@ -56,6 +57,7 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
         found = factory or find_env(canonical(config.id))
         render_mode = "rgb_array" if render else None
         raw, limit = _build(found, dict(config.kwargs), int(limit) if limit else None, render_mode)
+        raw = as_single(raw, config, limit)
         wrappers = [(_wrapper(each), each) for each in config.wrappers]
         if uses_bullet(getattr(raw, "unwrapped", raw)):
             connect_privately(raw)

@@ -7,7 +7,17 @@ import numpy as np
 
 from purerl.core.errors import RunError
 from purerl.core.records import Array
-from purerl.core.spaces import Box, Choices, Space, flat_dtype, flat_size, is_one_hot, leaves, offsets
+from purerl.core.spaces import (
+    Box,
+    Choices,
+    Space,
+    flat_dtype,
+    flat_size,
+    is_one_hot,
+    leaves,
+    offsets,
+    one_hot,
+)
 
 
 def packed(space: Space, flat: Array) -> list[Array]:
@@ -34,8 +44,4 @@ def unpacked(space: Space, parts: Sequence[Array]) -> Array:
 
 
 def _unpack(leaf: Box | Choices, values: Array) -> Array:
-    if not (isinstance(leaf, Choices) and is_one_hot(leaf)):
-        return values
-    flags = np.zeros((len(values), flat_size(leaf)), bool)
-    np.put_along_axis(flags, (values - leaf.starts + offsets(leaf.counts)).astype(int), True, axis=1)
-    return flags
+    return one_hot(leaf, values) if isinstance(leaf, Choices) and is_one_hot(leaf) else values

@@ -1,5 +1,6 @@
 """All that can be found wrong before training: the environment, its fit to the agent, and the size."""
 
+import logging
 from contextlib import nullcontext
 
 from purerl.core.errors import InputError
@@ -13,6 +14,7 @@ from purerl.experiments.experiment import Experiment
 from purerl.system.blas import one_thread
 from purerl.system.memory import require_memory
 from purerl.training.buffer import row_bytes
+from purerl.workers.collectors import batching_note
 from purerl.workers.live import open_judge
 
 MAX_NUMBERS = 10**9
@@ -28,6 +30,8 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
     for name in unused.keys() & set(experiment.changed):
         raise InputError(f"agent.{name} would have no effect, since {unused[name]}.")
     source = source.examined()
+    if note := batching_note(source, experiment.agent):
+        logging.getLogger("purerl").warning(note)
     if (habits := source.habits).copies in TROUBLE:
         detail = f" ({habits.detail})" if habits.detail else ""
         raise InputError(f"{TROUBLE[habits.copies]}{detail} To train on a single copy, set {ONE_COPY}")

@@ -86,6 +86,21 @@ class Behaviour(Protocol):
         """
 
 
+class Remembering(Behaviour, Protocol):
+    """A policy with memory. The loop keeps that for each environment, and zeroes it at each reset."""
+
+    @property
+    def memory_size(self) -> int: ...
+
+    def step(
+        self, memory: Array, observation: Array, *, noise: Array | None = None, mask: Array | None = None
+    ) -> tuple[Array, Array]:
+        """What the loop calls instead of `choose`: the actions, and the next memory."""
+
+    def rewarded(self, memory: Array, reward: Array) -> Array:
+        """That memory, once the step's reward is known."""
+
+
 class AgentState(Protocol):
     """An agent's state is a `@record` with a field `policy`."""
 

@@ -32,6 +32,10 @@ class Rollout:
     mask: Frozen | None = None
     """The actions allowed at `observation`, `[..., choices]`. By default, all."""
     next_mask: Frozen | None = None
+    memory: Frozen | None = None
+    """What a policy with memory brought to `observation`, `[..., memory_size]`."""
+    next_memory: Frozen | None = None
+    """What it would bring to `next_observation`, before any reset clears it."""
 
     def __post_init__(self) -> None:
         steps = self.reward.shape
@@ -40,7 +44,15 @@ class Rollout:
         for name in ("terminated", "truncated", "age", "valid", "idle"):
             if (array := getattr(self, name)) is not None and array.shape != steps:
                 raise ValueError(f"{name} has shape {array.shape}, but reward has {steps}")
-        for name in ("observation", "action", "next_observation", "mask", "next_mask"):
+        for name in (
+            "observation",
+            "action",
+            "next_observation",
+            "mask",
+            "next_mask",
+            "memory",
+            "next_memory",
+        ):
             if (array := getattr(self, name)) is not None and array.shape[:-1] != steps:
                 raise ValueError(f"{name} has shape {array.shape}, but needs one axis after {steps}")
 

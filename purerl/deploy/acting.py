@@ -14,6 +14,7 @@ from purerl.envs.shim import as_env_actions
 from purerl.envs.values import flattener, mask_for, not_finite
 from purerl.policies import Policy, as_policy
 from purerl.policies.greedy import EpsilonGreedy
+from purerl.policies.recurrent_policy import NEEDS_STEP, RecurrentPolicy
 
 
 def act(policy: Policy, observation: Any, key: Key | None = None, *, mask: Any = None) -> Any:
@@ -22,11 +23,44 @@ def act(policy: Policy, observation: Any, key: Key | None = None, *, mask: Any =
     `mask` is the environment's action mask: an action that it forbids is never returned. A policy that
     trained with masks needs it, unless it is part of the observation.
     """
-    policy, noise = as_policy(policy), None
-    if key is not None:
-        noise = policy.noise(_generator(key), (1,))
+    if isinstance(policy := as_policy(policy), RecurrentPolicy):
+        raise InputError(NEEDS_STEP)
+    noise = None if key is None else policy.noise(_generator(key), (1,))
     x, flags = _batch_of_one(policy, observation, mask)
     return as_env_actions(policy.spaces, policy.for_env(policy.choose(x, noise=noise, mask=flags)))[0]
+
+
+def step(
+    policy: Policy,
+    memory: Array | None,
+    observation: Any,
+    key: Key | None = None,
+    *,
+    mask: Any = None,
+    reward: float | None = None,
+) -> tuple[Any, Array]:
+    """As `act`, for any policy: the action, and the memory to pass next time. None starts an episode.
+
+    `reward` is what came with `observation`. Only a policy that trained with `memory_sees_reward` needs it.
+    """
+    if not isinstance(policy := as_policy(policy), RecurrentPolicy):
+        return act(policy, observation, key, mask=mask), np.zeros(0, np.float32)
+    noise = None if key is None else policy.noise(_generator(key), (1,))
+    x, flags = _batch_of_one(policy, observation, mask)
+    action, after = policy.step(_recalled(policy, memory, reward)[None], x, noise=noise, mask=flags)
+    return as_env_actions(policy.spaces, policy.for_env(action))[0], after[0]
+
+
+def _recalled(policy: RecurrentPolicy, memory: Any, reward: float | None) -> Array:
+    if memory is None:
+        return np.zeros(policy.memory_size, np.float32)
+    if not isinstance(memory, np.ndarray) or memory.shape != (policy.memory_size,):
+        raise InputError(f"memory should be None, or what the last step returned, not {memory!r:.60}.")
+    if not policy.sees_reward:
+        return memory
+    if reward is None or not np.isfinite(reward):
+        raise InputError("This policy sees rewards. Use purerl.step, and pass the last one as reward=.")
+    return policy.rewarded(memory, np.asarray(reward, float))
 
 
 def value(policy: Policy, observation: Any, *, mask: Any = None) -> float:
@@ -94,19 +128,34 @@ class Predictor:
         episode_start: Any = None,
         deterministic: bool = False,
         action_masks: Any = None,
-    ) -> tuple[Array, Any]:
-        """Takes one observation, or a vectorised environment's batch."""
-        if (size := _batch_size(self.policy.spaces.observation, observation)) is None:
-            return np.asarray(self._act(observation, deterministic, action_masks)), state
-        masks = [None] * size if action_masks is None else action_masks
-        return np.array(
-            [self._act(rows_of(observation, i), deterministic, masks[i]) for i in range(size)]
-        ), state
+    ) -> tuple[Any, Any]:
+        """Takes one observation, or a vectorised environment's batch. Pass back the `state` that it returns.
 
-    def _act(self, observation: Any, deterministic: bool, mask: Any) -> Any:
+        That holds a policy's memory, which is cleared where `episode_start` is true.
+        """
+        size = _batch_size(self.policy.spaces.observation, observation)
+        observations = [observation] if size is None else [rows_of(observation, row) for row in range(size)]
+        masks = [action_masks] * len(observations) if size is None or action_masks is None else action_masks
+        remembers, memories = isinstance(self.policy, RecurrentPolicy), [None] * len(observations)
+        if remembers and state is not None:
+            starts = np.broadcast_to(False if episode_start is None else episode_start, len(observations))
+            memories = [None if start else row for start, row in zip(starts, state[0], strict=True)]
+        steps = [
+            step(self.policy, memory, each, self._key(deterministic), mask=mask)
+            for memory, each, mask in zip(memories, observations, masks, strict=True)
+        ]
+        actions, after = zip(*steps, strict=True)
+        return self._batched(actions, size), (np.array(after),) if remembers else state
+
+    def _key(self, deterministic: bool) -> Key | None:
         self._calls += 1
-        key = None if deterministic else derive(self._seed, "predict", self._calls)
-        return act(self.policy, observation, key, mask=mask)
+        return None if deterministic else derive(self._seed, "predict", self._calls)
+
+    def _batched(self, actions: tuple[Any, ...], size: int | None) -> Any:
+        """A batch of Dict or Tuple actions is a list, from which Stable-Baselines3 gives each env its own."""
+        if isinstance(self.policy.spaces.action, Group):
+            return actions[0] if size is None else list(actions)
+        return np.asarray(actions[0] if size is None else actions)
 
 
 def _batch_size(space: Space, observation: Any) -> int | None:

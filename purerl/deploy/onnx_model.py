@@ -11,6 +11,7 @@ from purerl.core.nesting import leaf_columns, leaf_names
 from purerl.core.records import Array
 from purerl.core.spaces import Choices, Group, Space, flat_size, is_one_hot, leaves, offsets
 from purerl.deploy.onnx_graph import Graph, port
+from purerl.deploy.onnx_memory import memory_inputs, recurrent_outputs, write_next_memory
 from purerl.deploy.onnx_modules import through
 from purerl.nn.categorical import NEVER, CategoricalHead
 from purerl.nn.gaussian import GaussianHead
@@ -18,6 +19,7 @@ from purerl.nn.mixed import MixedHead
 from purerl.nn.moments import CLIP
 from purerl.policies import NetworkPolicy, Policy, TablePolicy, as_policy
 from purerl.policies.greedy import EpsilonGreedy
+from purerl.policies.recurrent_policy import RecurrentPolicy
 from purerl.policies.separate_heads import SeparateHeads
 from purerl.runs.folder import load_policy
 from purerl.system import files
@@ -32,6 +34,8 @@ def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = 
     The input is `[batch, *space.shape]`. For a Dict or Tuple it is `[batch, n]`: the raw numbers of its
     parts, side by side. It is float32, unless that would lose the signal. With `masks`, or if the policy
     trained with masks beside its observations, a second input `mask` takes each row's flat action mask.
+    A policy with memory also takes `memory`, and gives `next_memory`. A Dict or Tuple of actions has an
+    output for each simple part.
     """
     require("onnx", "Exporting to ONNX", "onnx")
     from onnx import helper
@@ -44,14 +48,19 @@ def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = 
     x, mask = _features(g, spaces.observation), "mask" if masks else None
     if spaces.masks == "observed" and not masks:
         mask = g("Greater", g("Gather", x, spaces.mask_features, axis=1), 0.5)
-    chosen = (
-        _from_table(g, policy, x, mask)
-        if isinstance(policy, TablePolicy)
-        else _from_network(g, policy, x, mask)
-    )
-    _write_actions(g, policy, chosen)
+    if isinstance(policy, TablePolicy):
+        _write_actions(g, policy, _from_table(g, policy, x, mask))
+    elif isinstance(policy, RecurrentPolicy):
+        outputs, h = recurrent_outputs(g, policy, _normalised(g, policy, x))
+        _write_actions(g, policy, chosen := _greedy(g, policy, outputs, mask))
+        write_next_memory(g, policy, chosen, h)
+    else:
+        actor = policy.model.actor
+        outputs = through(g, actor.layers, actor.weights, _normalised(g, policy, x), actor.parameters)
+        _write_actions(g, policy, _greedy(g, policy, outputs, mask))
     inputs = [port("observation", _input_dtype(policy), _raw_shape(spaces.observation))]
     inputs += [port("mask", bool, (spaces.mask_size,))] * masks
+    inputs += [port(name, np.float32, shape) for name, shape in memory_inputs(policy).items()]
     graph = helper.make_graph(g.nodes, "policy", inputs, g.outputs, g.constants)
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(
@@ -74,8 +83,11 @@ def input_layout(policy: Policy, *, masks: bool = False) -> str:
         text += ", in the order " + ", ".join(f"{name} ({prod(leaf.shape)})" for name, leaf in parts)
     if masks or policy.spaces.masks == "given":
         text += f"\nmask: bool [batch, {policy.spaces.mask_size}]"
-    if isinstance(policy.spaces.action, Group):
-        text += f"\noutputs: {', '.join(leaf_names(policy.spaces.action, 'action'))}"
+    for name, shape in memory_inputs(policy).items():
+        text += f"\n{name}: float32 [{', '.join(map(str, ['batch', *shape]))}], zero when an episode begins"
+    outputs = leaf_names(policy.spaces.action, "action") + ["next_memory"] * bool(memory_inputs(policy))
+    if outputs != ["action"]:
+        text += f"\noutputs: {', '.join(outputs)}"
     return text
 
 
@@ -146,11 +158,15 @@ def _one_hot_values(leaf: Any) -> list[list[float]]:
     return [[np.nan]] * prod(leaf.shape)
 
 
-def _from_network(g: Graph, policy: NetworkPolicy, x: str, mask: str | None) -> str:
+def _normalised(g: Graph, policy: NetworkPolicy, x: str) -> str:
     if (moments := policy.observations) is not None:
         x = g.clip(g("Div", g("Sub", x, moments.mean), moments.std), -CLIP, CLIP)
+    return g.cast(x, policy.model.parameters.dtype)
+
+
+def _greedy(g: Graph, policy: NetworkPolicy, x: str, mask: str | None) -> str:
+    """The choice that the actor's outputs `x` stand for."""
     actor, dtype = policy.model.actor, policy.model.parameters.dtype
-    x = through(g, actor.layers, actor.weights, g.cast(x, dtype), actor.parameters)
     if isinstance(policy, EpsilonGreedy):
         return _best_action(g, policy, x, mask, dtype)
     if isinstance(head := actor.head, MixedHead):

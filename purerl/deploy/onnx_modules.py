@@ -8,6 +8,8 @@ import numpy as np
 from purerl.core.records import Array
 from purerl.deploy.onnx_graph import Graph
 from purerl.nn.modules import NORM_EPSILON, Activation, Chain, Constants, Dense, LayerNorm, Layers, Module
+from purerl.nn.parallel import Parallel
+from purerl.nn.recurrent import GRU
 
 
 def through(g: Graph, module: Module, weights: Any, x: str, like: Array) -> str:
@@ -40,6 +42,26 @@ def _in_order(g: Graph, module: Chain | Layers, weights: Any, x: str, like: Arra
     return x
 
 
+def _parallel(g: Graph, module: Parallel, weights: Any, x: str, like: Array) -> str:
+    outputs = [
+        through(g, branch.module, own, g.columns(x, slice(branch.start, branch.stop)), like)
+        for branch, own in module.each(weights)
+    ]
+    return g("Concat", *outputs, axis=-1)
+
+
+def _gru(g: Graph, module: GRU, weights: Any, x: str, like: Array) -> str:
+    """One step, from the memory that is stored in the row."""
+    size, before = module.size, g.columns(x, slice(module.inputs, -1))
+    a = _dense(g, module.entry, weights[0], g.columns(x, slice(0, module.inputs)), like)
+    thirds = [slice(start, start + size) for start in range(0, 3 * size, size)]
+    a_r, a_z, a_n = (g.columns(a, third) for third in thirds)
+    u_r, u_z, u_n = (g("MatMul", before, weights[1][..., third]) for third in thirds)
+    r, z = g("Sigmoid", g("Add", a_r, u_r)), g("Sigmoid", g("Add", a_z, u_z))
+    n = g("Tanh", g("Add", a_n, g("Mul", r, u_n)))
+    return g("Add", n, g("Mul", z, g("Sub", before, n)))
+
+
 _MODULES: dict[type, Callable[..., str]] = {
     Dense: _dense,
     Activation: _activation,
@@ -47,4 +69,6 @@ _MODULES: dict[type, Callable[..., str]] = {
     Constants: _constants,
     Chain: _in_order,
     Layers: _in_order,
+    Parallel: _parallel,
+    GRU: _gru,
 }

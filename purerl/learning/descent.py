@@ -162,5 +162,5 @@ def seed_by_seed(function: Callable[[Actor, Samples], Array], actor: Actor, samp
     parameters = np.empty_like(actor.parameters)
     for member in np.ndindex(parameters.shape[:-1]):
         own = take(samples, member)
-        parameters[member] = function(take(actor, member), take(own, own.weight > 0))
+        parameters[member] = function(take(actor, member), own if own.sequence else take(own, own.weight > 0))
     return replace(actor, parameters=parameters)

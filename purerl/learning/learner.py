@@ -1,7 +1,8 @@
 """The settings and state that the policy-gradient agents share, and how that state begins."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -11,20 +12,22 @@ from pydantic import Field
 from purerl.core.agent import AgentConfig
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
-from purerl.core.numbers import Count, Decay, NonNegative, Positive, Real
+from purerl.core.numbers import Count, Decay, NonNegative, Positive, Real, Whole
 from purerl.core.records import Frozen, record, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
+from purerl.learning.layouts import Front, recurrent_front
 from purerl.learning.schedules import Constant, Linear, Schedule
 from purerl.nn.categorical import CategoricalHead
 from purerl.nn.gaussian import GaussianHead
 from purerl.nn.mixed import MixedHead
-from purerl.nn.modules import Chain, Constants, Initialisation, Layers
+from purerl.nn.modules import Chain, Constants, Initialisation, Layers, Module
 from purerl.nn.moments import merge, moments_of, no_moments
 from purerl.nn.network import init_network
 from purerl.nn.optimizers import Adam, Optimizer, OptimizerState, init_optimizer
 from purerl.policies.actions import Levels, decoder
 from purerl.policies.network_policy import Layout, Model, NetworkPolicy
+from purerl.policies.recurrent_policy import RecurrentPolicy
 
 MAX_PARAMETERS = 50_000_000
 Hidden: TypeAlias = Annotated[tuple[Annotated[Count, Field(le=4096)], ...], Field(max_length=16)]
@@ -53,6 +56,14 @@ class NetworkConfig(AgentConfig):
     """Split each number of a Box action into this many values, and choose among them. 0 does not."""
     separate_heads: bool = False
     """Give each part of the action an actor and a critic of its own."""
+    memory: Annotated[Whole, Field(ge=0, le=1024)] = 0
+    """The size of a recurrent layer before the hidden ones, in the actor and in the critic. 0 has none."""
+    memory_steps: Count = 16
+    """How many steps a gradient flows back through the memory. The memory itself lasts a whole episode."""
+    memory_sees_action: bool = True
+    """The last action is an input."""
+    memory_sees_reward: bool = False
+    """The last reward is an input. Whoever uses the policy must then supply it."""
     optimizer: Optimizer = Adam()
     """`adam`, `rmsprop`, `momentum` or `sgd`."""
     learning_rate: Positive = 1e-3
@@ -72,11 +83,29 @@ class NetworkConfig(AgentConfig):
     normalize_rewards: bool = True
     """Scale rewards by the running spread of the discounted return."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.memory and self.whole_episodes:
+            raise ValueError("memory needs rollouts of a fixed length, not whole episodes. Use 'ppo-memory'")
+        if self.memory and self.separate_heads:
+            raise ValueError("memory does not go with separate heads. Set agent.separate_heads=false")
+        self._require_whole_sequences("rollout_steps", self.rollout_steps)
+
+    def _require_whole_sequences(self, name: str, steps: int) -> None:
+        if self.memory and steps % self.memory_steps:
+            raise ValueError(
+                f"{name} ({steps}) must be a multiple of memory_steps ({self.memory_steps}). "
+                f"Set agent.{name}={steps + -steps % self.memory_steps}"
+            )
+
     def width(self, spaces: Spaces) -> int:
-        return super().width(spaces) + sum(self.hidden)
+        return super().width(spaces) + sum(self.hidden) + 6 * self.memory
 
     def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
         unused = {} if self.hidden else {"activation": "there are no hidden layers"}
+        if not self.memory:
+            recurrent = "memory_steps", "memory_sees_action", "memory_sees_reward"
+            unused |= dict.fromkeys(recurrent, "agent.memory is 0")
         if not spaces.action_numbers or self.levels:
             gaussian = "initial_log_std", "min_std", "min_std_schedule", "noise_correlation"
             return unused | dict.fromkeys(gaussian, "the actions are discrete")
@@ -99,6 +128,7 @@ class BatchedConfig(NetworkConfig):
                 f"batch_size ({self.batch_size}) is larger than the rollout (envs × rollout_steps = "
                 f"{self.rollout_size}). Lower agent.batch_size or raise agent.rollout_steps"
             )
+        self._require_whole_sequences("batch_size", self.batch_size)
 
 
 @record
@@ -120,7 +150,7 @@ def init_learner(
     config: NetworkConfig, spaces: Spaces, key: Key, *, critic: bool = True, dtype: DTypeLike = np.float32
 ) -> Learner:
     """A fresh learner; an array of keys gives a stack of them."""
-    stack, layout = np.shape(key), _layout(config, spaces, critic)
+    stack, layout = np.shape(key), _layout(config, spaces, critic or config.memory > 0)
     require_size(layout.actor.count)
     # A small last layer starts the policy close to uniform, whatever the observations.
     networks = [
@@ -129,7 +159,12 @@ def init_learner(
     if layout.critic is not None:
         networks.append(init_network(layout.critic, derive(key, "critic"), scheme=config.init, dtype=dtype))
     parameters = np.concatenate([network.parameters for network in networks], axis=-1)
-    policy = NetworkPolicy(
+    kind: Callable[..., NetworkPolicy] = NetworkPolicy
+    if config.memory:
+        kind = partial(
+            RecurrentPolicy, sees_action=config.memory_sees_action, sees_reward=config.memory_sees_reward
+        )
+    policy = kind(
         spaces=spaces,
         levels=config.levels,
         model=Model(layout=layout, parameters=parameters),
@@ -142,16 +177,27 @@ def init_learner(
 
 
 def _layout(config: NetworkConfig, spaces: Spaces, critic: bool) -> Layout:
-    def layers(outputs: int) -> Layers:
-        return Layers(sizes=(spaces.features, *config.hidden, outputs), hidden=config.activation)
+    actions = decoder(spaces, config.levels)
 
-    actions, value = decoder(spaces, config.levels), layers(1) if critic else None
+    def network(outputs: int, *last: Module, is_critic: bool = False) -> Module:
+        front = Front((), spaces.features)
+        if config.memory:
+            extras = config.memory_sees_reward + config.memory_sees_action * (
+                sum(actions.counts) + actions.numbers
+            )
+            front = recurrent_front(
+                spaces, extras=extras, size=config.memory, steps=config.memory_steps, is_critic=is_critic
+            )
+        layers = Layers(sizes=(front.outputs, *config.hidden, outputs), hidden=config.activation)
+        return Chain(modules=(*front.modules, layers, *last)) if front.modules or last else layers
+
+    value = network(1, is_critic=True) if critic else None
     choices = CategoricalHead(counts=actions.counts)
     if not actions.numbers:
-        return Layout(actor=layers(choices.outputs), head=choices, critic=value)
+        return Layout(actor=network(choices.outputs), head=choices, critic=value)
     numbers = GaussianHead(parts=actions.numbers, correlation=config.noise_correlation)
     log_std = Constants(size=numbers.parts, start=config.initial_log_std)
-    actor = Chain(modules=(layers(choices.outputs + numbers.parts), log_std))
+    actor = network(choices.outputs + numbers.parts, log_std)
     head = MixedHead(choices=choices, numbers=numbers) if actions.counts else numbers
     return Layout(actor=actor, head=head, critic=value)
 

@@ -15,10 +15,12 @@ from purerl.core.keys import Key
 from purerl.core.records import Array, Frozen, fields_of, record, seal
 from purerl.core.rollout import Rollout
 from purerl.core.stacks import align
+from purerl.learning.sequences import remembered_values, sequence_rows, whole_sequences
 from purerl.nn.heads import Distribution
 from purerl.nn.moments import standardise
 from purerl.nn.network import Network, forward
 from purerl.policies.network_policy import Actor, NetworkPolicy
+from purerl.policies.recurrent_policy import RecurrentPolicy
 
 
 @record
@@ -42,6 +44,8 @@ class Samples:
     """The factor γᵗ, where an agent uses it."""
     block: int | None = None
     """How many samples make one time step, if the rollout is padded."""
+    sequence: int | None = None
+    """For a policy with memory: each run of this many samples is consecutive steps, and stays together."""
 
 
 def scaled_rewards(policy: NetworkPolicy, rollout: Rollout) -> Array:
@@ -54,6 +58,8 @@ def state_values(policy: NetworkPolicy, rollout: Rollout, *, after: bool = False
     """v(s) for each step of a rollout, or with `after`, v(s′). It is 0 for a policy without a critic."""
     if policy.model.layout.critic is None:
         return np.zeros(rollout.reward.shape, policy.model.parameters.dtype)
+    if isinstance(policy, RecurrentPolicy):
+        return remembered_values(policy, rollout, after=after)
     x = policy.inputs(rollout.next_observation if after else rollout.observation)
     block = None if rollout.valid is None else x.shape[-2]
     return _outputs(policy.model.critic, x, block).reshape(rollout.reward.shape)
@@ -64,8 +70,12 @@ def samples_of(
 ) -> Samples:
     """A rollout's steps in one row, with `policy` as π_old. The arrays are shaped like the rewards."""
     lead, dtype = rollout.reward.ndim - 2, policy.model.parameters.dtype
+    if isinstance(policy, RecurrentPolicy):
+        x, sequence = sequence_rows(policy, rollout), policy.cell.steps
+    else:
+        x, sequence = policy.inputs(rollout.observation), None
     steps = {
-        "x": policy.inputs(rollout.observation),
+        "x": x,
         "action": rollout.action,
         "mask": rollout.mask,
         "advantage": advantage,
@@ -73,12 +83,20 @@ def samples_of(
         "discount": None if discount is None else discount.astype(dtype),
         "weight": (rollout.real / rollout.real.sum(axis=(-2, -1), keepdims=True)).astype(dtype),
     }
+    if sequence:  # each environment's steps stand together
+        steps = {name: None if a is None else a.swapaxes(lead, lead + 1) for name, a in steps.items()}
     flat = {
         n: a.reshape((*a.shape[:lead], -1, *a.shape[lead + 2 :])) for n, a in steps.items() if a is not None
     }
     actor, block = policy.model.actor, None if rollout.valid is None else rollout.reward.shape[-1]
     old = actor.distribution(_outputs(actor, flat["x"], block), flat.get("mask"))
-    return Samples(**flat, old_log_prob=old.log_prob(flat["action"])[0], old_outputs=old.outputs, block=block)
+    return Samples(
+        **flat,
+        old_log_prob=old.log_prob(flat["action"])[0],
+        old_outputs=old.outputs,
+        block=block,
+        sequence=sequence,
+    )
 
 
 def distribution_over(actor: Actor, samples: Samples) -> Distribution:
@@ -122,16 +140,22 @@ def minibatches(samples: Samples, size: int, key: Key, epoch: int = 0) -> Iterat
         yield samples
         return
     members, real = prod(stack), samples.weight.reshape(-1, count) > 0
-    lengths = real.sum(axis=1)
+    span = samples.sequence or 1
+    drawn = real if span == 1 else whole_sequences(real, span)
+    lengths = span * drawn.sum(axis=1)
     batches = -(-int(lengths.max()) // size)
     order = np.zeros((members, batches * size), np.int64)
     for member, own_key in enumerate(
         np.broadcast_to(align(np.asarray(key), len(stack)), stack).ravel().tolist()
     ):
-        shuffled = np.random.default_rng([own_key, epoch]).permutation(real[member].nonzero()[0])
+        shuffled = np.random.default_rng([own_key, epoch]).permutation(drawn[member].nonzero()[0])
+        if span > 1:
+            shuffled = (span * shuffled[:, None] + np.arange(span)).ravel()
         order[member, : len(shuffled)] = shuffled
     order += count * np.arange(members)[:, None]
     filled = np.arange(batches * size) < lengths[:, None]
+    if span > 1:
+        filled &= real.take(order)
     index, filled = (
         a.reshape(members, batches, size).swapaxes(0, 1).reshape(batches, *stack, size)
         for a in (order, filled)
@@ -143,4 +167,6 @@ def minibatches(samples: Samples, size: int, key: Key, epoch: int = 0) -> Iterat
     }
     arrays["weight"] = seal((filled / size).astype(samples.weight.dtype, order="C"))
     for batch in range(batches):
-        yield Samples(**{name: array[batch] for name, array in arrays.items()}, block=None)
+        yield Samples(
+            **{name: array[batch] for name, array in arrays.items()}, block=None, sequence=samples.sequence
+        )

@@ -4,6 +4,7 @@ from typing import TypeAlias
 
 from purerl.core.errors import InputError
 from purerl.policies.network_policy import NetworkPolicy
+from purerl.policies.recurrent_policy import RecurrentPolicy
 from purerl.policies.replay_policies import ActorCriticsPolicy, QNetworkPolicy
 from purerl.policies.separate_heads import SeparateHeads
 from purerl.policies.table_policy import TablePolicy
@@ -14,7 +15,14 @@ Policy: TypeAlias = NetworkPolicy | TablePolicy
 """What `load_policy` returns. It has all that acting needs: parameters, normalisers and spaces."""
 POLICIES: dict[str, type[Policy]] = {
     kind.kind: kind
-    for kind in (NetworkPolicy, SeparateHeads, TablePolicy, QNetworkPolicy, ActorCriticsPolicy)
+    for kind in (
+        NetworkPolicy,
+        SeparateHeads,
+        TablePolicy,
+        QNetworkPolicy,
+        ActorCriticsPolicy,
+        RecurrentPolicy,
+    )
 }
 """The kinds of policy that a file may hold."""
 

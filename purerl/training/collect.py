@@ -88,9 +88,7 @@ class Collector:
         `catch_up` is first to repeat the reset of every earlier episode.
         """
         first, slots = episode_seeds(seeds, np.array(self._envs)), self._slots_of(seeds).ravel()
-        now = Episodes.unstarted(
-            self.simulator, slots, first if position is None else position.seed, policy.spaces
-        )
+        now = Episodes.unstarted(self.simulator, slots, first if position is None else position.seed, policy)
         try:
             earlier = (now.seed - first.ravel()) % EPISODE_SEEDS // self._config.envs
             for number in range(earlier.max() if catch_up and not self._idle else 0):
@@ -143,6 +141,8 @@ class Collector:
                 log.write(t, live, observation=now.observation[live], action=action, age=now.age[live])
                 if now.masked:
                     log.write(t, live, mask=now.mask[live])
+                if now.memory is not None:
+                    log.write(t, live, memory=now.memory[live])
                 if self._idle:
                     log.write(t, live, idle=(idle := self._idle(now.slots[live])))
                 reward, terminated, truncated = now.step(live, policy.for_env(action))
@@ -154,6 +154,8 @@ class Collector:
                 )  # fmt: skip
                 if now.masked:
                     log.write(t, live, next_mask=now.mask[live])
+                if now.memory is not None:
+                    log.write(t, live, next_memory=now.memory[live])
                 if config.whole_episodes:
                     log.write(t, live, valid=playing[live])
                 if np.count_nonzero(done := terminated | truncated):

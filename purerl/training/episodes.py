@@ -1,11 +1,11 @@
 """The running tally of a simulator's episodes, which collection and evaluation share."""
 
 from collections.abc import Sequence
-from typing import Self, TypeAlias
+from typing import Self, TypeAlias, cast
 
 import numpy as np
 
-from purerl.core.agent import Behaviour
+from purerl.core.agent import Behaviour, Remembering
 from purerl.core.records import Array, field_names, fields_of
 from purerl.core.simulator import Simulator, SlotError
 from purerl.core.spaces import Spaces, offsets
@@ -25,40 +25,56 @@ class Episodes:
     total: Array
     observation: Array
     mask: Array
+    memory: Array | None = None
 
     def __init__(self, simulator: Simulator, slots: Array, position: Position) -> None:
         self._simulator, self.slots, self._shape = simulator, slots, position.age.shape
         for name, array in fields_of(position).items():
-            setattr(self, name, array.reshape((slots.size, *array.shape[len(self._shape) :])).copy())
+            if array is not None:
+                setattr(self, name, array.reshape((slots.size, *array.shape[len(self._shape) :])).copy())
         self.masked = not self.mask.all()
+        self._pending: tuple[Remembering, Array] | None = None
 
     @classmethod
-    def unstarted(cls, simulator: Simulator, slots: Array, seeds: Array, spaces: Spaces) -> Self:
+    def unstarted(cls, simulator: Simulator, slots: Array, seeds: Array, policy: Behaviour) -> Self:
         """Episodes with these `seeds`, waiting for `reset`."""
+        spaces, remembered = policy.spaces, getattr(policy, "memory_size", 0)
         position = Position(
             seed=seeds,
             age=np.zeros(seeds.shape, np.int64),
             total=np.zeros(seeds.shape),
             observation=np.zeros((*seeds.shape, spaces.features)),
             mask=np.ones((*seeds.shape, spaces.mask_size), bool),
+            memory=np.zeros((*seeds.shape, remembered), np.float32) if remembered else None,
         )
         return cls(simulator, slots, position)
 
     def position(self) -> Position:
-        arrays = {name: getattr(self, name) for name in field_names(Position)}
+        arrays = {
+            name: getattr(self, name) for name in field_names(Position) if getattr(self, name) is not None
+        }
         return Position(
             **{name: array.reshape(self._shape + array.shape[1:]) for name, array in arrays.items()}
         )
 
     def choose(self, policy: Behaviour, noise: Array | None) -> Array:
-        """The policy's choice for every row."""
+        """The policy's choice for every row. A row's memory moves on only when the row is stepped."""
         mask = self.mask.reshape((*self._shape, -1)) if self.masked else None
-        action = policy.choose(self.observation.reshape((*self._shape, -1)), noise=noise, mask=mask)
+        observation = self.observation.reshape((*self._shape, -1))
+        if self.memory is None:
+            return policy.choose(observation, noise=noise, mask=mask).reshape(self.slots.size, -1)
+        policy = cast(Remembering, policy)
+        action, memory = policy.step(
+            self.memory.reshape((*self._shape, -1)), observation, noise=noise, mask=mask
+        )
+        self._pending = policy, memory.reshape(self.memory.shape)
         return action.reshape(self.slots.size, -1)
 
     def begin_anew(self, which: Which) -> None:
         """Count these rows as being at the start of an episode."""
         self.age[which], self.total[which] = 0, 0
+        if self.memory is not None:
+            self.memory[which] = 0
 
     def reset(self, which: Which) -> None:
         self.begin_anew(which)
@@ -69,6 +85,9 @@ class Episodes:
         observation, reward, terminated, truncated, mask = self._simulator.step(self.slots[which], actions)
         self.age[which] += 1
         self.total[which] += reward
+        if self._pending and self.memory is not None:
+            policy, memory = self._pending
+            self.memory[which] = policy.rewarded(memory[which], reward)
         self._see(which, observation, mask)
         return reward, terminated, truncated
 
@@ -91,6 +110,7 @@ class Episodes:
                     continue
             _, terminated, truncated = self.step(which, policy.for_env(chosen[which]))
             lost[which] |= terminated | truncated
+        self.memory = wanted.memory  # earlier weights made it, so it cannot be replayed
         lost |= (self.observation != wanted.observation).any(axis=1) | (self.mask != wanted.mask).any(axis=1)
         return np.flatnonzero(lost | (self.total != wanted.total))
 

@@ -60,7 +60,7 @@ def play(
     After the reset and after every step, it yields the episodes and which of them go on.
     """
     own_seeds = episode_seeds(seeds, -1 - numbers)
-    now = Episodes.unstarted(simulator, np.arange(own_seeds.size), own_seeds, policy.spaces)
+    now = Episodes.unstarted(simulator, np.arange(own_seeds.size), own_seeds, policy)
     # Each episode has its own noise, so it goes the same way however many are played beside it.
     drawn = noise_stream(policy, derive(seeds[:, None], "evaluate", numbers), steps=max_steps, envs=1)
     noises = (each.reshape((*own_seeds.shape, -1)) for each in drawn) if sample else repeat(None, max_steps)

@@ -20,6 +20,8 @@ class Position:
     """Its reward so far."""
     observation: Frozen
     mask: Frozen
+    memory: Frozen | None = None
+    """What the policy remembers of the episode, if it has a memory."""
 
 
 def join_positions(parts: Sequence[Position]) -> Position:

@@ -13,11 +13,8 @@ from gymnasium.wrappers.vector import NormalizeObservation, RecordEpisodeStatist
 import purerl
 from purerl import InputError, RunError
 from purerl.core.stacks import digest
-from purerl.workers.admission import admit
-from purerl.workers.job import Job
-from purerl.workers.live import isolated, started
 from tests.support import kinds
-from tests.support.kinds import Poles, Valves, Walk, digests, small, walks
+from tests.support.kinds import Poles, Valves, Walk, digests, iterations, small, walks
 from tests.support.make import (
     agent_config,
     agent_for,
@@ -29,14 +26,6 @@ from tests.support.make import (
 )
 
 every_mode = pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
-
-
-def iterations(chosen, env):
-    def work():
-        with started(Job(chosen, admit(chosen, env), [0])) as live:
-            yield from live.iterations
-
-    return list(isolated(work()))
 
 
 @every_mode

@@ -9,13 +9,16 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from purerl import (
+    GRU,
     Activation,
+    Branch,
     Chain,
     Constants,
     Dense,
     LayerNorm,
     Layers,
     Network,
+    Parallel,
     backward,
     check_gradient,
     forward,
@@ -39,6 +42,20 @@ ROWS = {  # each takes four features
     "layer-norm": norms,
     "constants": st.builds(Constants, size=widths, start=st.floats(-1, 1)),
     "layers": layers | st.builds(Layers, sizes=st.just((4, 5, 3, 2)), hidden=st.just("tanh"), norm=norms),
+    "gru": st.builds(GRU, inputs=st.just(1), size=st.just(2), steps=st.integers(1, 4))
+    | st.builds(GRU, inputs=st.just(2), size=st.just(1), steps=st.just(3)),
+    "parallel": st.builds(
+        lambda a, b: Parallel(
+            inputs=4,
+            branches=(
+                Branch(start=1, stop=3),
+                Branch(start=0, stop=4, module=a),
+                Branch(start=2, stop=4, module=b),
+            ),
+        ),
+        layers | norms,
+        st.builds(Dense, inputs=st.just(2), outputs=widths) | st.builds(Constants, size=widths),
+    ),
     "chain": st.builds(
         lambda a, b: Chain(modules=(a, b, Constants(size=2), Activation(function="tanh"))), norms, layers
     ),
@@ -52,6 +69,7 @@ def cases(draw, kind, dtype=np.float64):
     """A network, an input, and a derivative at the output."""
     module, stack, batch, random = draw(ROWS[kind]), draw(stacks), draw(st.integers(1, 7)), draw(randoms)
     net = init_network(module, random.integers(2**32, size=stack), scheme="fan-in", dtype=dtype)
+    batch *= module.steps if isinstance(module, GRU) else 1
     x = random.normal(size=(*stack, batch, 4)).astype(dtype)
     return net, x, random.normal(size=forward(net, x)[0].shape).astype(dtype)
 
@@ -88,6 +106,27 @@ def test_forward_agrees_with_a_case_worked_by_hand():
         layers=Layers(sizes=(2, 2, 1), hidden="relu"), parameters=np.array([1, -1, 2, -3, 1, 1, 0.5, 9, -1])
     )
     assert forward(net, np.array([[1.0, 2.0]]))[0].tolist() == [[2.0]]
+
+
+@given(randoms)
+def test_a_gru_is_the_papers_cell_and_starts_from_the_stored_memory_where_it_is_told_to(random):
+    net = Network(layers=GRU(inputs=2, size=3, steps=4), parameters=random.normal(size=54))
+    (w, [b]), u = net.weights
+    rows, expected = np.column_stack([random.normal(size=(8, 5)), random.random(8) < 0.3]), []
+    for number, row in enumerate(rows):
+        h = row[2:5] if row[5] or number % 4 == 0 else expected[-1]
+        (a_r, a_z, a_n), (u_r, u_z, u_n) = np.split(row[:2] @ w + b, 3), np.split(h @ u, 3)
+        r, z = 1 / (1 + np.exp(-a_r - u_r)), 1 / (1 + np.exp(-a_z - u_z))
+        expected.append(z * h + (1 - z) * np.tanh(a_n + r * u_n))
+    assert np.allclose(forward(net, rows)[0], expected)
+    with pytest.raises(ValueError, match="4-step sequences"):
+        forward(net, rows[:6])
+
+
+def test_branches_pick_their_features_and_stand_side_by_side():
+    doubling = Branch(start=0, stop=1, module=Dense(inputs=1, outputs=1))
+    net = Network(layers=Parallel(inputs=4, branches=(Branch(start=2, stop=4), doubling)), parameters=[2, 0])
+    assert forward(net, np.array([[5.0, 6, 7, 8]]))[0].tolist() == [[7, 8, 10]]
 
 
 def test_the_activations_are_the_usual_ones():

@@ -63,6 +63,7 @@ def calls(random):
     actor, batch = policy.model.actor, purerl.samples_of(policy, rollout, **steps)
     trainee, now = purerl.actor_trainee(config, state, start), purerl.policy_forward(actor, batch)
     gradient_loss = partial(purerl.policy_gradient_loss, config)
+    remembering = purerl.ppo_init(purerl.PPOConfig(memory=2, memory_sees_reward=True), both, 7).policy
     return table | {
         "act": ((state.policy, x[0], 5), {"mask": np.array([1, 0, 1])}),
         "adam_step": ((purerl.Adam(), optimizer), step),
@@ -105,6 +106,7 @@ def calls(random):
         "score_loss": ((a,), {"advantage": b}),
         "standardised": ((batch,), {}),
         "state_values": ((policy, rollout), {}),
+        "step": ((remembering, random.normal(size=remembering.memory_size), x[0], 5), {"reward": 2.0}),
         "stepped": ((trainee, random.normal(size=actor.parameters.shape)), {}),
         "surrogate_loss": ((a,), {"advantage": b}),
         "td_error": ((a,), {"value": b, "next_value": c, "terminated": flags, "gamma": 0.9}),

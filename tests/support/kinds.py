@@ -6,6 +6,9 @@ from gymnasium import spaces
 from hypothesis import strategies as st
 
 import purerl
+from purerl.workers.admission import admit
+from purerl.workers.job import Job
+from purerl.workers.live import isolated, started
 from tests.support.make import action_spaces, experiment, interrupted
 
 SMALL = {"agent__envs": 3, "agent__rollout_steps": 8, "agent__batch_size": 8, "agent__epochs": 2}
@@ -137,3 +140,28 @@ class Poles(purerl.Simulator):
         return purerl.Outcome(
             self.state[slots].astype(np.float32), np.ones(len(slots)), failed, failed & False
         )
+
+
+class Cue(gymnasium.Env):
+    """Shows a bit at first, and pays for repeating it at the fourth step, where it is cut short."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (1,)), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.bit, self.t = int(self.np_random.integers(2)), 0
+        return np.float32([2 * self.bit - 1]), {}
+
+    def step(self, action):
+        self.t += 1
+        return np.zeros(1, np.float32), float(self.t == 4 and action == self.bit), False, self.t == 4, {}
+
+
+def iterations(chosen, env=None):
+    """Every update of a run, with its rollout."""
+
+    def work():
+        with started(Job(chosen, admit(chosen, env), [0])) as live:
+            yield from live.iterations
+
+    return list(isolated(work()))

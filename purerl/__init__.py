@@ -34,7 +34,7 @@ from purerl.core.rollout import Rollout
 from purerl.core.simulator import Outcome, Simulator
 from purerl.core.spaces import Box, Choices, Group, Spaces
 from purerl.core.stacks import digest
-from purerl.deploy.acting import Predictor, act, probabilities, q_values, value
+from purerl.deploy.acting import Predictor, act, probabilities, q_values, step, value
 from purerl.deploy.onnx_model import export_onnx
 from purerl.envs.cartpole import cartpole_reset, cartpole_step
 from purerl.envs.habits import Habits
@@ -91,9 +91,12 @@ from purerl.nn.optimizers import (
     rmsprop_step,
     sgd_step,
 )
+from purerl.nn.parallel import Branch, Parallel
+from purerl.nn.recurrent import GRU
 from purerl.nn.squashed import DeterministicHead, SquashedGaussian, SquashedHead
 from purerl.policies import Policy
 from purerl.policies.network_policy import Actor, Layout, Model, NetworkPolicy
+from purerl.policies.recurrent_policy import RecurrentPolicy
 from purerl.policies.replay_policies import ActorCriticsPolicy, QNetworkPolicy
 from purerl.policies.table_policy import Axis, TablePolicy
 from purerl.runs.checking import Findings, check
@@ -108,6 +111,7 @@ from purerl.training.evaluate import Score
 
 __version__ = "0.2.0"
 __all__ = [
+    "GRU",
     "START",
     "Activation",
     "Actor",
@@ -122,6 +126,7 @@ __all__ = [
     "BatchedConfig",
     "Behaviour",
     "Box",
+    "Branch",
     "Categorical",
     "CategoricalHead",
     "Chain",
@@ -170,6 +175,7 @@ __all__ = [
     "PPOConfig",
     "PPOState",
     "Pair",
+    "Parallel",
     "Policy",
     "PolicyPass",
     "Predictor",
@@ -178,6 +184,7 @@ __all__ = [
     "QNetworkPolicy",
     "QState",
     "Ranked",
+    "RecurrentPolicy",
     "ReinforceConfig",
     "ReplayAgent",
     "ReplayConfig",
@@ -280,6 +287,7 @@ __all__ = [
     "squared_error",
     "standardised",
     "state_values",
+    "step",
     "stepped",
     "surrogate_loss",
     "sweep",

@@ -15,7 +15,7 @@ from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, Real
 from purerl.core.records import record, settings
 from purerl.core.rollout import Rollout
-from purerl.core.spaces import Box, Spaces, is_bound, is_one_hot, leaves
+from purerl.core.spaces import Box, Spaces, has_image, is_bound, is_one_hot, leaves
 from purerl.learning.returns import td_error
 from purerl.learning.schedules import Constant, Linear, Schedule, scheduled
 from purerl.policies.actions import Levels, decoder, refuse_mixed
@@ -74,6 +74,8 @@ class QState:
 def q_init(config: QConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float64) -> QState:
     """A table of zeros. It is float64 by default, as many small steps add up in each entry."""
     refuse_mixed(spaces, "q-learning")
+    if has_image(spaces.observation):
+        raise InputError("q-learning has no table for an image. Use 'ppo' or 'dqn'.")
     counts = decoder(spaces, config.levels).counts
     if not counts:
         raise InputError("q-learning needs discrete actions, not a Box. Use 'ppo', or set agent.levels=5.")

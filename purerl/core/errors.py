@@ -1,6 +1,6 @@
 """The two ways in which purerl fails."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 
@@ -19,7 +19,7 @@ class MachineError(RunError):
 class NeedsWrapper(InputError):
     """A wrapper would mend this. Whoever knows the environment's other wrappers says how to add it."""
 
-    def __init__(self, message: str, wrapper: str = "") -> None:
+    def __init__(self, message: str, wrapper: str | Mapping[str, object] = "") -> None:
         super().__init__(message)
         self.wrapper = wrapper
 

@@ -21,6 +21,14 @@ class Box:
     high: tuple[float, ...]
     dtype: str = "float32"
 
+    @derived
+    def is_image(self) -> bool:
+        """It runs from 0 to 255 and has two sides of 8 or more, or has a third axis and two of 28 or more."""
+        if len(self.shape) < 2:
+            return False
+        *channels, side, _ = sorted(self.shape)
+        return (side >= 8 and min(self.low) == 0 and max(self.high) == 255) or (side >= 28 and bool(channels))
+
 
 @settings
 class Choices:
@@ -75,8 +83,16 @@ def one_hot(leaf: Choices, values: Array) -> Array:
     return flags
 
 
-def flat_dtype(space: Space) -> np.dtype[np.floating[Any]]:
-    """One that holds every number of a flattened observation."""
+def has_image(space: Space) -> bool:
+    return any(isinstance(leaf, Box) and leaf.is_image for leaf in leaves(space))
+
+
+def flat_dtype(space: Space) -> np.dtype[Any]:
+    """One that holds every number of a flattened observation. Images stay bytes, if all beside them can."""
+    if has_image(space) and all(
+        is_one_hot(leaf) or leaf.dtype in ("uint8", "bool") for leaf in leaves(space)
+    ):
+        return np.dtype(np.uint8)
     narrow = all(isinstance(leaf, Choices) or np.can_cast(leaf.dtype, np.float32) for leaf in leaves(space))
     return np.dtype(np.float32 if narrow else np.float64)
 
@@ -96,6 +112,11 @@ class Spaces:
     def features(self) -> int:
         """The length of a flattened observation."""
         return sum(map(flat_size, leaves(self.observation)))
+
+    @derived
+    def row_dtype(self) -> np.dtype[Any]:
+        """That of the observations in a rollout."""
+        return flat_dtype(self.observation) if has_image(self.observation) else np.dtype(np.float64)
 
     @derived
     def action_counts(self) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from purerl.core.records import Array
 from purerl.deploy.onnx_graph import Graph
+from purerl.nn.convolution import Conv
 from purerl.nn.modules import NORM_EPSILON, Activation, Chain, Constants, Dense, LayerNorm, Layers, Module
 from purerl.nn.parallel import Parallel
 from purerl.nn.recurrent import GRU
@@ -50,6 +51,18 @@ def _parallel(g: Graph, module: Parallel, weights: Any, x: str, like: Array) -> 
     return g("Concat", *outputs, axis=-1)
 
 
+def _conv(g: Graph, module: Conv, weights: Any, x: str, like: Array) -> str:
+    """ONNX wants channels first, in the images and in the filters."""
+    (planes, height, width, channels), size = module.image, module.kernel
+    images = g("Transpose", g("Reshape", x, [-1, *module.image]), perm=[0, 1, 4, 2, 3])
+    images = g("Reshape", images, [-1, planes * channels, height, width])
+    filters = weights[0].reshape(planes, size, size, channels, -1).transpose(4, 0, 3, 1, 2)
+    filters = filters.reshape(module.filters, -1, size, size)
+    pads = [0, 0, module.padded[1] - height, module.padded[2] - width]
+    y = g("Conv", images, filters, weights[1][0], strides=[module.stride] * 2, pads=pads)
+    return g("Flatten", g("Transpose", y, perm=[0, 2, 3, 1]), axis=1)
+
+
 def _gru(g: Graph, module: GRU, weights: Any, x: str, like: Array) -> str:
     """One step, from the memory that is stored in the row."""
     size, before = module.size, g.columns(x, slice(module.inputs, -1))
@@ -70,5 +83,6 @@ _MODULES: dict[type, Callable[..., str]] = {
     Chain: _in_order,
     Layers: _in_order,
     Parallel: _parallel,
+    Conv: _conv,
     GRU: _gru,
 }

@@ -11,6 +11,7 @@ from purerl.core.errors import InputError, NeedsWrapper
 from purerl.core.spaces import Box, Choices, Group, Space, Spaces, leaves
 
 MAX_FEATURES, MAX_CHOICES = 1_000_000, 100_000
+MAX_IMAGE = 2**17
 _KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
 _REFUSED = {"Text": "text", "Graph": "a graph", "Sequence": "a sequence", "OneOf": "one of several spaces"}
 
@@ -20,8 +21,9 @@ def describe(observation: Any, action: Any, *, masks: bool = True) -> Spaces:
 
     With `masks`, a part `action_mask` of the observation is taken as the mask of the actions.
     """
+    _advise_on_text(observation)
     seen, done = record_of(observation, "The observation"), record_of(action, "The action")
-    _refuse_images(seen)
+    _refuse_large_images(seen)
     spaces = Spaces(observation=seen, action=done)
     if not 0 < spaces.features <= MAX_FEATURES:
         raise InputError(
@@ -103,17 +105,33 @@ def record_of(space: Any, what: str) -> Space:
     raise InputError(f"{what} is {cause}, which has no fixed size. purerl takes {', '.join(_KINDS)} spaces.")
 
 
-def _refuse_images(space: Space) -> None:
+def _refuse_large_images(space: Space) -> None:
     for leaf in leaves(space):
-        if isinstance(leaf, Box) and len(leaf.shape) >= 2:
-            *channels, side, _ = sorted(leaf.shape)
-            pixels = min(leaf.low) == 0 and max(leaf.high) == 255
-            if (pixels and side >= 8) or (channels and side >= 28):
-                raise NeedsWrapper(
-                    f"The observation holds an image of shape {leaf.shape}, and purerl has no convolutional "
-                    "networks. To treat it as plain numbers, add a wrapper:",
-                    "gymnasium.wrappers:FlattenObservation",
-                )
+        if isinstance(leaf, Box) and leaf.is_image and len(leaf.low) > MAX_IMAGE:
+            raise InputError(
+                f"The observation holds an image of shape {leaf.shape}, which is {len(leaf.low):,} numbers; "
+                f"purerl takes up to {MAX_IMAGE:,}. Shrink it in the environment, as image[::2, ::2] does."
+            )
+
+
+def _advise_on_text(space: Any) -> None:
+    """If some of a Dict's parts are of no use, such as a mission in words, a wrapper can leave them out."""
+    if not isinstance(space, gs.Dict):
+        return
+    usable = [key for key, part in space.items() if _is_numbers(part)]
+    if not usable or len(usable) == len(space):
+        return
+    try:
+        record_of(space, "The observation")
+    except InputError as error:
+        wrapper = {"name": "gymnasium.wrappers:FilterObservation", "kwargs": {"filter_keys": usable}}
+        raise NeedsWrapper(f"{error} To train without that part, add a wrapper:", wrapper) from None
+
+
+def _is_numbers(space: Any) -> bool:
+    if isinstance(space, gs.Dict | gs.Tuple):
+        return all(map(_is_numbers, space.values() if isinstance(space, gs.Dict) else space))
+    return any(kind.__name__ in _KINDS for kind in type(space).__mro__)
 
 
 def gymnasium_space(space: Space, *, lossless: bool = False) -> gs.Space[Any]:

@@ -39,9 +39,13 @@ def flattener(space: Space) -> Callable[[Any], Array]:
         shape, dtype = space.shape, target.dtype
         row = shape if len(shape) == 1 else None
 
+        is_bytes = flat_dtype(space) == np.uint8
+
         def flat(observation: Any) -> Array:
             if type(observation) is np.ndarray and observation.dtype is dtype and observation.shape == row:
                 return observation  # the common case
+            if is_bytes and (image := _check_shape(shape, "observation", observation)).dtype == np.uint8:
+                return image.ravel()
             return np.asarray(_check_shape(shape, "observation", observation), dtype).ravel()
 
         return flat

@@ -1,9 +1,10 @@
-"""How a network is put together for its spaces: what stands between the observation and its dense layers."""
+"""What stands between an observation and a network's dense layers: convolutions, a memory, or nothing."""
 
 from typing import NamedTuple
 
 from purerl.core.spaces import Spaces
-from purerl.nn.modules import Module
+from purerl.learning.encoders import Encoder, image_branches
+from purerl.nn.modules import Chain, Module
 from purerl.nn.parallel import Branch, Parallel
 from purerl.nn.recurrent import GRU
 
@@ -14,15 +15,28 @@ class Front(NamedTuple):
     modules: tuple[Module, ...]
     outputs: int
 
+    def then(self, *rest: Module) -> Module:
+        """The whole network."""
+        modules = self.modules + rest
+        return Chain(modules=modules) if len(modules) > 1 else modules[0]
 
-def recurrent_front(spaces: Spaces, *, extras: int, size: int, steps: int, is_critic: bool) -> Front:
+
+def encoding_front(spaces: Spaces, encoder: Encoder) -> Front:
+    """Without an image, it is empty."""
+    branches, outputs = image_branches(spaces, encoder)
+    encoding = Parallel(inputs=spaces.features, branches=branches)
+    return Front((encoding,) if encoding.count else (), outputs)
+
+
+def recurrent_front(
+    spaces: Spaces, encoder: Encoder, *, extras: int, size: int, steps: int, is_critic: bool
+) -> Front:
     """For a `RecurrentPolicy`'s rows: the features, `extras` more inputs, two memories and a flag."""
+    branches, outputs = image_branches(spaces, encoder)
     memories = spaces.features + extras
     own, flag = memories + size * is_critic, memories + 2 * size
-    branches = (
-        Branch(start=0, stop=memories),
-        Branch(start=own, stop=own + size),
-        Branch(start=flag, stop=flag + 1),
-    )
-    picked = Parallel(inputs=flag + 1, branches=branches)
-    return Front((picked, GRU(inputs=memories, size=size, steps=steps)), size)
+    if extras:
+        branches += (Branch(start=spaces.features, stop=memories),)
+    branches += Branch(start=own, stop=own + size), Branch(start=flag, stop=flag + 1)
+    cell = GRU(inputs=outputs + extras, size=size, steps=steps)
+    return Front((Parallel(inputs=flag + 1, branches=branches), cell), size)

@@ -16,12 +16,13 @@ from purerl.core.numbers import Count, Decay, NonNegative, Positive, Real, Whole
 from purerl.core.records import Frozen, record, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
-from purerl.learning.layouts import Front, recurrent_front
+from purerl.learning.encoders import Encoder, first_moments
+from purerl.learning.layouts import encoding_front, recurrent_front
 from purerl.learning.schedules import Constant, Linear, Schedule
 from purerl.nn.categorical import CategoricalHead
 from purerl.nn.gaussian import GaussianHead
 from purerl.nn.mixed import MixedHead
-from purerl.nn.modules import Chain, Constants, Initialisation, Layers, Module
+from purerl.nn.modules import Constants, Initialisation, Layers, Module
 from purerl.nn.moments import merge, moments_of, no_moments
 from purerl.nn.network import init_network
 from purerl.nn.optimizers import Adam, Optimizer, OptimizerState, init_optimizer
@@ -56,6 +57,8 @@ class NetworkConfig(AgentConfig):
     """Split each number of a Box action into this many values, and choose among them. 0 does not."""
     separate_heads: bool = False
     """Give each part of the action an actor and a critic of its own."""
+    encoder: Encoder = "auto"
+    """`auto` puts images through convolutions, `conv` also any grid, and `dense` nothing."""
     memory: Annotated[Whole, Field(ge=0, le=1024)] = 0
     """The size of a recurrent layer before the hidden ones, in the actor and in the critic. 0 has none."""
     memory_steps: Count = 16
@@ -168,7 +171,7 @@ def init_learner(
         spaces=spaces,
         levels=config.levels,
         model=Model(layout=layout, parameters=parameters),
-        observations=no_moments(stack, spaces.features) if config.normalize_observations else None,
+        observations=first_moments(stack, spaces, config.encoder) if config.normalize_observations else None,
         returns=no_moments(stack, 1) if config.normalize_rewards else None,
     )
     return Learner(
@@ -180,16 +183,21 @@ def _layout(config: NetworkConfig, spaces: Spaces, critic: bool) -> Layout:
     actions = decoder(spaces, config.levels)
 
     def network(outputs: int, *last: Module, is_critic: bool = False) -> Module:
-        front = Front((), spaces.features)
+        front = encoding_front(spaces, config.encoder)
         if config.memory:
             extras = config.memory_sees_reward + config.memory_sees_action * (
                 sum(actions.counts) + actions.numbers
             )
             front = recurrent_front(
-                spaces, extras=extras, size=config.memory, steps=config.memory_steps, is_critic=is_critic
+                spaces,
+                config.encoder,
+                extras=extras,
+                size=config.memory,
+                steps=config.memory_steps,
+                is_critic=is_critic,
             )
         layers = Layers(sizes=(front.outputs, *config.hidden, outputs), hidden=config.activation)
-        return Chain(modules=(*front.modules, layers, *last)) if front.modules or last else layers
+        return front.then(layers, *last)
 
     value = network(1, is_critic=True) if critic else None
     choices = CategoricalHead(counts=actions.counts)

@@ -8,10 +8,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from purerl.core.agent import Metrics
+from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
 from purerl.core.records import fields_of
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
+from purerl.learning.layouts import encoding_front
 from purerl.learning.learner import require_size
 from purerl.policies.separate_heads import SeparateHeads, dealt, one_head
 
@@ -23,6 +25,8 @@ def init_per_head(init: F) -> F:
     def adapted(config: Any, spaces: Spaces, key: Key, **options: Any) -> Any:
         if not getattr(config, "separate_heads", False):
             return init(config, spaces, key, **options)
+        if encoding_front(spaces, config.encoder).modules:
+            raise InputError("agent.separate_heads does not go with convolutions. Set it to false.")
         part, heads = one_head(spaces, config.levels)
         single = replace(config, levels=0, separate_heads=False)
         require_size(heads * init(single, part, 0).policy.model.layout.actor.count)

@@ -163,10 +163,10 @@ def minibatches(samples: Samples, size: int, key: Key, epoch: int = 0) -> Iterat
     arrays = {
         name: seal(array.reshape((members * count, *array.shape[len(stack) + 1 :])).take(index, axis=0))
         for name, array in fields_of(samples).items()
-        if isinstance(array, np.ndarray) and name != "weight"
+        if isinstance(array, np.ndarray) and name not in ("x", "weight")
     }
     arrays["weight"] = seal((filled / size).astype(samples.weight.dtype, order="C"))
+    x = samples.x.reshape(members * count, -1)  # a whole epoch of images would outgrow the cache
     for batch in range(batches):
-        yield Samples(
-            **{name: array[batch] for name, array in arrays.items()}, block=None, sequence=samples.sequence
-        )
+        own = {name: array[batch] for name, array in arrays.items()}
+        yield Samples(x=seal(x.take(index[batch], axis=0)), **own, block=None, sequence=samples.sequence)

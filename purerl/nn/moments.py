@@ -1,6 +1,7 @@
 """Means and variances that ignore padding and can be merged."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from purerl.core.records import Array, Frozen, as_reals, derived, record
 
@@ -42,11 +43,24 @@ class Moments:
     variance: Frozen
     epsilon: float = 1e-150
     """Added to the deviation. It is far below any signal, so a faint feature counts like a strong one."""
+    images: tuple[tuple[int, int, int, int, int], ...] = ()
+    """Each one's first feature, planes, height, width and channels. A channel has a single deviation."""
 
     @derived
     def std(self) -> Array:
         """Never zero, so a constant feature normalises to 0."""
-        return np.asarray(np.sqrt(self.variance) + self.epsilon)
+        variance = self.variance.copy()
+        for start, planes, height, width, channels in self.images:
+            own = variance[..., start : start + planes * height * width * channels]
+            pixels = own.reshape((*own.shape[:-1], planes, height * width, channels))
+            own[...] = np.broadcast_to(pixels.mean(axis=-2, keepdims=True), pixels.shape).reshape(own.shape)
+        return np.asarray(np.sqrt(variance) + self.epsilon)
+
+    def normalised_bytes(self, pixels: Array, dtype: DTypeLike) -> Array:
+        """For `[*stack, time, env, features]`. Bytes need no double precision, which is slower."""
+        x = np.subtract(pixels, self.mean[..., None, None, :].astype(dtype), dtype=dtype)
+        x *= np.minimum(1 / self.std[..., None, None, :], 1e30).astype(dtype)
+        return np.asarray(np.clip(x, -CLIP, CLIP, out=x))
 
 
 def no_moments(stack: tuple[int, ...], features: int) -> Moments:
@@ -57,6 +71,8 @@ def no_moments(stack: tuple[int, ...], features: int) -> Moments:
 
 def moments_of(x: Array, valid: Array) -> Moments:
     """The moments of the rows of `x` `[*stack, rows, features]` that are `valid`. The first must be."""
+    if x.dtype == np.uint8:
+        return _moments_of_bytes(x, valid)
     first = x[..., 0, :].astype(np.float64)
     shifted, valid = (x - first[..., None, :]).mT, valid[..., None, :]  # a constant stays exactly constant
     return Moments(
@@ -66,9 +82,23 @@ def moments_of(x: Array, valid: Array) -> Moments:
     )
 
 
+def _moments_of_bytes(x: Array, valid: Array) -> Moments:
+    """Sums of whole numbers are exact in any order, and need no copy of the images in floats."""
+    count, x = valid.sum(axis=-1, keepdims=True), x * valid[..., None]
+    total, squares = (
+        x.sum(axis=-2, dtype=np.int64),
+        np.square(x, dtype=np.uint16).sum(axis=-2, dtype=np.int64),
+    )
+    return Moments(
+        count=count.astype(float), mean=total / count, variance=(count * squares - total**2) / count**2
+    )
+
+
 def merge(a: Moments, b: Moments) -> Moments:
     """The moments of two sets together."""
     count, gap = a.count + b.count, b.mean - a.mean
     share = b.count / count
     variance = (1 - share) * a.variance + share * b.variance + share * (1 - share) * gap * gap
-    return Moments(count=count, mean=a.mean + share * gap, variance=variance, epsilon=a.epsilon)
+    return Moments(
+        count=count, mean=a.mean + share * gap, variance=variance, epsilon=a.epsilon, images=a.images
+    )

@@ -88,6 +88,8 @@ class NetworkPolicy:
     def inputs(self, observation: Array) -> Array:
         """Observations `[*stack, time, env, features]` as the networks take them."""
         if (seen := self.observations) is not None:
+            if seen.images and self.spaces.row_dtype == np.uint8:
+                return seal(seen.normalised_bytes(observation, self.model.parameters.dtype))
             observation = (observation - seen.mean[..., None, None, :]) / seen.std[..., None, None, :]
             observation = np.minimum(np.maximum(observation, -CLIP), CLIP)
         return seal(observation.astype(self.model.parameters.dtype))

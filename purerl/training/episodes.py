@@ -43,7 +43,7 @@ class Episodes:
             seed=seeds,
             age=np.zeros(seeds.shape, np.int64),
             total=np.zeros(seeds.shape),
-            observation=np.zeros((*seeds.shape, spaces.features)),
+            observation=np.zeros((*seeds.shape, spaces.features), spaces.row_dtype),
             mask=np.ones((*seeds.shape, spaces.mask_size), bool),
             memory=np.zeros((*seeds.shape, remembered), np.float32) if remembered else None,
         )

@@ -77,8 +77,7 @@ def test_any_pair_of_spaces_trains_saves_and_acts(observation_space, action_spac
 @pytest.mark.parametrize(
     ("observation_space", "action_space", "cause"),
     [
-        (spaces.Box(0, 255, (16, 16, 3), np.uint8), spaces.Discrete(2), "image"),
-        (spaces.Dict(camera=spaces.Box(0, 1, (3, 64, 64))), spaces.Discrete(2), "image"),
+        (spaces.Box(0, 255, (256, 256, 3), np.uint8), spaces.Discrete(2), "image.*131,072"),
         (spaces.Dict(mission=spaces.Text(9)), spaces.Discrete(2), r"\['mission'\] is text"),
         (spaces.Graph(spaces.Discrete(2), None), spaces.Discrete(2), "graph"),
         (spaces.Dict({(0, 1): spaces.Discrete(2)}), spaces.Discrete(2), "keys must be"),

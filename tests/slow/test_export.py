@@ -1,7 +1,9 @@
 """ONNX, TensorBoard, films and windows."""
 
+from functools import partial
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -10,8 +12,9 @@ from hypothesis import strategies as st
 
 import purerl
 from purerl.envs.spaces import gymnasium_space
+from purerl.envs.values import mask_for
 from purerl.runs.folder import Folder
-from tests.support import envs
+from tests.support import envs, kinds
 from tests.support.cli import cli
 from tests.support.make import action_spaces, experiment, final, observation_spaces
 
@@ -85,6 +88,97 @@ def test_onnx_agrees_with_act_for_every_kind_of_policy(name, env, changes):
     assert_agrees(
         policy, spaces.Box(-0.5, 0.5, (4,)) if "cartpole" in name else space, np.random.default_rng(0), True
     )
+
+
+def session_of(policy):
+    import onnx
+    import onnxruntime
+
+    onnx.checker.check_model(path := str(purerl.export_onnx(policy, "policy.onnx")), full_check=True)
+    return onnxruntime.InferenceSession(path)
+
+
+def parts_of(action):
+    if isinstance(action, dict | tuple):
+        return [
+            leaf
+            for part in (action.values() if isinstance(action, dict) else action)
+            for leaf in parts_of(part)
+        ]
+    return [np.asarray(action)]
+
+
+def assert_agrees_over_an_episode(policy, env):
+    """The model carries its own memory, so a fault in that would grow."""
+    session, (observation, info) = session_of(policy), env.reset(seed=1)
+    shapes = {each.name: each.shape[1:] for each in session.get_inputs()}
+    memory, reward, over = None, 0.0, False
+    known = {"memory": np.zeros(shapes.get("memory", 0), np.float32)}
+    while not over:
+        mask = info.get("action_mask")
+        known |= {
+            "observation": raw_numbers(env.observation_space, observation),
+            "reward": np.float32(reward),
+        }
+        known["mask"] = mask_for(policy.spaces, None, mask)
+        outputs = session.run(None, {name: np.array([known[name]] * 2) for name in shapes})
+        action, memory = purerl.step(policy, memory, observation, mask=mask, reward=reward)
+        if "memory" in shapes:
+            known["memory"] = outputs.pop()[1]
+            assert np.allclose(known["memory"], memory[policy.sees_reward : -policy.cell.size], atol=1e-4)
+        for exported, expected in zip(outputs, parts_of(action), strict=True):
+            assert (exported.shape[1:], exported.dtype) == (expected.shape, expected.dtype)
+            assert np.allclose(exported, expected, rtol=1e-5, atol=1e-4)
+        observation, reward, terminated, truncated, info = env.step(action)
+        over = terminated or truncated
+
+
+MEMORY = {"agent__memory": 5, "agent__memory_steps": 4}
+WIDE = {"steps": 1, "agent__init": "fan-in"}
+
+
+@given(kinds.nested_action_spaces, st.booleans())
+def test_onnx_gives_each_part_of_a_nested_action(space, remembers):
+    policy = final(
+        kinds.small("ppo", None, **WIDE, **MEMORY if remembers else {}), lambda: kinds.Anything(space)
+    ).policy
+    assert_agrees_over_an_episode(policy, kinds.Anything(space))
+
+
+@pytest.mark.parametrize(
+    ("env", "changes"),
+    [
+        (kinds.Valves, {}),
+        (kinds.Valves, MEMORY | {"agent__memory_sees_reward": True}),
+        (kinds.Walk, MEMORY | {"agent__memory_sees_action": False}),
+        (partial(gymnasium.make, "Pendulum-v1"), MEMORY),
+        (kinds.Spot, {}),
+        (partial(kinds.Spot, True, "vector"), {}),
+        (partial(kinds.Spot, beside="choice"), MEMORY),
+    ],
+)
+def test_onnx_agrees_over_a_whole_episode_of_each_kind(env, changes):
+    assert_agrees_over_an_episode(final(kinds.small("ppo", None, **WIDE, **changes), env).policy, env())
+
+
+@pytest.mark.parametrize("shape", [(84, 84, 4), (3, 30, 41), (2, 29, 28, 3), (9, 9)])
+def test_onnx_convolves_as_the_library_does(shape):
+    env = partial(kinds.Anything, spaces.Box(-9, 9, (4,)), spaces.Box(0, 255, shape, np.uint8))
+    assert_agrees_over_an_episode(final(kinds.small("ppo", None, **WIDE), env).policy, env())
+
+
+def test_onnx_agrees_for_dqn_on_images_and_for_a_policy_from_a_vector_environment():
+    assert_agrees_over_an_episode(final("dqn", kinds.Spot, steps=1).policy, kinds.Spot())
+    assert_agrees_over_an_episode(final(kinds.small("ppo", "walks", **WIDE)).policy, kinds.Walk())
+
+
+def test_watch_carries_the_memory_and_films_a_vectors_first_row():
+    vector = {"id": "CartPole-v1", "num_envs": 3, "vectorization_mode": "sync"}
+    chosen = kinds.small("ppo", None, env__id="gymnasium:make_vec", env__kwargs=vector, **WIDE, **MEMORY)
+    purerl.run(chosen, out="run", workers=1)
+    filmed = purerl.watch("run", "film.gif", allow=[chosen.env.id])
+    played = purerl.evaluate(purerl.load_policy("run"), "CartPole-v1", episodes=1, seed=0)
+    assert (filmed.steps,) == played.lengths
 
 
 def test_the_export_command_writes_the_shipped_ant():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from scipy import signal
 
 from purerl import (
     GRU,
@@ -14,6 +15,7 @@ from purerl import (
     Branch,
     Chain,
     Constants,
+    Conv,
     Dense,
     LayerNorm,
     Layers,
@@ -42,6 +44,12 @@ ROWS = {  # each takes four features
     "layer-norm": norms,
     "constants": st.builds(Constants, size=widths, start=st.floats(-1, 1)),
     "layers": layers | st.builds(Layers, sizes=st.just((4, 5, 3, 2)), hidden=st.just("tanh"), norm=norms),
+    "conv": st.builds(
+        lambda image, filters, sizes: Conv(image=image, filters=filters, kernel=sizes[0], stride=sizes[1]),
+        st.sampled_from([(1, 2, 2, 1), (1, 4, 1, 1), (2, 1, 2, 1), (1, 2, 1, 2), (1, 1, 4, 1)]),
+        widths,
+        st.sampled_from([(1, 1), (2, 1), (2, 2), (3, 2)]),
+    ),
     "gru": st.builds(GRU, inputs=st.just(1), size=st.just(2), steps=st.integers(1, 4))
     | st.builds(GRU, inputs=st.just(2), size=st.just(1), steps=st.just(3)),
     "parallel": st.builds(
@@ -121,6 +129,24 @@ def test_a_gru_is_the_papers_cell_and_starts_from_the_stored_memory_where_it_is_
     assert np.allclose(forward(net, rows)[0], expected)
     with pytest.raises(ValueError, match="4-step sequences"):
         forward(net, rows[:6])
+
+
+@given(st.tuples(*[st.integers(1, n) for n in (2, 6, 6, 2)]), st.integers(1, 3), st.integers(0, 2), randoms)
+def test_a_convolution_is_scipys_correlation_and_its_input_gradient_holds_on_real_images(
+    image, stride, more, random
+):
+    conv = Conv(image=image, filters=2, kernel=stride + more, stride=stride)
+    net = Network(layers=conv, parameters=random.normal(size=conv.count))
+    x, (weights, [bias]) = random.normal(size=(1, conv.width)), net.weights
+    padded = np.pad(x.reshape(image), ((0, 0), (0, 9), (0, 9), (0, 0)))
+    y, tape = forward(net, x)
+    _, rows, columns, _ = conv.result
+    for each, own, b in zip(y.reshape(conv.result)[0].transpose(2, 0, 1), weights.T, bias, strict=True):
+        full = signal.correlate(padded, own.reshape(image[0], conv.kernel, conv.kernel, -1), "valid")
+        assert np.allclose(each, full[0, ::stride, ::stride, 0][:rows, :columns] + b)
+    assert (rows - 1) * stride + conv.kernel >= image[1]  # no pixel is left out
+    assert rows == 1 or (rows - 2) * stride + conv.kernel < image[1]  # and no patch is spare
+    assert check_gradient(lambda at: ((forward(net, at)[0] * y).sum(), input_gradient(net, tape, y)), x)
 
 
 def test_branches_pick_their_features_and_stand_side_by_side():

@@ -165,3 +165,32 @@ def iterations(chosen, env=None):
             yield from live.iterations
 
     return list(isolated(work()))
+
+
+class Spot(gymnasium.Env):
+    """A bright square lies in the left or the right half of a noisy picture. Say which, five times."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, channels_first=False, beside=None):
+        self.channels_first, self.beside = channels_first, beside
+        image = spaces.Box(0, 255, (2, 14, 15) if channels_first else (14, 15, 2), np.uint8)
+        others = {"choice": spaces.Discrete(2), "vector": spaces.Box(0, 1, (1,)), "words": spaces.Text(5)}
+        self.observation_space = spaces.Dict({"camera": image, beside: others[beside]}) if beside else image
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.show(), {}
+
+    def show(self):
+        self.side, self.swapped, down = self.np_random.integers([2, 2, 12]).tolist()
+        image = self.np_random.integers(40, size=(14, 15, 2), dtype=np.uint8)
+        image[down : down + 3, 2 + 8 * self.side : 5 + 8 * self.side] = 255
+        image = image.transpose(2, 0, 1) if self.channels_first else image
+        others = {"choice": self.swapped, "vector": np.float32([self.swapped]), "words": "look"}
+        return {"camera": image, self.beside: others[self.beside]} if self.beside else image
+
+    def step(self, action):
+        reward, self.t = float(action == self.side), self.t + 1
+        return self.show(), reward, self.t == 5, False, {}

@@ -1,0 +1,80 @@
+"""What the general presets score on each kind of task, on seeds that they were not tuned on.
+
+Usage: python benchmarks/kinds.py [TASK ...] [--seeds 1000 1001 1002]
+It needs popgym, minatar and minigrid, from the dependency group `slow`.
+"""
+
+import argparse
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from statistics import median
+from typing import NamedTuple
+
+import kinds_tasks as tasks
+import purerl
+from measure import say, table
+
+SEEDS = 1000, 1001, 1002  # tuning used 100 to 109
+EPISODES = 100
+HEADER = ["Preset", "Task", "Steps", "Mark", "Median", "Each seed", "Core-seconds a seed"]
+
+
+class Case(NamedTuple):
+    preset: str
+    env: Callable[[], object]
+    steps: int
+    mark: float
+
+
+CASES = {
+    "thermostat": Case("ppo", tasks.Thermostat, 30_000, 9),
+    "vector-native": Case("ppo", partial(tasks.cartpoles, "vector_entry_point"), 100_000, 475),
+    "vector-sync": Case("ppo", partial(tasks.cartpoles, "sync"), 100_000, 475),
+    "vector-async": Case("ppo", partial(tasks.cartpoles, "async"), 100_000, 475),
+    "hidden-cartpole": Case("ppo-memory", tasks.cartpole_without_velocities, 200_000, 475),
+    "hidden-pendulum": Case("ppo-memory", tasks.pendulum_without_velocity, 200_000, -250),
+    "repeat-previous": Case("ppo-memory", tasks.repeat_previous, 1_000_000, 0.9),
+    "repeat-first": Case("ppo-memory", tasks.repeat_first, 1_000_000, 0.9),
+    "breakout": Case("ppo", tasks.breakout, 2_000_000, 15),
+    "door-key": Case("ppo", tasks.door_key, 300_000, 0.9),
+}
+
+
+def measured(name: str, seed: int) -> tuple[float, float]:
+    """The last policy's mean greedy return, and this process's CPU time for training it."""
+    case, began = CASES[name], time.process_time()
+    [last] = deque(purerl.train(case.preset, case.env, seed=seed, steps=case.steps), 1)
+    seconds = time.process_time() - began
+    judge = "CartPole-v1" if name.startswith("vector") else case.env
+    score = purerl.evaluate(last.policy, judge, episodes=EPISODES).mean_return
+    say(f"{name}, seed {seed}: {score:.4g} after {seconds:.0f} core-seconds, digest {last.digest}")
+    return score, seconds
+
+
+def rows(names: Sequence[str] = tuple(CASES), seeds: Sequence[int] = SEEDS) -> list[list[str]]:
+    """A row under `HEADER` for each task."""
+    found = []
+    for name in names:
+        scores, seconds = zip(*(measured(name, seed) for seed in seeds), strict=True)
+        case, each = CASES[name], ", ".join(f"{score:.3g}" for score in scores)
+        figures = [
+            f"{case.steps:,}",
+            f"{case.mark:g}",
+            f"{median(scores):.3g}",
+            each,
+            f"{median(seconds):.0f}",
+        ]
+        found.append([f"`{case.preset}`", name, *figures])
+    return found
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", metavar="TASK", help=", ".join(CASES))
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
+    asked = parser.parse_args()
+    if unknown := set(asked.tasks) - set(CASES):
+        parser.error(f"there is no task {unknown.pop()}. Choose from: {', '.join(CASES)}")
+    print(table(HEADER, rows(asked.tasks or tuple(CASES), asked.seeds)))

@@ -72,6 +72,7 @@ from purerl.learning.samples import (
 )
 from purerl.learning.schedules import Constant, Linear, Logarithmic, scheduled
 from purerl.nn.categorical import Categorical, CategoricalHead, MultiCategorical
+from purerl.nn.convolution import Conv
 from purerl.nn.gaussian import Gaussian, GaussianHead
 from purerl.nn.gradient_check import GradientCheck, check_gradient
 from purerl.nn.mixed import Mixed, MixedHead
@@ -134,6 +135,7 @@ __all__ = [
     "Comparison",
     "Constant",
     "Constants",
+    "Conv",
     "DQNConfig",
     "DQNState",
     "Dense",

@@ -16,6 +16,8 @@ from purerl.core.records import Array, record, settings
 from purerl.core.replay import ReplayAgent, Transitions
 from purerl.core.spaces import Spaces
 from purerl.learning.descent import Loss, stepped
+from purerl.learning.encoders import Encoder
+from purerl.learning.layouts import encoding_front
 from purerl.learning.losses import squared_error
 from purerl.learning.off_policy import (
     Batch,
@@ -58,6 +60,8 @@ class DQNConfig(OffPolicyConfig):
     """A random action is repeated for up to this many steps, though mostly for few."""
     levels: Levels = 0
     """Split each number of a Box action into this many values."""
+    encoder: Encoder = "auto"
+    """`auto` puts images through convolutions, `conv` also any grid, and `dense` nothing."""
 
 
 @record
@@ -76,7 +80,10 @@ def dqn_init(config: DQNConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = 
         raise InputError("dqn needs discrete actions, not a Box. Use 'sac', or set agent.levels=5.")
     if (actions := prod(counts)) > MAX_ACTIONS:
         raise InputError(f"dqn takes up to {MAX_ACTIONS:,} actions, counting all combinations. Use 'ppo'.")
-    q = init_network(config.layers(spaces.features, actions, critic=True), derive(key, "critic"), dtype=dtype)
+    front = encoding_front(spaces, config.encoder)
+    q = init_network(
+        front.then(config.layers(front.outputs, actions, critic=True)), derive(key, "critic"), dtype=dtype
+    )
     model = Model(
         layout=Layout(actor=q.layers, head=CategoricalHead(counts=(actions,))), parameters=q.parameters
     )
@@ -84,7 +91,7 @@ def dqn_init(config: DQNConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = 
         model=model,
         levels=config.levels,
         longest_hold=config.longest_hold,
-        **config.policy_fields(spaces, key),
+        **config.policy_fields(spaces, key, config.encoder),
     )
     return DQNState(policy=policy, moments=init_optimizer(q.parameters), target=q)
 

@@ -35,7 +35,7 @@ def opened(config: EnvConfig, factory: EnvFactory | None = None, *, render: bool
         yield env
     except NeedsWrapper as error:
         wrappers = [each if each.kwargs else each.name for each in config.wrappers]
-        value = as_typed([*wrappers, error.wrapper]) if wrappers else error.wrapper
+        value = as_typed([*wrappers, error.wrapper])
         raise InputError(f"{error} {quoted('--set', f'env.wrappers={value}')}") from None
     finally:
         try:

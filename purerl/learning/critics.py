@@ -12,7 +12,7 @@ from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
 from purerl.core.numbers import Count, Decay, Whole
 from purerl.core.records import Array, record, settings
-from purerl.core.spaces import Spaces
+from purerl.core.spaces import Spaces, has_image
 from purerl.learning.descent import Loss, Trainee
 from purerl.learning.off_policy import Batch, OffPolicyConfig
 from purerl.nn.heads import Head
@@ -53,6 +53,8 @@ S = TypeVar("S", bound=CriticsState)
 def action_parts(config: CriticsConfig, spaces: Spaces) -> int:
     """How many numbers an action has. They must be continuous and bounded."""
     refuse_mixed(spaces, config.name)
+    if has_image(spaces.observation):
+        raise InputError(f"{config.name} has no convolutions for an image. Use 'ppo'.")
     if spaces.mask_size:
         raise InputError(
             f"{config.name} needs a Box of actions, not a {spaces.action.kind}. Use 'dqn' or 'ppo'."

@@ -15,6 +15,7 @@ from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
 from purerl.learning.descent import N, Trainee
+from purerl.learning.encoders import Encoder, first_moments
 from purerl.learning.learner import Hidden, require_size
 from purerl.learning.schedules import Linear, Schedule, scheduled
 from purerl.nn.modules import LayerNorm, Layers
@@ -62,11 +63,11 @@ class OffPolicyConfig(ReplayConfig):
         require_size(layers.count)
         return layers
 
-    def policy_fields(self, spaces: Spaces, key: Key) -> dict[str, Any]:
+    def policy_fields(self, spaces: Spaces, key: Key, encoder: Encoder = "dense") -> dict[str, Any]:
         """What a new `ReplayPolicy` holds beside its networks."""
         return {
             "spaces": spaces,
-            "observations": no_moments(np.shape(key), spaces.features)
+            "observations": first_moments(np.shape(key), spaces, encoder)
             if self.normalize_observations
             else None,
             "returns": no_moments(np.shape(key), 1) if self.normalize_rewards else None,

@@ -11,6 +11,7 @@ from purerl.envs.habits import ONE_COPY, TROUBLE
 from purerl.envs.making import EnvFactory
 from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import Experiment
+from purerl.learning.encoders import encoder_note
 from purerl.system.blas import one_thread
 from purerl.system.memory import require_memory
 from purerl.training.buffer import row_bytes
@@ -30,6 +31,8 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
     for name in unused.keys() & set(experiment.changed):
         raise InputError(f"agent.{name} would have no effect, since {unused[name]}.")
     source = source.examined()
+    if note := encoder_note(source.spaces, getattr(experiment.agent, "encoder", "dense")):
+        logging.getLogger("purerl").info(note)
     if note := batching_note(source, experiment.agent):
         logging.getLogger("purerl").warning(note)
     if (habits := source.habits).copies in TROUBLE:

@@ -11,7 +11,7 @@ from pydantic import Field
 from purerl.core.agent import START, Envs, Metrics, Progress
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
-from purerl.core.numbers import Count, Fraction, Positive, Whole
+from purerl.core.numbers import Count, Fraction, Whole
 from purerl.core.records import Array, record, settings
 from purerl.core.replay import ReplayAgent, Transitions
 from purerl.core.spaces import Spaces
@@ -26,6 +26,7 @@ from purerl.learning.off_policy import (
     having_drawn,
     mean_metrics,
     observe,
+    return_bounds,
     towards,
     trainee,
 )
@@ -47,14 +48,12 @@ class DQNConfig(OffPolicyConfig):
     name: str = "dqn"
     envs: Envs = 2
     rollout_steps: Count = 64
-    updates_per_step: Annotated[Positive, Field(le=100)] = 0.125
     random_steps: Annotated[Whole, Field(ge=0)] = 1000
-    n_steps: Annotated[Count, Field(le=1000)] = 4
     schedule: Schedule = Linear()
-    tau: Fraction = 0.02
+    tau: Fraction = 0.04
     epsilon: Fraction = 1.0
     """The share ε of random actions, at the start."""
-    epsilon_schedule: Schedule = Linear(floor=0.05, until=0.2)
+    epsilon_schedule: Schedule = Linear(floor=0.02, until=0.2)
     """How ε changes."""
     longest_hold: Annotated[Count, Field(le=10_000)] = 64
     """A random action is repeated for up to this many steps, though mostly for few."""
@@ -81,9 +80,8 @@ def dqn_init(config: DQNConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = 
     if (actions := prod(counts)) > MAX_ACTIONS:
         raise InputError(f"dqn takes up to {MAX_ACTIONS:,} actions, counting all combinations. Use 'ppo'.")
     front = encoding_front(spaces, config.encoder)
-    q = init_network(
-        front.then(config.layers(front.outputs, actions, critic=True)), derive(key, "critic"), dtype=dtype
-    )
+    layers = front.then(config.layers(front.outputs, actions, critic=True))
+    q = init_network(layers, derive(key, "critic"), scheme=config.critic_init, dtype=dtype)
     model = Model(
         layout=Layout(actor=q.layers, head=CategoricalHead(counts=(actions,))), parameters=q.parameters
     )
@@ -120,9 +118,10 @@ def dqn_update(
     """A gradient step for each batch. The training loop acts ε-greedily, stores the steps and draws these."""
     policy = having_drawn(config, state.policy, batches)
     q = trainee(config, policy.model.actor, state.moments, progress)  # the network with its optimizer
+    lowest, highest = return_bounds(config, policy, batches)  # infinite, unless goals are relabelled
     target, losses, values = state.target, [], []
     for batch in each_batch(policy, batches, key):
-        y = double_target(policy, q.network, target, batch)
+        y = np.clip(double_target(policy, q.network, target, batch), lowest, highest)
         loss, gradient = dqn_loss(q.network, batch.x, action=policy.number_of(batch.action), target=y)
         q = stepped(q, gradient)
         target = towards(target, q.network, config.tau)

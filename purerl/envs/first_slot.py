@@ -65,7 +65,8 @@ class FirstSlot(gymnasium.Env[Any, Any]):
         idles = unseeded and simulator.mode is AutoresetMode.NEXT_STEP
         self.batching = Batching(int(simulator.num_envs), not unseeded, idles)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None) -> tuple[Any, dict[str, Any]]:  # type: ignore[override]
+        """It takes no options, since training could not pass them on."""
         observations, masks = self.env.reset(_FIRST, np.array([seed]))
         return rows_of(observations, 0), _with_mask({}, masks)
 

@@ -15,10 +15,10 @@ from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, Real
 from purerl.core.records import record, settings
 from purerl.core.rollout import Rollout
-from purerl.core.spaces import Box, Spaces, is_bound, is_one_hot, leaves
+from purerl.core.spaces import Box, Spaces, has_image, is_bound, is_one_hot, leaves
 from purerl.learning.returns import td_error
 from purerl.learning.schedules import Constant, Linear, Schedule, scheduled
-from purerl.policies.actions import Levels, decoder
+from purerl.policies.actions import Levels, decoder, refuse_mixed
 from purerl.policies.table_policy import Axis, TablePolicy
 
 MAX_TABLE = 10_000_000
@@ -79,6 +79,9 @@ class QState:
 
 def q_init(config: QConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float64) -> QState:
     """A table of zeros. It is float64 by default, as many small steps add up in each entry."""
+    refuse_mixed(spaces, "q-learning")
+    if has_image(spaces.observation):
+        raise InputError("q-learning has no table for an image. Use 'ppo' or 'dqn'.")
     counts = decoder(spaces, config.levels).counts
     if not counts:
         raise InputError("q-learning needs discrete actions, not a Box. Use 'ppo', or set agent.levels=5.")
@@ -115,13 +118,14 @@ def q_update(
 
     # Q(s, a) += αδ
     alpha = scheduled(config.schedule, config.learning_rate, progress)
-    q = policy.moved(entries, delta=delta, rate=alpha)
+    q = policy.moved(entries, delta=delta, rate=alpha, idle=rollout.idle)
 
     # The next steps explore with the ε of the episodes that they belong to.
     later = replace(progress, episodes=progress.episodes + rollout.done.sum(axis=(-2, -1)))
     epsilon = scheduled(config.epsilon_schedule, config.epsilon, later) + np.zeros_like(policy.epsilon)
 
-    metrics = {"td_error": np.abs(delta).mean(axis=(-2, -1)), "epsilon": policy.epsilon}
+    error = np.abs(delta).mean(axis=(-2, -1), where=True if rollout.idle is None else rollout.real)
+    metrics = {"td_error": error, "epsilon": policy.epsilon}
     policy = replace(policy, spaces=rollout.noted_in(policy.spaces), q=q, epsilon=epsilon)
     return QState(policy=policy), metrics
 

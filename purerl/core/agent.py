@@ -84,7 +84,25 @@ class Behaviour(Protocol):
         """
 
     def for_env(self, action: Array) -> Array:
-        """Chosen actions as members of the action space, `[..., *space.shape]`."""
+        """Chosen actions as members of the action space, `[..., *space.shape]`.
+
+        For a Dict or Tuple they are `[..., n]`: the numbers of its parts, side by side.
+        """
+
+
+class Remembering(Behaviour, Protocol):
+    """A policy with memory. The loop keeps that for each environment, and zeroes it at each reset."""
+
+    @property
+    def memory_size(self) -> int: ...
+
+    def step(
+        self, memory: Array, observation: Array, *, noise: Array | None = None, mask: Array | None = None
+    ) -> tuple[Array, Array]:
+        """What the loop calls instead of `choose`: the actions, and the next memory."""
+
+    def rewarded(self, memory: Array, reward: Array) -> Array:
+        """That memory, once the step's reward is known."""
 
 
 class AgentState(Protocol):

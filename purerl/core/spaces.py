@@ -21,6 +21,14 @@ class Box:
     high: tuple[float, ...]
     dtype: str = "float32"
 
+    @derived
+    def is_image(self) -> bool:
+        """It runs from 0 to 255 and has two sides of 8 or more, or has a third axis and two of 28 or more."""
+        if len(self.shape) < 2:
+            return False
+        *channels, side, _ = sorted(self.shape)
+        return (side >= 8 and min(self.low) == 0 and max(self.high) == 255) or (side >= 28 and bool(channels))
+
 
 @settings
 class Choices:
@@ -43,7 +51,6 @@ class Group:
 
 
 Space: TypeAlias = Annotated[Box | Choices | Group, Field(discriminator="kind")]
-ActionSpace: TypeAlias = Annotated[Box | Choices, Field(discriminator="kind")]
 
 
 def leaves(space: Space) -> Iterator[Box | Choices]:
@@ -69,8 +76,23 @@ def flat_size(leaf: Box | Choices) -> int:
     return sum(leaf.counts) if isinstance(leaf, Choices) and is_one_hot(leaf) else prod(leaf.shape)
 
 
-def flat_dtype(space: Space) -> np.dtype[np.floating[Any]]:
-    """One that holds every number of a flattened observation."""
+def one_hot(leaf: Choices, values: Array) -> Array:
+    """Rows of whole numbers as rows of flags."""
+    flags = np.zeros((len(values), flat_size(leaf)), bool)
+    np.put_along_axis(flags, (values - leaf.starts + offsets(leaf.counts)).astype(int), True, axis=1)
+    return flags
+
+
+def has_image(space: Space) -> bool:
+    return any(isinstance(leaf, Box) and leaf.is_image for leaf in leaves(space))
+
+
+def flat_dtype(space: Space) -> np.dtype[Any]:
+    """One that holds every number of a flattened observation. Images stay bytes, if all beside them can."""
+    if has_image(space) and all(
+        is_one_hot(leaf) or leaf.dtype in ("uint8", "bool") for leaf in leaves(space)
+    ):
+        return np.dtype(np.uint8)
     narrow = all(isinstance(leaf, Choices) or np.can_cast(leaf.dtype, np.float32) for leaf in leaves(space))
     return np.dtype(np.float32 if narrow else np.float64)
 
@@ -80,7 +102,7 @@ class Spaces:
     """What an environment shows and what it accepts."""
 
     observation: Space
-    action: ActionSpace
+    action: Space
     masks: Literal["none", "given", "observed"] = "none"
     """Where action masks come from: beside the observation, or from its part `action_mask`."""
     widest_action: float = inf
@@ -92,9 +114,24 @@ class Spaces:
         return sum(map(flat_size, leaves(self.observation)))
 
     @derived
+    def row_dtype(self) -> np.dtype[Any]:
+        """That of the observations in a rollout."""
+        return flat_dtype(self.observation) if has_image(self.observation) else np.dtype(np.float64)
+
+    @derived
+    def action_counts(self) -> tuple[int, ...]:
+        """How many values each discrete part of an action has."""
+        return tuple(n for leaf in leaves(self.action) if isinstance(leaf, Choices) for n in leaf.counts)
+
+    @derived
+    def action_numbers(self) -> int:
+        """How many numbers of an action come from a Box."""
+        return sum(len(leaf.low) for leaf in leaves(self.action) if isinstance(leaf, Box))
+
+    @derived
     def mask_size(self) -> int:
         """The length of an action mask: one flag for each value of each choice."""
-        return sum(self.action.counts) if isinstance(self.action, Choices) else 0
+        return sum(self.action_counts)
 
     @derived
     def goals(self) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
 from purerl.nn.categorical import CategoricalHead
 from purerl.nn.heads import Distribution, Head
+from purerl.nn.mixed import MixedHead
 from purerl.nn.modules import AnyModule
 from purerl.nn.moments import CLIP, Moments
 from purerl.nn.network import Network, forward
@@ -87,6 +88,8 @@ class NetworkPolicy:
     def inputs(self, observation: Array) -> Array:
         """Observations `[*stack, time, env, features]` as the networks take them."""
         if (seen := self.observations) is not None:
+            if seen.images and self.spaces.row_dtype == np.uint8:
+                return seal(seen.normalised_bytes(observation, self.model.parameters.dtype))
             observation = (observation - seen.mean[..., None, None, :]) / seen.std[..., None, None, :]
             observation = np.minimum(np.maximum(observation, -CLIP), CLIP)
         return seal(observation.astype(self.model.parameters.dtype))
@@ -102,9 +105,10 @@ class NetworkPolicy:
         return self.decoder(action)
 
     def probabilities(self, observation: Array, mask: Array | None = None) -> Array:
-        if not isinstance(head := self.model.layout.head, CategoricalHead):
+        head = self.model.layout.head
+        if not isinstance(head := head.choices if isinstance(head, MixedHead) else head, CategoricalHead):
             raise InputError("Continuous actions have no probabilities. Train with agent.levels.")
-        return head.distribution(self.outputs(observation), mask).p
+        return head.distribution(self.outputs(observation)[..., : head.outputs], mask).p
 
     def value(self, observation: Array, mask: Array | None = None) -> Array:
         """v `[*stack, env]`, in the environment's own reward units."""

@@ -56,11 +56,11 @@ class Module:
 
 def _module(value: Any) -> Module:
     """A stored module is a table that names one of `MODULES`."""
-    if isinstance(value, Mapping):
-        return MODULES[value["kind"]](**value)
-    if not isinstance(value, Module):
+    if isinstance(value, Module):
+        return value
+    if not isinstance(value, Mapping):
         raise ValueError(f"should be a module, not {type(value).__name__}")
-    return value
+    return MODULES[value["kind"]](**value)
 
 
 AnyModule: TypeAlias = Annotated[Module, PlainValidator(_module)]
@@ -207,12 +207,13 @@ class _InOrder(Module):
     def width(self) -> int | None:
         return self.steps[0].width
 
-    def split(self, parameters: Array) -> list[Any]:
+    @derived
+    def _shares(self) -> list[tuple[Module, int, int]]:
         ends = pairwise(accumulate([step.count for step in self.steps], initial=0))
-        return [
-            step.split(parameters[..., start:end]) if step.count else None
-            for step, (start, end) in zip(self.steps, ends, strict=True)
-        ]
+        return [(step, start, end) for step, (start, end) in zip(self.steps, ends, strict=True)]
+
+    def split(self, parameters: Array) -> list[Any]:
+        return [step.split(parameters[..., a:b]) if a < b else None for step, a, b in self._shares]
 
     def initial(self, generator: np.random.Generator, scheme: Initialisation, gain: float) -> Array:
         """The last step with weights gets `gain`, and those before it √2."""

@@ -1,12 +1,14 @@
 """Measure the specification: cosmic-ray mutates the maths, the agents and the loop, and tests/spec runs.
 
-Usage: python tools/mutate.py [--mutants 200] [--seed 0] [--only 3,17]
+Usage: python tools/mutate.py [--mutants 200] [--seed 0] [--only 3,17] [--share 1]
 
 It works in a copy. Each mutant meets the laws that reach its line, the quickest first. Survivors are printed
 as diffs, for a reader to judge whether they change behaviour. `--only` tries some of the sample again.
+`--share` gives each mutant only that share of all the laws' time, which can only lower the count of kills.
 """
 
 import argparse
+import compileall
 import json
 import os
 import random
@@ -14,7 +16,9 @@ import shutil
 import subprocess
 import sys
 from collections import defaultdict
+from itertools import accumulate
 from pathlib import Path
+from py_compile import PycInvalidationMode
 from tempfile import TemporaryDirectory
 
 from cosmic_ray.commands import init
@@ -53,11 +57,13 @@ def sample(count: int, seed: int) -> list:
     return [chance.choice(sorted(places[place], key=repr)) for place in chosen]
 
 
-def laws_for(mutant, coverage: CoverageData, seconds: dict[str, float]) -> list[str]:
+def laws_for(mutant, coverage: CoverageData, seconds: dict[str, float], share: float) -> list[str]:
     """A line that runs on import, or that no law reaches, meets them all."""
     contexts = coverage.contexts_by_lineno(str(mutant.module_path.resolve())).get(mutant.start_pos[0], [""])
     names = seconds if "" in contexts else {context.rpartition("|")[0] for context in contexts}
-    return sorted(names, key=seconds.get)
+    names, allowed = sorted(names, key=seconds.get), share * (sum(seconds.values()) + 1)
+    spent = accumulate(map(seconds.get, names))
+    return [name for name, total in zip(names, spent, strict=True) if total <= allowed] or names[:1]
 
 
 def main() -> None:
@@ -65,6 +71,7 @@ def main() -> None:
     parser.add_argument("--mutants", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", type=lambda text: set(map(int, text.split(","))))
+    parser.add_argument("--share", type=float, default=1)
     options, tried, killed = parser.parse_args(), 0, 0
     with TemporaryDirectory() as copy:
         os.chdir(copy)
@@ -75,14 +82,16 @@ def main() -> None:
         Path("quickest_first.py").write_text(PLUGIN)
         measured = [*PYTEST.split(), "--cov=purerl", "--cov-context=test", "--cov-report="]
         subprocess.run(measured, check=True)
-        for compiled in Path("purerl").rglob("*.pyc"):  # one could pass for a mutant of the same size and age
-            compiled.unlink()
+        # Checked by size and age, as is usual, the compiled original could pass for a mutant.
+        compileall.compile_dir(
+            "purerl", quiet=1, force=True, invalidation_mode=PycInvalidationMode.CHECKED_HASH
+        )
         (coverage := CoverageData()).read()
         seconds = json.loads(Path("seconds.json").read_text())
         for number, mutant in enumerate(sample(options.mutants, options.seed)):
             if options.only and number not in options.only:
                 continue
-            Path("chosen.json").write_text(json.dumps(laws_for(mutant, coverage, seconds)))
+            Path("chosen.json").write_text(json.dumps(laws_for(mutant, coverage, seconds, options.share)))
             result = mutate_and_test([mutant], PYTEST, timeout=3 * sum(seconds.values()))
             tried, killed = tried + 1, killed + result.is_killed
             print(

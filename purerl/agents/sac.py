@@ -60,7 +60,7 @@ class SACConfig(SoftConfig):
     """SAC, with a learned temperature."""
 
     name: str = "sac"
-    optimism: Fraction = 1.0
+    optimism: Fraction = 0.5
     """At the start, the weight in the target of the critics' mean, against their minimum. The paper has 0.
     The mean makes an agent try what it is unsure of, and the minimum makes its last policy safe."""
     optimism_schedule: Schedule = Linear(until=0.7)

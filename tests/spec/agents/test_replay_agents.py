@@ -119,7 +119,7 @@ def test_sac_and_tqc_equal_a_naive_loop(name, random):
     plain = twins(getattr(naive, name.upper()), state, rollout, 4, getattr(config, "quantiles", 1))
     plain.log_alpha = naive.Adam(np.log([config.temperature]), 0, 0, 0)
     for state, arguments, fraction, _ in two_updates(config, state, random):  # noqa: B020
-        plain.optimism = 1 - fraction / 0.7
+        plain.optimism = 0.5 * (1 - fraction / 0.7)
         plain.update(*arguments, aim=2 * config.target_entropy)
         assert_same_networks(state, plain)
         assert_close(state.log_temperature.parameters, plain.log_alpha.theta)

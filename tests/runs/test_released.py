@@ -1,4 +1,4 @@
-"""What purerl 0.1.0 stored and documented keeps working. Never regenerate these fixtures."""
+"""What a release of purerl stored or documented keeps working. Never regenerate these fixtures."""
 
 import json
 import shutil

@@ -18,7 +18,7 @@ from purerl.agents.td3 import td3_actor_loss
 from purerl.core.stacks import map_arrays
 from purerl.learning.critics import critics_loss
 from purerl.learning.off_policy import each_batch
-from tests.support import naive
+from tests.support import naive_replay as naive
 from tests.support.make import agent_config, random_batches, randoms
 
 BOX = spaces.Box(-1, 1, (2,))

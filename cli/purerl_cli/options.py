@@ -75,6 +75,6 @@ def changes(
     typed = {key: parse_value(text) for key, text in map(split_assignment, assignments or [])}
     own = given(**{"env.id": env, "log.tensorboard": tensorboard or None}, **options)
     for key, value in own.items():
-        if typed.get(key, value) != value:
+        if key in typed and typed[key] != value:
             raise InputError(f"--set {key} would have no effect, since another option sets it to {value}.")
     return typed | own

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
+from purerl.core.errors import InputError
 from purerl.core.replay import AnyAgent
 from purerl.envs.making import EnvFactory
 from purerl.experiments.experiment import Experiment
@@ -15,6 +16,7 @@ from purerl.runs.drive import Place, Watcher, drive, place_for
 from purerl.runs.edits import extended, record_changes
 from purerl.runs.folder import Folder, find_run
 from purerl.runs.loading import load_experiment
+from purerl.runs.past import Past
 from purerl.runs.preparing import as_stored, named, prepare, require_start_fits, with_origin
 from purerl.runs.reopening import read_past, require_fit
 from purerl.runs.results import RunResult, is_complete, seed_results
@@ -98,10 +100,19 @@ def resume(
         experiment = extended(stored, past.checkpoints, changes)
         if experiment == stored and (result := finished(folder)):
             return result
+        if "stop_at" not in changes and experiment != stored and _have_all_stopped(experiment, past):
+            raise InputError(
+                f"Every seed has reached stop_at = {experiment.stop_at:g}, so a higher budget would have no "
+                "effect. Give a higher --stop-at too."
+            )
         source = prepare(experiment, env, new=False)
         require_fit(folder, experiment, source, past)
         record_changes(folder, stored, experiment, past)
         return _finish(Writer(folder, experiment, source, past.checkpoints), place, watch)
+
+
+def _have_all_stopped(experiment: Experiment, past: Past) -> bool:
+    return sum(each.has_reached(experiment.stop_at) for each in past.checkpoints.values()) == experiment.seeds
 
 
 def finished(folder: Folder) -> RunResult | None:

@@ -175,7 +175,9 @@ def test_a_lucky_evaluation_does_not_end_a_run():
 
 
 def test_a_preset_evaluates_often_enough_to_stop_and_a_target_needs_evaluations():
-    assert run("ppo", Paid, steps=20_000, stop_at=9).runs[0].steps < 5000
+    assert run("ppo", Paid, steps=20_000, stop_at=9, out="run").runs[0].steps < 5000
+    with pytest.raises(InputError, match="Give a higher --stop-at"):
+        resume("run", steps=30_000)
     for changes in ({"eval__every": 0}, {"eval__episodes": 0}):
         with pytest.raises(InputError, match="stop_at would have no effect"):
             run(small(**changes), stop_at=9)

@@ -18,7 +18,7 @@ from purerl.agents.public import (
 )
 from purerl.agents.q_learning import Grid, QConfig, QState, q_init, q_update
 from purerl.agents.reinforce import ReinforceConfig
-from purerl.agents.sac import SACConfig, SACState, sac_init, sac_update
+from purerl.agents.sac import SACConfig, SACState, SoftConfig, sac_init, sac_update
 from purerl.agents.td3 import TD3Config, TD3State, td3_init, td3_update
 from purerl.agents.tqc import TQCConfig, tqc_init, tqc_update
 from purerl.agents.trpo import TRPOConfig
@@ -35,12 +35,14 @@ from purerl.core.agent import (
 )
 from purerl.core.errors import InputError, RunError
 from purerl.core.keys import Key, derive, draw
-from purerl.core.records import Array, Frozen, record, settings
+from purerl.core.numbers import Count, Fraction, NonNegative, Positive
+from purerl.core.records import Array, Frozen, fields_of, record, settings
 from purerl.core.replay import ReplayAgent, ReplayConfig, Transitions
 from purerl.core.rollout import Rollout
+from purerl.core.simulator import Outcome, Simulator
 from purerl.core.spaces import Box, Choices, Group, Spaces
 from purerl.core.stacks import digest
-from purerl.deploy.acting import Predictor, act, probabilities, q_values, value
+from purerl.deploy.acting import Predictor, act, probabilities, q_values, step, value
 from purerl.deploy.onnx_model import export_onnx
 from purerl.envs.cartpole import cartpole_reset, cartpole_step
 from purerl.envs.habits import Habits
@@ -78,8 +80,10 @@ from purerl.learning.samples import (
 )
 from purerl.learning.schedules import Constant, Linear, Logarithmic, scheduled
 from purerl.nn.categorical import Categorical, CategoricalHead, MultiCategorical
+from purerl.nn.convolution import Conv
 from purerl.nn.gaussian import Gaussian, GaussianHead
 from purerl.nn.gradient_check import GradientCheck, check_gradient
+from purerl.nn.mixed import Mixed, MixedHead
 from purerl.nn.modules import Activation, Chain, Constants, Dense, LayerNorm, Layers, Module
 from purerl.nn.moments import Moments
 from purerl.nn.network import Network, Tape, backward, forward, init_network, input_gradient
@@ -96,9 +100,12 @@ from purerl.nn.optimizers import (
     rmsprop_step,
     sgd_step,
 )
+from purerl.nn.parallel import Branch, Parallel
+from purerl.nn.recurrent import GRU
 from purerl.nn.squashed import DeterministicHead, SquashedGaussian, SquashedHead
 from purerl.policies import Policy
 from purerl.policies.network_policy import Actor, Layout, Model, NetworkPolicy
+from purerl.policies.recurrent_policy import RecurrentPolicy
 from purerl.policies.replay_policies import ActorCriticsPolicy, QNetworkPolicy
 from purerl.policies.table_policy import Axis, TablePolicy
 from purerl.runs.checking import Findings, check
@@ -127,34 +134,35 @@ if TYPE_CHECKING:
     from purerl.runs.scoring import evaluate, evaluate_run
 
 __version__ = "0.2.0"
-__all__ = [  # noqa: RUF022
-    "START", "Activation", "Actor", "ActorCriticConfig", "ActorCriticsPolicy", "Adam", "Agent", "AgentConfig",
-    "AgentState", "Array", "Axis", "BatchedConfig", "Behaviour", "Box", "Categorical", "CategoricalHead",
-    "Chain", "Choices", "Comparison", "Constant", "Constants", "DQNConfig", "DQNState", "Dense",
-    "DeterministicHead", "EnvConfig", "EvalConfig", "Experiment", "Findings", "Frozen", "Gaussian",
-    "GaussianHead", "GradientCheck", "Grid", "Group", "Habits", "InputError", "Key", "LayerNorm", "Layers",
-    "Layout", "Learner", "Linear", "LogConfig", "Logarithmic", "Loss", "Metrics", "Model", "Module",
-    "Moments", "Momentum", "MultiCategorical", "Network", "NetworkConfig", "NetworkPolicy", "OptimizerState",
-    "PPOConfig", "PPOState", "Pair", "Policy", "PolicyPass", "Predictor", "Progress", "QConfig",
-    "QNetworkPolicy", "QState", "Ranked", "ReinforceConfig", "ReplayAgent", "ReplayConfig", "Reproduction",
-    "RmsProp", "Rollout", "RunError", "RunResult", "SACConfig", "SACState", "Samples", "Score", "SeedResult",
-    "Sgd", "Showing", "Snapshot", "Spaces", "SquashedGaussian", "SquashedHead", "Status", "SweepResult",
-    "TD3Config", "TD3State", "TQCConfig", "TRPOConfig", "TablePolicy", "Tape", "Trainee", "Transitions",
-    "Update", "Verdict", "Wrapper", "act", "actor_critic_update", "actor_trainee", "adam_step", "agent_named",
-    "backward", "cartpole_reset", "cartpole_step", "check", "check_agent", "check_gradient", "clip_by_norm",
+__all__ = [
+    "GRU", "START", "Activation", "Actor", "ActorCriticConfig", "ActorCriticsPolicy", "Adam", "Agent",
+    "AgentConfig", "AgentState", "Array", "Axis", "BatchedConfig", "Behaviour", "Box", "Branch",
+    "Categorical", "CategoricalHead", "Chain", "Choices", "Comparison", "Constant", "Constants", "Conv",
+    "Count", "DQNConfig", "DQNState", "Dense", "DeterministicHead", "EnvConfig", "EvalConfig", "Experiment",
+    "Finalist", "Findings", "Fraction", "Frozen", "Gaussian", "GaussianHead", "GradientCheck", "Grid",
+    "Group", "Habits", "InputError", "Key", "LayerNorm", "Layers", "Layout", "Lead", "Learner", "Linear",
+    "LogConfig", "Logarithmic", "Loss", "Metrics", "Mixed", "MixedHead", "Model", "Module", "Moments",
+    "Momentum", "MultiCategorical", "Network", "NetworkConfig", "NetworkPolicy", "NonNegative",
+    "OptimizerState", "Outcome", "PPOConfig", "PPOState", "Pair", "Parallel", "Player", "Policy",
+    "PolicyPass", "Positive", "Predictor", "Progress", "QConfig", "QNetworkPolicy", "QState", "Ranked",
+    "Reached", "RecurrentPolicy", "ReinforceConfig", "ReplayAgent", "ReplayConfig", "Reproduction", "RmsProp",
+    "Rollout", "Rule", "RunError", "RunResult", "SACConfig", "SACState", "Samples", "Score", "SearchSpace",
+    "SeedResult", "Sgd", "Showing", "Simulator", "Snapshot", "SoftConfig", "Spaces", "SquashedGaussian",
+    "SquashedHead", "Status", "SweepResult", "TD3Config", "TD3State", "TQCConfig", "TRPOConfig",
+    "TablePolicy", "Tape", "Trainee", "Transitions", "Trial", "TuneResult", "Update", "Verdict", "Versus",
+    "Wrapper", "act", "actor_critic_update", "actor_trainee", "adam_step", "agent_named", "backward",
+    "cartpole_reset", "cartpole_step", "check", "check_agent", "check_gradient", "clip_by_norm",
     "clipped_loss", "compare", "configure", "critic_trainee", "derive", "descend", "describe", "digest",
-    "discounted_sum", "dqn_init", "dqn_update", "draw", "evaluate", "evaluate_run", "export_onnx", "forward",
-    "gae", "init_learner", "init_network", "init_optimizer", "input_gradient", "load_policy", "mean_kl",
-    "minibatches", "momentum_step", "plot", "policy_backward", "policy_entropy", "policy_forward",
-    "policy_gradient_loss", "ppo_init", "ppo_loss", "ppo_update", "preset", "presets", "probabilities",
-    "q_init", "q_update", "q_values", "quantile_loss", "record", "reinforce_init", "reinforce_update",
-    "reproduce", "resume", "rmsprop_step", "run", "sac_init", "sac_update", "samples_of", "save_policy",
-    "scaled_rewards", "scheduled", "score_loss", "settings", "sgd_step", "squared_error", "standardised",
-    "state_values", "stepped", "surrogate_loss", "sweep", "td3_init", "td3_update", "td_error", "tqc_init",
-    "tqc_update", "train", "trpo_update", "update_normalisers", "value", "value_loss", "value_metrics",
-    "watch", "with_trained",
-    "Finalist", "Lead", "Player", "Reached", "Rule", "SearchSpace", "Trial", "TuneResult", "Versus", "tune",
-    "versus",
+    "discounted_sum", "dqn_init", "dqn_update", "draw", "evaluate", "evaluate_run", "export_onnx",
+    "fields_of", "forward", "gae", "init_learner", "init_network", "init_optimizer", "input_gradient",
+    "load_policy", "mean_kl", "minibatches", "momentum_step", "plot", "policy_backward", "policy_entropy",
+    "policy_forward", "policy_gradient_loss", "ppo_init", "ppo_loss", "ppo_update", "preset", "presets",
+    "probabilities", "q_init", "q_update", "q_values", "quantile_loss", "record", "reinforce_init",
+    "reinforce_update", "reproduce", "resume", "rmsprop_step", "run", "sac_init", "sac_update", "samples_of",
+    "save_policy", "scaled_rewards", "scheduled", "score_loss", "settings", "sgd_step", "squared_error",
+    "standardised", "state_values", "step", "stepped", "surrogate_loss", "sweep", "td3_init", "td3_update",
+    "td_error", "tqc_init", "tqc_update", "train", "trpo_update", "tune", "update_normalisers", "value",
+    "value_loss", "value_metrics", "versus", "watch", "with_trained",
 ]  # fmt: skip
 _ON_DEMAND = {
     "runs.scoring": ("evaluate", "evaluate_run"),

@@ -16,6 +16,8 @@ from purerl.core.records import Array, record, settings
 from purerl.core.replay import ReplayAgent, Transitions
 from purerl.core.spaces import Spaces
 from purerl.learning.descent import Loss, stepped
+from purerl.learning.encoders import Encoder
+from purerl.learning.layouts import encoding_front
 from purerl.learning.losses import squared_error
 from purerl.learning.off_policy import (
     Batch,
@@ -32,7 +34,7 @@ from purerl.learning.schedules import Linear, Schedule, scheduled
 from purerl.nn.categorical import CategoricalHead
 from purerl.nn.network import Network, backward, forward, init_network
 from purerl.nn.optimizers import OptimizerState, init_optimizer
-from purerl.policies.actions import Levels, decoder
+from purerl.policies.actions import Levels, decoder, refuse_mixed
 from purerl.policies.network_policy import Layout, Model
 from purerl.policies.replay_policies import QNetworkPolicy
 
@@ -57,6 +59,8 @@ class DQNConfig(OffPolicyConfig):
     """A random action is repeated for up to this many steps, though mostly for few."""
     levels: Levels = 0
     """Split each number of a Box action into this many values."""
+    encoder: Encoder = "auto"
+    """`auto` puts images through convolutions, `conv` also any grid, and `dense` nothing."""
 
     search_space: ClassVar[SearchSpace] = {**OffPolicyConfig.search_space, "longest_hold": (1, 8, 64)}
 
@@ -72,16 +76,14 @@ class DQNState:
 
 def dqn_init(config: DQNConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float32) -> DQNState:
     """The first state. The network has an output for each action, or for each combination of its parts."""
+    refuse_mixed(spaces, "dqn")
     if not (counts := decoder(spaces, config.levels).counts):
         raise InputError("dqn needs discrete actions, not a Box. Use 'sac', or set agent.levels=5.")
     if (actions := prod(counts)) > MAX_ACTIONS:
         raise InputError(f"dqn takes up to {MAX_ACTIONS:,} actions, counting all combinations. Use 'ppo'.")
-    q = init_network(
-        config.layers(spaces.features, actions, critic=True),
-        derive(key, "critic"),
-        scheme=config.critic_init,
-        dtype=dtype,
-    )
+    front = encoding_front(spaces, config.encoder)
+    layers = front.then(config.layers(front.outputs, actions, critic=True))
+    q = init_network(layers, derive(key, "critic"), scheme=config.critic_init, dtype=dtype)
     model = Model(
         layout=Layout(actor=q.layers, head=CategoricalHead(counts=(actions,))), parameters=q.parameters
     )
@@ -89,7 +91,7 @@ def dqn_init(config: DQNConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = 
         model=model,
         levels=config.levels,
         longest_hold=config.longest_hold,
-        **config.policy_fields(spaces, key),
+        **config.policy_fields(spaces, key, config.encoder),
     )
     return DQNState(policy=policy, moments=init_optimizer(q.parameters), target=q)
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction
-from purerl.core.records import Array, Frozen, record, settings
+from purerl.core.records import Array, Frozen, record, require_declared, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 
@@ -84,7 +84,25 @@ class Behaviour(Protocol):
         """
 
     def for_env(self, action: Array) -> Array:
-        """Chosen actions as members of the action space, `[..., *space.shape]`."""
+        """Chosen actions as members of the action space, `[..., *space.shape]`.
+
+        For a Dict or Tuple they are `[..., n]`: the numbers of its parts, side by side.
+        """
+
+
+class Remembering(Behaviour, Protocol):
+    """A policy with memory. The loop keeps that for each environment, and zeroes it at each reset."""
+
+    @property
+    def memory_size(self) -> int: ...
+
+    def step(
+        self, memory: Array, observation: Array, *, noise: Array | None = None, mask: Array | None = None
+    ) -> tuple[Array, Array]:
+        """What the loop calls instead of `choose`: the actions, and the next memory."""
+
+    def rewarded(self, memory: Array, reward: Array) -> Array:
+        """That memory, once the step's reward is known."""
 
 
 class AgentState(Protocol):
@@ -120,3 +138,7 @@ class Agent(Generic[Config, State]):
     state: type[State]
     init: Callable[[Config, Spaces, Key], State]
     update: Update[Config, State, Rollout]
+
+    def __post_init__(self) -> None:
+        require_declared(self.config, "settings")
+        require_declared(self.state, "record")

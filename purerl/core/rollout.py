@@ -27,18 +27,32 @@ class Rollout:
     """Each step's index t in its episode. By default every environment starts at 0."""
     valid: Frozen | None = None
     """False on the padding after a whole episode. By default there is none."""
+    idle: Frozen | None = None
+    """True where a vector environment spent the step on its own reset. That is no transition."""
     mask: Frozen | None = None
     """The actions allowed at `observation`, `[..., choices]`. By default, all."""
     next_mask: Frozen | None = None
+    memory: Frozen | None = None
+    """What a policy with memory brought to `observation`, `[..., memory_size]`."""
+    next_memory: Frozen | None = None
+    """What it would bring to `next_observation`, before any reset clears it."""
 
     def __post_init__(self) -> None:
         steps = self.reward.shape
         if len(steps) < 2:
             raise ValueError(f"reward needs the axes [*stack, time, env], not {steps}")
-        for name in ("terminated", "truncated", "age", "valid"):
+        for name in ("terminated", "truncated", "age", "valid", "idle"):
             if (array := getattr(self, name)) is not None and array.shape != steps:
                 raise ValueError(f"{name} has shape {array.shape}, but reward has {steps}")
-        for name in ("observation", "action", "next_observation", "mask", "next_mask"):
+        for name in (
+            "observation",
+            "action",
+            "next_observation",
+            "mask",
+            "next_mask",
+            "memory",
+            "next_memory",
+        ):
             if (array := getattr(self, name)) is not None and array.shape[:-1] != steps:
                 raise ValueError(f"{name} has shape {array.shape}, but needs one axis after {steps}")
 
@@ -53,7 +67,8 @@ class Rollout:
     @property
     def real(self) -> Array:
         """Which steps happened."""
-        return np.ones(self.reward.shape, bool) if self.valid is None else self.valid
+        real = np.ones(self.reward.shape, bool) if self.valid is None else self.valid
+        return real if self.idle is None else real & ~self.idle
 
     @property
     def t(self) -> Array:

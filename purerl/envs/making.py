@@ -14,6 +14,7 @@ import gymnasium
 from purerl.core.errors import InputError, NeedsWrapper, RunError, suggestion
 from purerl.envs.arguments import fitted
 from purerl.envs.bullet import connect_privately, uses_bullet
+from purerl.envs.first_slot import as_single
 from purerl.envs.ids import canonical, find_env, import_module, not_installed
 from purerl.envs.old_gym import AnyGym, accepts
 from purerl.envs.registered import TIME_LIMITS
@@ -35,7 +36,7 @@ def opened(config: EnvConfig, factory: EnvFactory | None = None, *, render: bool
         yield env
     except NeedsWrapper as error:
         wrappers = [each if each.kwargs else each.name for each in config.wrappers]
-        value = as_typed([*wrappers, error.wrapper]) if wrappers else error.wrapper
+        value = as_typed([*wrappers, error.wrapper])
         raise InputError(f"{error} {quoted('--set', f'env.wrappers={value}')}") from None
     finally:
         try:
@@ -57,6 +58,7 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
         found = factory or find_env(canonical(config.id))
         render_mode = "rgb_array" if render else None
         raw, limit = _build(found, dict(config.kwargs), int(limit) if limit else None, render_mode)
+        raw = as_single(raw, config, limit)
         wrappers = [(_wrapper(each), each) for each in config.wrappers]
         if uses_bullet(getattr(raw, "unwrapped", raw)):
             connect_privately(raw)

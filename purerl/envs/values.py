@@ -8,7 +8,19 @@ import gymnasium.spaces as gs
 import numpy as np
 
 from purerl.core.records import Array
-from purerl.core.spaces import Box, Group, Space, Spaces, flat_size, leaves, offsets
+from purerl.core.spaces import (
+    Box,
+    Choices,
+    Group,
+    Space,
+    Spaces,
+    flat_dtype,
+    flat_size,
+    is_one_hot,
+    leaves,
+    offsets,
+    one_hot,
+)
 from purerl.envs.spaces import gymnasium_space
 
 
@@ -27,15 +39,36 @@ def flattener(space: Space) -> Callable[[Any], Array]:
         shape, dtype = space.shape, target.dtype
         row = shape if len(shape) == 1 else None
 
+        is_bytes = flat_dtype(space) == np.uint8
+
         def flat(observation: Any) -> Array:
             if type(observation) is np.ndarray and observation.dtype is dtype and observation.shape == row:
                 return observation  # the common case
+            if is_bytes and (image := _check_shape(shape, "observation", observation)).dtype == np.uint8:
+                return image.ravel()
             return np.asarray(_check_shape(shape, "observation", observation), dtype).ravel()
 
         return flat
     flatten: Any = partial(gs.flatten.dispatch(type(target)), target)
     check = _checker(space, "observation")
     return lambda observation: flatten(check(observation))
+
+
+def flat_batch(space: Space, batch: Any, rows: int, name: str = "batch of observations") -> Array:
+    """A new array `[rows, features]`, from observations batched as Gymnasium does it."""
+    if isinstance(space, Group):
+        parts = _check_group(space, name, [lambda part: part] * len(space.parts), batch)
+        keyed = zip(space.keys, space.parts, strict=True)
+        return np.hstack([flat_batch(part, parts[key], rows, f"{name}[{key!r}]") for key, part in keyed])
+    if (array := np.asarray(batch)).shape != (rows, *space.shape) or array.dtype.kind not in "fiub":
+        raise ValueError(f"the {name} should be numbers of shape {(rows, *space.shape)}, not {batch!r:.80}")
+    values = array.reshape(rows, -1)
+    if isinstance(space, Choices):
+        low = np.broadcast_to(space.starts, values.shape)
+        values = _check_choices(low, low + space.counts, name, values)
+        if is_one_hot(space):
+            return one_hot(space, values)
+    return values.astype(flat_dtype(space))
 
 
 def _checker(space: Space, name: str) -> Callable[[Any], Any]:
@@ -99,18 +132,39 @@ def mask_for(spaces: Spaces, features: Array, mask: Any, *, ended: bool = False)
         mask = features[spaces.mask_features]
     if mask is None:
         return None
-    if isinstance(space := spaces.action, Box):
+    if not spaces.mask_size:
         raise ValueError("there is an action mask, but the actions are a Box")
-    flags = _flags(mask)
-    if flags.size != sum(space.counts):
+    flags = _nested_flags(spaces.action, mask) if isinstance(spaces.action, Group) else _flags(mask)
+    if flags.size != spaces.mask_size:
         raise ValueError(
-            f"the action mask has {flags.size} entries, but the actions have {sum(space.counts)} values"
+            f"the action mask has {flags.size} entries, but the actions have {spaces.mask_size} values"
         )
-    if not np.logical_or.reduceat(flags, offsets(space.counts)).all():
+    if not np.logical_or.reduceat(flags, offsets(spaces.action_counts)).all():
         if not ended:
             raise ValueError("the action mask allows no action")
         return np.ones_like(flags)
     return flags
+
+
+def _nested_flags(space: Space, mask: Any) -> Array:
+    """A mask may have the form of its Dict or Tuple. A part that is None, or left out, is not restricted."""
+    size = sum(sum(leaf.counts) for leaf in leaves(space) if isinstance(leaf, Choices))
+    if mask is None:
+        return np.ones(size, bool)
+    if isinstance(space, Group) and space.kind == "Tuple" and _has_parts(mask, len(space.parts)):
+        mask = dict(enumerate(mask))
+    if isinstance(space, Group) and isinstance(mask, Mapping):
+        if unknown := [key for key in mask if key not in space.keys]:
+            raise ValueError(f"the action mask has the key {unknown[0]!r}, which the actions lack")
+        parts = zip(space.keys, space.parts, strict=True)
+        return np.concatenate([_nested_flags(part, mask.get(key)) for key, part in parts])
+    if (flags := _flags(mask)).size != size:
+        raise ValueError(f"the action mask has {flags.size} entries for a {space.kind} with {size} values")
+    return flags
+
+
+def _has_parts(mask: Any, count: int) -> bool:
+    return isinstance(mask, tuple | list) and len(mask) == count and not np.isscalar(mask[0])
 
 
 def _flags(mask: Any) -> Array:

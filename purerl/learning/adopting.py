@@ -11,6 +11,7 @@ from purerl.core.records import Array, as_table, fields_of
 from purerl.core.stacks import align, map_arrays, named_arrays, select
 from purerl.policies import NetworkPolicy, Policy, TablePolicy
 from purerl.policies.network_policy import Model
+from purerl.policies.recurrent_policy import RecurrentPolicy
 from purerl.policies.separate_heads import SeparateHeads
 
 
@@ -56,6 +57,7 @@ def shape_settings(stored: Policy) -> dict[str, Any]:
         "levels": stored.levels,
         "separate_heads": isinstance(stored, SeparateHeads),
         "normalize_observations": stored.observations is not None,
+        **_memory(stored),
     }
     dense = [part for part in _parts(as_table(stored.model.layout.actor)) if "sizes" in part]
     if len(dense) == 1:
@@ -91,17 +93,34 @@ def _form(policy: Policy) -> object:
     """All that gives an actor's parameters their meaning."""
     if isinstance(policy, TablePolicy):
         return policy.kind, policy.levels, policy.axes
-    layout = policy.model.layout
-    modules = [
-        {name: value for name, value in part.items() if name not in ("start", "modules")}
-        for part in _parts(as_table(layout.actor))
+    layout, is_normalised = policy.model.layout, policy.observations is not None
+    return (
+        policy.kind,
+        policy.levels,
+        type(layout.head),
+        _modules(layout.actor),
+        is_normalised,
+        _memory(policy),
+    )
+
+
+def _memory(policy: NetworkPolicy) -> dict[str, Any]:
+    if not isinstance(policy, RecurrentPolicy):
+        return {"memory": 0}
+    inputs = {"memory_sees_action": policy.sees_action, "memory_sees_reward": policy.sees_reward}
+    return {"memory": policy.cell.size, **inputs}
+
+
+def _critics(policy: NetworkPolicy) -> list[dict[str, Any]]:
+    return _modules(policy.critics.layers if hasattr(policy, "critics") else policy.model.layout.critic)
+
+
+def _modules(network: object) -> list[dict[str, Any]]:
+    """Each module by itself, without its first value and the steps that a gradient flows back."""
+    return [
+        {name: value for name, value in part.items() if name not in ("start", "steps", "modules")}
+        for part in _parts(as_table(network))
     ]
-    return policy.kind, policy.levels, type(layout.head), modules, policy.observations is None
-
-
-def _critics(policy: NetworkPolicy) -> list[object]:
-    layers = policy.critics.layers if hasattr(policy, "critics") else policy.model.layout.critic
-    return [] if layers is None else [layers]
 
 
 def _parts(table: Any) -> Iterator[dict[str, Any]]:

@@ -11,6 +11,7 @@ from purerl.analysis.statistics import Estimate, mean_with_interval
 from purerl.core.errors import InputError
 from purerl.core.records import settings
 from purerl.envs.making import EnvFactory
+from purerl.experiments.overrides import env_text
 from purerl.runs.folder import load_policy
 from purerl.runs.players import Player, arrange, is_baseline
 from purerl.runs.scoring import as_player, playing_changes, score_of
@@ -42,13 +43,17 @@ class Versus(Readable):
     low: float
     high: float
     verdict: str
+    env: str
+    """Where both played, with its arguments."""
 
     def summary(self) -> Summary:
         rows = [["baseline", score_text(self.baseline.mean_return), "", ""]]
         for lead in self.leads:
             numbers = map(score_text, (lead.score.mean_return, lead.difference))
             rows.append([f"seed {lead.seed}", *numbers, _interval(lead.low, lead.high)])
-        return Summary(["", "return", "lead", "95% interval"], rows, [self.verdict])
+        return Summary(
+            ["", "return", "lead", "95% interval"], rows, [f"Both played in {self.env}.", self.verdict]
+        )
 
 
 def versus(
@@ -94,14 +99,14 @@ def versus(
         low=overall.low,
         high=overall.high,
         verdict=_verdict(overall, leads, match.config.episodes),
+        env=env_text(match.source.config),
     )
 
 
 def _verdict(overall: Estimate, leads: list[Lead], episodes: int) -> str:
     who = "the policy" if len(leads) == 1 else f"the mean of these {len(leads)} policies"
-    evidence = (
-        f"(95% interval of the lead: {_interval(overall.low, overall.high)}, {episodes} paired episodes)"
-    )
+    ends = (-overall.high, -overall.low) if overall.high < 0 else (overall.low, overall.high)  # the winner's
+    evidence = f"(95% interval of the lead: {_interval(*ends)}, {episodes} paired episodes)"
     size = score_text(abs(overall.value))
     if overall.low > 0:
         sentence = f"{who.capitalize()} beats the baseline by {size} an episode {evidence}."

@@ -18,7 +18,7 @@ from purerl.core.errors import InputError, suggestion
 from purerl.core.numbers import named
 from purerl.core.records import field_names, fields_of
 from purerl.core.replay import AnyAgent, ReplayAgent
-from purerl.experiments.experiment import Experiment, adapter
+from purerl.experiments.experiment import EnvConfig, Experiment, adapter
 from purerl.experiments.outside import UnloadedConfig, name_of
 
 _OTHER_BUDGET = {"steps": "episodes", "episodes": "steps"}
@@ -40,6 +40,12 @@ def parse_value(text: str) -> Any:
         with suppress(ValueError):
             return number(text)
     return text
+
+
+def env_text(env: EnvConfig) -> str:
+    """An environment with its arguments, for a message."""
+    given = ", ".join(f"{name}={as_typed(value)}" for name, value in env.kwargs.items())
+    return f"{env.id} with {given}" if given else env.id
 
 
 def as_typed(value: Any) -> str:

@@ -54,7 +54,10 @@ def arrange(
 ) -> Match:
     for path in changes:
         if path not in PLAYING and not path.startswith(("env.", "eval.kwargs")):
-            raise InputError(f"{path} would have no effect on playing. Only the settings of env and eval do.")
+            raise InputError(
+                f"{path} would have no effect on playing. Only the settings of env and eval do."
+                + f" For an argument of the environment, write env.kwargs.{path}." * ("." not in path)
+            )
     env_id, factory = named(env)
     changes = {"eval.sample": False, **changes, **given(**{"env.id": env_id})}
     players, folder = _players(what, best=best, at=at, run_seed=run_seed, first_only=first_only)

@@ -10,7 +10,7 @@ from purerl.core.errors import InputError
 from purerl.core.stacks import digest
 from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.overrides import as_typed, configure
+from purerl.experiments.overrides import as_typed, configure, env_text
 from purerl.learning.adopting import adopted, shape_settings
 from purerl.policies import Policy, as_policy
 from purerl.runs.checkpoints import read_policy, write_policy
@@ -29,6 +29,7 @@ def with_start(experiment: Experiment, start_from: str | Path | Policy | None) -
     if isinstance(origin, str | Path):
         starts = _read(origin)
         name = str(Path(origin).resolve() if Path(origin).exists() else origin)
+        _say_where(origin, experiment)
     else:
         starts, name = {0: as_policy(origin)}, IN_MEMORY
     config = experiment.agent
@@ -49,6 +50,14 @@ def with_start(experiment: Experiment, start_from: str | Path | Policy | None) -
         logging.getLogger("purerl").info(f"Taking {path}={as_typed(value)} from the policy to start from.")
     fitted = configure(experiment, changes | {"start_from": name})
     return replace(fitted, changed=experiment.changed), starts
+
+
+def _say_where(origin: str | Path, experiment: Experiment) -> None:
+    """The environment does not come along, and a forgotten argument would pass for a gain."""
+    if Folder(origin).config.is_file():
+        then, now = env_text(Folder(origin).experiment().env), env_text(experiment.env)
+        if then != now:
+            logging.getLogger("purerl").info(f"{origin} trained in {then}. This run trains in {now}.")
 
 
 def require_adoptable(experiment: Experiment, source: Source, starts: Starts) -> None:

@@ -122,3 +122,16 @@ def test_compare_looks_past_observation_wrappers_only():
     for other in ("paid", "tipped", "held-out"):
         with pytest.raises(InputError, match="different tasks"):
             purerl.compare(["stacked", other])
+
+
+def test_a_match_says_where_it_was_played_and_gives_the_winners_interval(trained):
+    lost = purerl.versus(trained, "random", changes={"env.kwargs.flipped": True}, episodes=20)
+    assert f"Both played in {HERE}:Paid with flipped=true." in str(lost)
+    assert lost.high < 0
+    assert "lead: -" not in lost.verdict
+
+
+def test_a_run_from_a_policy_says_that_its_environment_is_another(trained, caplog):
+    caplog.set_level("INFO", "purerl")
+    purerl.run(purerl.configure(small(), {"env.kwargs.pay": 2}), start_from=trained, out="run", workers=1)
+    assert f"trained in {HERE}:Paid. This run trains in {HERE}:Paid with pay=2." in caplog.text

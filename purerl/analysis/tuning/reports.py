@@ -30,7 +30,7 @@ def write_trials(trials: Sequence[Trial], path: Path) -> None:
 def draw_importances(importances: Mapping[str, float], leader: Finalist, trials: int, path: Path) -> None:
     paths = sorted(importances, key=lambda each: importances[each])
     labels = [f"{each} = {as_typed(leader.changes[each])}" if leader.changes else each for each in paths]
-    title = f"Which settings mattered, over {trials} trials"
+    title = f"Which settings mattered, over {trials} trials" + " (so few are only a hint)" * (trials < 20)
     across = "share in what set the better trials apart"
     with figure(path, x=across, y="", title=title, height=1.8 + 0.35 * len(paths)) as axes:
         axes.barh(labels, [importances[each] for each in paths])

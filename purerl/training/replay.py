@@ -51,8 +51,13 @@ def draw(
         goal = buffer.after(rows + random.integers(left) * buffer.envs)[achieved][chosen]
         before[desired][chosen] = after[desired][chosen] = goal
         if len(goal):
-            reward[chosen], ended = judge(after[achieved][chosen], goal)
-            terminated[chosen] = terminated[chosen] if ended is None else ended
+            paid, ended = judge(after[achieved][chosen], goal)
+            if ended is None:  # reaching a goal ends the episode if it did so in every real step drawn
+                prize = judge(goal[:1], goal[:1])[0].astype(reward.dtype)
+                real = terminated[reward == prize]
+                reached = paid.astype(reward.dtype) == prize
+                ended = terminated[chosen] | (reached & real.any() & real.all())
+            reward[chosen], terminated[chosen] = paid, ended
     spaces = buffer.spaces
     allowed = np.unpackbits(buffer.mask[last], axis=1, count=spaces.mask_size).view(bool)
     return Transitions(

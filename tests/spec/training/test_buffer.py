@@ -120,6 +120,28 @@ def test_a_relabelled_goal_is_one_that_the_same_episode_reached_then_or_later(ca
     assert everything(buffer, replace(config, n_steps=1)) == plain
 
 
+@pytest.mark.parametrize(
+    ("rewards", "last_ends", "goals_end"),
+    [
+        ([-1, -1, -1, 0], True, True),
+        ([-1, -1, -1, 0], False, False),
+        ([-1, 0, -1, 0], True, False),
+        ([-1, -1, -1, -1], False, False),
+    ],
+)
+def test_reaching_a_new_goal_ends_only_if_reaching_a_real_one_always_did(rewards, last_ends, goals_end):
+    whole = history(random := np.random.default_rng(0), 4, 1)
+    last = np.arange(4)[:, None] == 3
+    ends = {"terminated": last & last_ends, "truncated": last & (not last_ends)}
+    whole = replace(whole, age=np.arange(4)[:, None], reward=np.array(rewards, float)[:, None], **ends)
+    (buffer := Buffer(GOALS, 1, 9, 0)).add(chunk_of(GOALS, whole, 0, opening=True))
+    config = purerl.ReplayConfig(relabel=1)
+    drawn = draw(buffer, config, np.ones(400, int), random, lambda a, d: ((a == d)[:, 0] - 1.0, None))
+    earlier = drawn.next_observation[:, 0] != whole.next_observation[3, 0, 0]
+    assert set(drawn.discount[earlier & (drawn.reward == 0)] == 0) == {goals_end}
+    assert drawn.discount[drawn.reward < 0].all()
+
+
 def test_four_in_five_are_relabelled_with_every_later_step_alike():
     config, whole = purerl.ReplayConfig(), history(random := np.random.default_rng(0), 4, 1)
     whole = replace(whole, age=np.arange(4)[:, None])

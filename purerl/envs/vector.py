@@ -38,9 +38,19 @@ def as_simulator(env: VectorEnv[Any, Any, Any], *, masks: bool) -> "VectorRows":
         )
     if any(type(each).__name__ == "DictInfoToList" for each in wrappers):
         raise InputError("Remove DictInfoToList from the vector environment: purerl reads info as a dict.")
+    if isinstance(core, SyncVectorEnv | AsyncVectorEnv) and _rows_normalise(core):
+        raise InputError(
+            "Remove NormalizeObservation and NormalizeReward from the rows, since their statistics would be "
+            "lost. purerl normalises both itself, and stores that with the policy."
+        )
     plain = all(type(each).__module__.startswith("gymnasium.") for each in wrappers)
     seedable = plain and type(core) in (SyncVectorEnv, AsyncVectorEnv)
     return (SeededRows if seedable else SelfResettingRows)(env, mode, masks=masks)
+
+
+def _rows_normalise(core: Any) -> bool:
+    name = "update_running_mean"
+    return all(core.call("has_wrapper_attr", name)) and any(core.get_attr(name))
 
 
 class VectorRows:

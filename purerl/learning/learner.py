@@ -182,20 +182,15 @@ def init_learner(
 def _layout(config: NetworkConfig, spaces: Spaces, critic: bool) -> Layout:
     actions = decoder(spaces, config.levels)
 
+    coded_action = sum(actions.counts) + actions.numbers
+    extras = config.memory_sees_reward + config.memory_sees_action * coded_action
+
     def network(outputs: int, *last: Module, is_critic: bool = False) -> Module:
-        front = encoding_front(spaces, config.encoder)
         if config.memory:
-            extras = config.memory_sees_reward + config.memory_sees_action * (
-                sum(actions.counts) + actions.numbers
-            )
-            front = recurrent_front(
-                spaces,
-                config.encoder,
-                extras=extras,
-                size=config.memory,
-                steps=config.memory_steps,
-                is_critic=is_critic,
-            )
+            cell = {"extras": extras, "size": config.memory, "steps": config.memory_steps}
+            front = recurrent_front(spaces, config.encoder, **cell, is_critic=is_critic)
+        else:
+            front = encoding_front(spaces, config.encoder)
         layers = Layers(sizes=(front.outputs, *config.hidden, outputs), hidden=config.activation)
         return front.then(layers, *last)
 

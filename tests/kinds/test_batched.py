@@ -156,6 +156,7 @@ def without_a_mode():
 @pytest.mark.parametrize(
     ("env", "changes", "cause"),
     [
+        (lambda: AsyncVectorEnv([lambda: gymnasium.wrappers.NormalizeReward(Walk())]), {}, "from the rows"),
         (without_a_mode, {}, "does not say when it resets"),
         (lambda: AsyncVectorEnv([Walk], shared_memory=False), {}, "shared_memory=True"),
         (

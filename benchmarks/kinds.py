@@ -1,6 +1,6 @@
 """What the general presets score on each kind of task, on seeds that they were not tuned on.
 
-Usage: python benchmarks/kinds.py [TASK ...] [--seeds 1000 1001 1002]
+Usage: python benchmarks/kinds.py [TASK ...] [--seeds 1000 1001 1002] [--steps N]
 It needs popgym, minatar and minigrid, from the dependency group `slow`.
 """
 
@@ -42,10 +42,10 @@ CASES = {
 }
 
 
-def measured(name: str, seed: int) -> tuple[float, float]:
+def measured(name: str, seed: int, steps: int) -> tuple[float, float]:
     """The last policy's mean greedy return, and this process's CPU time for training it."""
     case, began = CASES[name], time.process_time()
-    [last] = deque(purerl.train(case.preset, case.env, seed=seed, steps=case.steps), 1)
+    [last] = deque(purerl.train(case.preset, case.env, seed=seed, steps=steps), 1)
     seconds = time.process_time() - began
     judge = "CartPole-v1" if name.startswith("vector") else case.env
     score = purerl.evaluate(last.policy, judge, episodes=EPISODES).mean_return
@@ -53,14 +53,17 @@ def measured(name: str, seed: int) -> tuple[float, float]:
     return score, seconds
 
 
-def rows(names: Sequence[str] = tuple(CASES), seeds: Sequence[int] = SEEDS) -> list[list[str]]:
-    """A row under `HEADER` for each task."""
+def rows(
+    names: Sequence[str] = tuple(CASES), seeds: Sequence[int] = SEEDS, steps: int | None = None
+) -> list[list[str]]:
+    """A row under `HEADER` for each task. `steps` replaces the tasks' own budgets."""
     found = []
     for name in names:
-        scores, seconds = zip(*(measured(name, seed) for seed in seeds), strict=True)
+        budget = steps or CASES[name].steps
+        scores, seconds = zip(*(measured(name, seed, budget) for seed in seeds), strict=True)
         case, each = CASES[name], ", ".join(f"{score:.3g}" for score in scores)
         figures = [
-            f"{case.steps:,}",
+            f"{budget:,}",
             f"{case.mark:g}",
             f"{median(scores):.3g}",
             each,
@@ -74,7 +77,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="TASK", help=", ".join(CASES))
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
+    parser.add_argument("--steps", type=int)
     asked = parser.parse_args()
     if unknown := set(asked.tasks) - set(CASES):
         parser.error(f"there is no task {unknown.pop()}. Choose from: {', '.join(CASES)}")
-    print(table(HEADER, rows(asked.tasks or tuple(CASES), asked.seeds)))
+    print(table(HEADER, rows(asked.tasks or tuple(CASES), asked.seeds, asked.steps)))

@@ -8,7 +8,7 @@ from tests.conftest import ROOT
 from tests.support.pages import blocks, run_examples
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-NEEDS_EXTRAS = {"exporting.md"}
+NEEDS_EXTRAS = {"exporting.md", "real-work.md"}
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from math import prod
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field
 
-from purerl.core.agent import START, Envs, Metrics, Progress
+from purerl.core.agent import START, Envs, Metrics, Progress, SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
 from purerl.core.numbers import Count, Fraction, Whole
@@ -61,6 +61,8 @@ class DQNConfig(OffPolicyConfig):
     """Split each number of a Box action into this many values."""
     encoder: Encoder = "auto"
     """`auto` puts images through convolutions, `conv` also any grid, and `dense` nothing."""
+
+    search_space: ClassVar[SearchSpace] = {**OffPolicyConfig.search_space, "longest_hold": (1, 8, 64)}
 
 
 @record

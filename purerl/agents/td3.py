@@ -3,11 +3,12 @@ the slope of a critic."""
 
 from dataclasses import replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from purerl.core.agent import START, Metrics, Progress
+from purerl.core.agent import START, Metrics, Progress, SearchSpace
 from purerl.core.keys import Key
 from purerl.core.numbers import Fraction, NonNegative
 from purerl.core.records import Array, fields_of, record, settings
@@ -17,10 +18,10 @@ from purerl.learning.critics import (
     CriticsConfig,
     CriticsState,
     action_parts,
+    cautious_q,
     critics_loss,
     init_critics,
     is_actors_turn,
-    lowest_q,
     the_first,
     value_and_slope,
     with_learned,
@@ -45,6 +46,8 @@ class TD3Config(CriticsConfig):
     """The deviation of the noise on the target's action, so that a narrow peak of Q counts for little."""
     smoothing_clip: NonNegative = 0.5
     """The most that this noise may be."""
+
+    search_space: ClassVar[SearchSpace] = {**CriticsConfig.search_space, "exploration_std": "0.05..0.5"}
 
 
 @record
@@ -91,7 +94,7 @@ def td3_update(
             config.smoothing_std * batch.next_noise, -config.smoothing_clip, config.smoothing_clip
         )
         next_action = np.clip(np.tanh(forward(target_actor, batch.next_x)[0]) + noise, -1, 1)
-        y = batch.reward + batch.discount * lowest_q(targets, batch.next_x, next_action)
+        y = batch.reward + batch.discount * cautious_q(targets, batch.next_x, next_action)
 
         # 2. Both critics descend (Q(s, a) − y)².
         loss, gradient = critics_loss(

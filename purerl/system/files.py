@@ -21,13 +21,15 @@ _BEGINNINGS = {
     ".onnx": rb"\x08.\x12",
     ".safetensors": rb'.{8}\{"',
 }
+_OWN_POLICIES = r"/(checkpoints/seed-\d+/(last|best)|kept/seed-\d+/step-\d+|start/seed-\d+)\.safetensors$"
 _OWN_FILES = {
     "episodes.csv": r"config\.toml|result\.json|curve\.png|error\.txt|\.lock"
     r"|(episodes|metrics|evaluations|extensions|edits)\.csv",
     "sweep.json": r"sweep\.json|ranking\.png",
+    "tune.json": r"tune\.(json|db)|best\.toml|trials\.csv|importance\.png|result\.json",
     "report.md": r"figure-\d\d\.png",
 }
-"""For the file that marks a run, a sweep or a reproduction: the files beside it that purerl writes."""
+"""For the file that marks a run, a sweep, a search or a reproduction: what purerl writes beside it."""
 
 
 def output_file(path: str | Path, *suffixes: str, kind: str = "") -> Path:
@@ -50,7 +52,7 @@ def output_file(path: str | Path, *suffixes: str, kind: str = "") -> Path:
 
 
 def _belongs_to_a_run(path: Path) -> bool:
-    if re.search(r"/checkpoints/seed-\d+/(last|best)\.safetensors$", path.as_posix(), re.IGNORECASE):
+    if re.search(_OWN_POLICIES, path.as_posix(), re.IGNORECASE):
         return True
     return any(
         re.fullmatch(names, path.name.lower()) and path.with_name(mark).exists()

@@ -1,6 +1,6 @@
 """The loop that trains every agent: collect, update, count."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,8 @@ class TrainState:
     episodes: Frozen
     agent: Any
     position: Position
+    new_critic: bool = False
+    """Whether it began with a trained actor and an untrained critic."""
 
 
 class Episode(NamedTuple):
@@ -78,8 +80,14 @@ def iterate(
     state: TrainState,
     collector: Recorder,
     replay: Replay | None,
+    *,
+    stopped: Collection[int] = (),
+    restrain: Callable[[TrainState, Any], Any] | None = None,
 ) -> Iterator[Iteration]:
-    """Train a stack of seeds. Each leaves the stack once it has used its budget."""
+    """Train a stack of seeds. Each leaves the stack once it has used its budget, or is put into `stopped`.
+
+    `restrain(before, learned)` may take back a part of each update.
+    """
     while True:
         acting, learning = (
             derive(state.seed, "act", state.updates),
@@ -98,6 +106,8 @@ def iterate(
         else:
             position, rollout, ended = gathered()
             learned, metrics = _update(agent, config, state.agent, rollout, learning, progress)
+        if restrain:
+            learned = restrain(state, learned)
         real = rollout.real.reshape(len(state.seed), -1)
         episodes, counts = _number(state, real.cumsum(axis=1) if ended else real, config.envs, ended)
         state = TrainState(
@@ -107,10 +117,13 @@ def iterate(
             episodes=counts,
             agent=learned,
             position=position,
+            new_critic=state.new_critic,
         )
-        _check_finite(state, {**metrics, **dict(named_arrays(learned))})
+        _check_numbers(state, {**metrics, **dict(named_arrays(learned))})
         finished = budget.is_spent(state)
         yield Iteration(state, rollout, metrics, episodes, finished)
+        if stopped:
+            finished = finished | np.isin(state.seed, list(stopped))
         if finished.all():
             return
         if finished.any():
@@ -122,7 +135,7 @@ def _update(
 ) -> tuple[Any, Metrics]:
     if experience is None:
         return state, {}
-    with np.errstate(all="ignore"):  # an overflow is reported once, by `_check_finite`
+    with np.errstate(all="ignore"):  # an overflow is reported once, by `_check_numbers`
         return agent.update(config, state, experience, key=key, progress=progress)
 
 
@@ -135,8 +148,13 @@ def _number(state: TrainState, taken: Array, envs: int, ended: list[Ended]) -> t
     return episodes, np.array(counts)
 
 
-def _check_finite(state: TrainState, arrays: Mapping[str, Array]) -> None:
+def _check_numbers(state: TrainState, arrays: Mapping[str, Array]) -> None:
     for name, array in arrays.items():
+        if getattr(array, "shape", ())[:1] != state.seed.shape:
+            raise RunError(
+                f"The agent's {name} has the shape {np.shape(array)}, but its first axis must have an entry "
+                f"for each of {len(state.seed)} seeds. Take a mean with x.mean(axis=-1), and not x.mean()."
+            )
         if np.count_nonzero(finite := np.isfinite(array)) < array.size:
             member = np.argwhere(~finite)[0, 0]
             raise RunError(

@@ -30,6 +30,7 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
     unused = experiment.agent.without_effect(source.spaces)
     for name in unused.keys() & set(experiment.changed):
         raise InputError(f"agent.{name} would have no effect, since {unused[name]}.")
+    _require_evaluation_fits(experiment, source)
     source = source.examined()
     if note := encoder_note(source.spaces, getattr(experiment.agent, "encoder", "dense")):
         logging.getLogger("purerl").info(note)
@@ -43,6 +44,28 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
         with borrowed_generators, open_judge(source) if config.relabel else nullcontext():
             pass  # opening it is the test
     return source
+
+
+def _require_evaluation_fits(experiment: Experiment, source: Source) -> None:
+    config = experiment.eval
+    if experiment.stop_at is not None and not (config.episodes and (config.every or config.every_episodes)):
+        raise InputError(
+            "stop_at would have no effect without evaluations along the way. Set eval.every and "
+            "eval.episodes above 0."
+        )
+    if not config.kwargs:
+        return
+    if not config.episodes:
+        raise InputError("eval.kwargs would have no effect, since eval.episodes is 0.")
+    if experiment.env.copies == 1:
+        raise InputError(
+            "eval.kwargs needs a second environment, which env.copies=1 forbids. Evaluate afterwards "
+            "instead, with purerl eval DIR --set env.kwargs.NAME=VALUE"
+        )
+    try:
+        source_of(config.applied_to(experiment.env), source.factory).as_seen_by(source.spaces)
+    except InputError as error:
+        raise InputError(f"With eval.kwargs: {error}") from None
 
 
 def _require_room_for_a_buffer(config: ReplayConfig, spaces: Spaces, steps: int | None) -> None:
@@ -62,5 +85,10 @@ def require_fit(experiment: Experiment, spaces: Spaces) -> None:
         raise InputError(f"A rollout would hold {numbers:,} numbers; the limit is {MAX_NUMBERS:,}. {advice}")
     if not config.whole_episodes:  # their rollouts are only as long as the episodes
         require_memory(BYTES_A_NUMBER * numbers, "A rollout", advice)
+    agent = experiment.working_agent()
     with one_thread():
-        experiment.working_agent().init(config, spaces, 0)
+        state = agent.init(config, spaces, 0)
+    if not isinstance(state, agent.state):
+        raise InputError(
+            f"The agent's init gives a {type(state).__name__}, but its state is a {agent.state.__name__}."
+        )

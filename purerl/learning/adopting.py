@@ -11,6 +11,7 @@ from purerl.core.records import Array, as_table, fields_of
 from purerl.core.stacks import align, map_arrays, named_arrays, select
 from purerl.policies import NetworkPolicy, Policy, TablePolicy
 from purerl.policies.network_policy import Model
+from purerl.policies.recurrent_policy import RecurrentPolicy
 from purerl.policies.separate_heads import SeparateHeads
 
 
@@ -57,6 +58,9 @@ def shape_settings(stored: Policy) -> dict[str, Any]:
         "separate_heads": isinstance(stored, SeparateHeads),
         "normalize_observations": stored.observations is not None,
     }
+    if isinstance(stored, RecurrentPolicy):
+        shape |= {"memory": stored.cell.size, "memory_steps": stored.cell.steps}
+        shape |= {"memory_sees_action": stored.sees_action, "memory_sees_reward": stored.sees_reward}
     dense = [part for part in _parts(as_table(stored.model.layout.actor)) if "sizes" in part]
     if len(dense) == 1:
         shape["hidden"] = tuple(dense[0]["sizes"][1:-1])

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from gymnasium import spaces
 
 import purerl
 from purerl import InputError, RunError
 from purerl.experiments.overrides import parse_value
 from tests.support.envs import Coin
+from tests.support.kinds import Spot
 from tests.support.make import experiment
 
 SMALL = {"steps": 1, "agent__envs": 2, "agent__batch_size": 32, "eval__episodes": 1}
@@ -89,19 +89,15 @@ def test_a_setting_with_no_effect_is_refused(call):
         call()
 
 
-class Picture(Coin):
-    observation_space = spaces.Box(0, 255, (8, 8), np.uint8)
-
-
 def test_advice_to_add_a_wrapper_keeps_the_others():
     own = [{"name": "gymnasium.wrappers:ClipReward", "kwargs": {"min_reward": -0.5, "max_reward": 1}}]
     chosen = small(env__wrappers=[*own, "gymnasium.wrappers:RecordEpisodeStatistics"])
     with pytest.raises(InputError, match="--set") as error:
-        purerl.train(chosen, Picture)
+        purerl.train(chosen, wordy := lambda: Spot(beside="words"))
     key, _, text = shlex.split(str(error.value).partition("--set")[2])[0].partition("=")
     advised = purerl.configure(chosen, {key: parse_value(text)})
     assert advised.env.wrappers[:-1] == chosen.env.wrappers
-    purerl.train(advised, Picture)
+    purerl.train(advised, wordy)
 
 
 @pytest.mark.parametrize(

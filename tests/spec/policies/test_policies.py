@@ -216,10 +216,15 @@ def test_a_policy_that_cannot_be_made_is_refused(settings, action, cause):
         ({"name": "trpo"}, spaces.Discrete(2), "initial_log_std min_std min_std_schedule noise_correlation"),
         ({"name": "reinforce", "min_std": 1}, SEEN, "critic_learning_rate value_weight"),
         ({"name": "reinforce", "min_std": 1, "baseline": True}, SEEN, ""),
+        ({"name": "trpo", "min_std": 1, "memory": 4}, SEEN, ""),
         ({"name": "q-learning"}, SEEN, ""),
         ({"name": "q-learning", "grid": [{"points": 2}] * 3}, SEEN, "grid_points"),
         ({"name": "sac"}, SEEN, "relabel"),
     ],
 )
 def test_each_agent_knows_which_of_its_settings_do_nothing(settings, action, unused):
-    assert sorted(agent_config(**settings).without_effect(purerl.describe(SEEN, action))) == unused.split()
+    config = agent_config(**settings)
+    recurrent = ["memory_sees_action", "memory_sees_reward", "memory_steps"] * (
+        getattr(config, "memory", None) == 0
+    )
+    assert sorted(config.without_effect(purerl.describe(SEEN, action))) == sorted(unused.split() + recurrent)

@@ -145,6 +145,10 @@ def test_step_takes_any_policy_and_whatever_has_no_memory_names_step(trained):
         purerl.step(trained, x, x)
 
 
+def test_a_run_can_start_from_a_policy_with_memory(trained):
+    assert purerl.evaluate(final("ppo", Cue, steps=1, start_from=trained).policy, Cue).mean_return == 1
+
+
 @pytest.mark.parametrize("name", ["trpo", "actor-critic"])
 def test_other_agents_with_fixed_rollouts_can_remember(name):
     chosen = experiment(name, steps=1, agent__rollout_steps=64, **SIZES)

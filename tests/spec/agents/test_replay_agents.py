@@ -18,7 +18,7 @@ from purerl.agents.td3 import td3_actor_loss
 from purerl.core.stacks import map_arrays
 from purerl.learning.critics import critics_loss
 from purerl.learning.off_policy import each_batch
-from tests.support import naive
+from tests.support import naive_replay as naive
 from tests.support.make import agent_config, random_batches, randoms
 
 BOX = spaces.Box(-1, 1, (2,))
@@ -119,7 +119,7 @@ def test_sac_and_tqc_equal_a_naive_loop(name, random):
     plain = twins(getattr(naive, name.upper()), state, rollout, 4, getattr(config, "quantiles", 1))
     plain.log_alpha = naive.Adam(np.log([config.temperature]), 0, 0, 0)
     for state, arguments, fraction, _ in two_updates(config, state, random):  # noqa: B020
-        plain.optimism = 1 - fraction / 0.7
+        plain.optimism = 0.5 * (1 - fraction / 0.7)
         plain.update(*arguments, aim=2 * config.target_entropy)
         assert_same_networks(state, plain)
         assert_close(state.log_temperature.parameters, plain.log_alpha.theta)

@@ -100,6 +100,7 @@ def test_no_agent_learns_from_an_idle_step(name):
     assert not np.array_equal(weights(learned(0)), weights(state.policy))
 
 
+@pytest.mark.slow  # it starts processes
 def test_rows_that_reset_themselves_repeat_their_bits_and_resume_with_a_notice(caplog):
     chosen = small("ppo", "walks", env__kwargs={"opaque": True, "rows": 2})
     kinds.assert_same_bits_in_any_company(chosen)

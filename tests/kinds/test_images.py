@@ -93,6 +93,7 @@ def test_each_pixel_is_centred_and_a_channel_shares_its_deviation_in_bytes_as_in
     assert np.allclose(seen.normalised_bytes(pixels[None], np.float32), expected, atol=1e-4)
 
 
+@pytest.mark.slow  # it starts processes
 def test_the_bits_depend_on_nothing_but_the_seed_even_with_a_memory():
     memory = {"agent__memory": 3, "agent__memory_steps": 4}
     chosen = small("ppo", "Spot", env__kwargs={"beside": "choice"}, **memory)

@@ -102,6 +102,7 @@ def test_ppos_gradient_flows_back_through_time_with_masks_and_every_head(env):
         assert purerl.check_gradient(lambda at: of(replace(net, parameters=at), samples), net.parameters)  # noqa: B023
 
 
+@pytest.mark.slow  # it starts processes
 def test_the_bits_depend_on_nothing_but_the_seed():
     chosen = small("Valves", agent__memory_sees_reward=True)
     kinds.assert_same_bits_in_any_company(chosen)

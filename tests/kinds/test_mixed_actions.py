@@ -71,6 +71,7 @@ def test_an_observed_mask_in_another_order_is_refused():
         purerl.describe(seen, spaces.Dict([("z", TWO), ("a", TWO)]))
 
 
+@pytest.mark.slow  # it starts processes
 def test_the_bits_depend_on_nothing_but_the_seed():
     kinds.assert_same_bits_in_any_company(small("ppo", "Valves"))
     kinds.assert_resumes_exactly(small("ppo", "Valves"))

@@ -59,6 +59,9 @@ def shape_settings(stored: Policy) -> dict[str, Any]:
         "normalize_observations": stored.observations is not None,
         **_memory(stored),
     }
+    if isinstance(stored, RecurrentPolicy):
+        shape |= {"memory": stored.cell.size, "memory_steps": stored.cell.steps}
+        shape |= {"memory_sees_action": stored.sees_action, "memory_sees_reward": stored.sees_reward}
     dense = [part for part in _parts(as_table(stored.model.layout.actor)) if "sizes" in part]
     if len(dense) == 1:
         shape["hidden"] = tuple(dense[0]["sizes"][1:-1])

@@ -102,6 +102,7 @@ def test_ppos_gradient_flows_back_through_time_with_masks_and_every_head(env):
         assert purerl.check_gradient(lambda at: of(replace(net, parameters=at), samples), net.parameters)  # noqa: B023
 
 
+@pytest.mark.slow  # it starts processes
 def test_the_bits_depend_on_nothing_but_the_seed():
     chosen = small("Valves", agent__memory_sees_reward=True)
     kinds.assert_same_bits_in_any_company(chosen)
@@ -143,6 +144,10 @@ def test_step_takes_any_policy_and_whatever_has_no_memory_names_step(trained):
             function(trained, x)
     with pytest.raises(InputError, match="memory should be None"):
         purerl.step(trained, x, x)
+
+
+def test_a_run_can_start_from_a_policy_with_memory(trained):
+    assert purerl.evaluate(final("ppo", Cue, steps=1, start_from=trained).policy, Cue).mean_return == 1
 
 
 @pytest.mark.parametrize("name", ["trpo", "actor-critic"])

@@ -136,7 +136,7 @@ def test_reaching_a_new_goal_ends_only_if_reaching_a_real_one_always_did(rewards
     whole = replace(whole, age=np.arange(4)[:, None], reward=np.array(rewards, float)[:, None], **ends)
     (buffer := Buffer(GOALS, 1, 9, 0)).add(chunk_of(GOALS, whole, 0, opening=True))
     config = purerl.ReplayConfig(relabel=1)
-    drawn = draw(buffer, config, np.ones(400, int), random, lambda a, d: ((a == d)[:, 0] - 1.0, None))
+    drawn = draw(buffer, config, np.arange(400) % 4, random, lambda a, d: ((a == d)[:, 0] - 1.0, None))
     earlier = drawn.next_observation[:, 0] != whole.next_observation[3, 0, 0]
     assert set(drawn.discount[earlier & (drawn.reward == 0)] == 0) == {goals_end}
     assert drawn.discount[drawn.reward < 0].all()

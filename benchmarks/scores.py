@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/scores.py [WORDS]
 
-With words, it runs only the rows that contain one of them. `fresh` and `replay` name the two tables.
-The second needs Box2D, MuJoCo and PyBullet, which `uv sync --all-extras --all-groups` installs.
+With words, it runs only the rows that contain one of them. `fresh`, `replay` and `kinds` name the tables.
+The last two need other simulators, which `uv sync --all-extras --all-groups` installs.
 """
 
 import sys
@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import kinds
 import purerl
 from measure import table
 from purerl.runs.folder import Folder
@@ -127,11 +128,14 @@ TABLES = {
 }
 
 if __name__ == "__main__":
+    words = sys.argv[1:] or [""]
     for name, (cases, row_of, columns) in TABLES.items():
         rows = []
         for case in cases:
-            if any(word in f"{name}/{case.preset}/{case.place}" for word in sys.argv[1:] or [""]):
+            if any(word in f"{name}/{case.preset}/{case.place}" for word in words):
                 rows.append(row_of(case))
                 print(*rows[-1], sep="  ", file=sys.stderr, flush=True)
         if rows:
             print(table(["Preset", "Scored in", *columns], rows), end="\n\n")
+    if tasks := [name for name in kinds.CASES if any(word in f"kinds/{name}" for word in words)]:
+        print(table(kinds.HEADER, kinds.rows(tasks)))

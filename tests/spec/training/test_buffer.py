@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from gymnasium import spaces
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import purerl
@@ -163,6 +163,7 @@ def test_the_chunks_that_are_still_needed_give_the_same_buffer_however_they_are_
 
 @settings(max_examples=40)
 @given(observation_spaces)
+@example(spaces.MultiDiscrete([3, 4, 2], start=[5, -2, 1]))
 def test_an_observation_is_kept_in_its_own_dtype_and_comes_back_whole(space):
     space.seed(0)
     both = purerl.describe(space, spaces.Discrete(2))

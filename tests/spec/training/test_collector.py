@@ -131,6 +131,15 @@ def test_a_replay_takes_no_action_that_is_now_forbidden_and_steps_past_no_ending
     assert longer.restore(Lots(), replace(position, age=position.age + 7), seeds)[1] == 3
 
 
+def test_losing_the_oldest_episode_does_not_lose_those_that_began_later():
+    recorder, position, seeds = stopped_midway()
+    [trail] = recorder.keep()().values()
+    forbidden = np.full_like(trail, position.seed[0, 0] % 3)
+    older = Recorder(recorder.collector, {int(seeds[0]): np.concatenate([forbidden, trail])})
+    now, lost = older.restore(Lots(), replace(position, age=np.array([[4, 2, 2]])), seeds)
+    assert (lost, now.age.tolist()) == (1, [[0, 2, 2]])
+
+
 def test_an_episode_is_replayed_up_to_the_stated_length_and_no_further():
     recorder, position, seeds = stopped_midway()
     for limit, kept, lost in ((2, 2, 0), (1, 0, 3)):

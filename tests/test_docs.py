@@ -8,13 +8,13 @@ from tests.conftest import ROOT
 from tests.support.pages import blocks, run_examples
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-NEEDS_EXTRAS = {"exporting.md", "real-work.md"}
+SLOW = {"exporting.md", "real-work.md", "studies.md"}  # they need extras, or many runs
 
 
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(p, id=p.name, marks=[pytest.mark.slow] * (p.name in NEEDS_EXTRAS))
+        pytest.param(p, id=p.name, marks=[pytest.mark.slow] * (p.name in SLOW))
         for p in PAGES
         if blocks(p)
     ],

@@ -78,6 +78,7 @@ def calls(random):
         "derive": ((np.arange(3), "test"), {}),
         "describe": ((spaces.Box(-1, 1, (3,)), spaces.Discrete(3)), {}),
         "digest": ((net,), {}),
+        "fields_of": ((net,), {}),
         "discounted_sum": ((a,), {"done": flags, "discount": 0.9}),
         "forward": ((net, x), {}),
         "gae": (

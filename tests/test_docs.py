@@ -13,11 +13,7 @@ SLOW = {"exporting.md", "real-work.md", "studies.md"}  # they need extras, or ma
 
 @pytest.mark.parametrize(
     "page",
-    [
-        pytest.param(p, id=p.name, marks=[pytest.mark.slow] * (p.name in SLOW))
-        for p in PAGES
-        if blocks(p)
-    ],
+    [pytest.param(p, id=p.name, marks=[pytest.mark.slow] * (p.name in SLOW)) for p in PAGES if blocks(p)],
 )
 def test_a_pages_examples_run(page):
     run_examples(page)

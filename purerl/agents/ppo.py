@@ -144,19 +144,21 @@ def ppo_update(
     `key` shuffles the mini-batches, and `progress` drives the schedules. `loss` may replace `ppo_loss`.
     """
     # 1. "Run policy π_old in environment for T timesteps." The caller has done that: it is `rollout`.
-    # Beyond the paper, observations and rewards are scaled by running statistics, which take it in first.
-    # π_old then uses the same statistics as the loss does, so every ratio of the first mini-batch is 1.
-    state = update_normalisers(config, state, rollout)
     old = state.policy
+    # Beyond the paper, observations and rewards are scaled by running statistics, which now take it in.
+    # π_old keeps the statistics that it acted with. So the first ratios are not quite 1, and the clip also
+    # holds the shift that new statistics cause. Without that, a third of `cartpole-ppo`'s seeds failed.
+    state = update_normalisers(config, state, rollout)
+    policy = state.policy
 
     # 2. "Compute advantage estimates."
-    reward = scaled_rewards(old, rollout)  # divided by the spread of the returns
-    value = state_values(old, rollout)
+    reward = scaled_rewards(policy, rollout)  # divided by the spread of the returns
+    value = state_values(policy, rollout)
     if config.estimator == "gae":  # Â = δ + γλÂ′, where δ = reward + γv(s′) − v(s)
         advantage = gae(
             reward,
             value=value,
-            next_value=state_values(old, rollout, after=True),  # v(s′)
+            next_value=state_values(policy, rollout, after=True),  # v(s′)
             terminated=rollout.terminated,
             truncated=rollout.truncated,
             gamma=config.gamma,
@@ -165,7 +167,7 @@ def ppo_update(
     else:  # Â = G − v(s), where G sums the rewards up to the end of the episode or of the rollout
         advantage = discounted_sum(reward, done=rollout.done, discount=config.gamma) - value
     target = advantage + value
-    samples = samples_of(old, rollout, advantage=advantage, target=target)  # with ln π_old(a | s)
+    samples = samples_of(policy, rollout, advantage=advantage, target=target, old=old)  # with ln π_old(a | s)
     if config.normalize_advantages:
         samples = standardised(samples)
 
@@ -196,7 +198,7 @@ def ppo_update(
     metrics = ratio_metrics(
         state.policy.model.actor, samples, clip=clip, clipped=config.objective == "clipped"
     )
-    metrics |= value_metrics(old, rollout, value=value, target=target)
+    metrics |= value_metrics(policy, rollout, value=value, target=target)
     if config.objective == "kl-penalty":
         metrics["kl_penalty"] = state.penalty
         state = replace(state, penalty=adapted_penalty(config, state.penalty, metrics["kl"]))

@@ -66,16 +66,29 @@ def state_values(policy: NetworkPolicy, rollout: Rollout, *, after: bool = False
 
 
 def samples_of(
-    policy: NetworkPolicy, rollout: Rollout, *, advantage: Array, target: Array, discount: Array | None = None
+    policy: NetworkPolicy,
+    rollout: Rollout,
+    *,
+    advantage: Array,
+    target: Array,
+    discount: Array | None = None,
+    old: NetworkPolicy | None = None,
 ) -> Samples:
-    """A rollout's steps in one row, with `policy` as π_old. The arrays are shaped like the rewards."""
+    """A rollout's steps in one row, as `policy` sees them. The arrays are shaped like the rewards.
+
+    `old` is π_old, if that is not `policy` itself.
+    """
     lead, dtype = rollout.reward.ndim - 2, policy.model.parameters.dtype
-    if isinstance(policy, RecurrentPolicy):
-        x, sequence = sequence_rows(policy, rollout), policy.cell.steps
-    else:
-        x, sequence = policy.inputs(rollout.observation), None
+    sequence = policy.cell.steps if isinstance(policy, RecurrentPolicy) else None
+
+    def seen_by(each: NetworkPolicy) -> Array:
+        if isinstance(each, RecurrentPolicy):
+            return sequence_rows(each, rollout)
+        return each.inputs(rollout.observation)
+
     steps = {
-        "x": x,
+        "x": seen_by(policy),
+        "old_x": None if old is None else seen_by(old),
         "action": rollout.action,
         "mask": rollout.mask,
         "advantage": advantage,
@@ -88,12 +101,12 @@ def samples_of(
     flat = {
         n: a.reshape((*a.shape[:lead], -1, *a.shape[lead + 2 :])) for n, a in steps.items() if a is not None
     }
-    actor, block = policy.model.actor, None if rollout.valid is None else rollout.reward.shape[-1]
-    old = actor.distribution(_outputs(actor, flat["x"], block), flat.get("mask"))
+    actor, block = (old or policy).model.actor, None if rollout.valid is None else rollout.reward.shape[-1]
+    pi = actor.distribution(_outputs(actor, flat.pop("old_x", flat["x"]), block), flat.get("mask"))
     return Samples(
         **flat,
-        old_log_prob=old.log_prob(flat["action"])[0],
-        old_outputs=old.outputs,
+        old_log_prob=pi.log_prob(flat["action"])[0],
+        old_outputs=pi.outputs,
         block=block,
         sequence=sequence,
     )

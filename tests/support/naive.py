@@ -56,6 +56,7 @@ class Normalisers:
 
     def __init__(self, envs, gamma):
         self.observations, self.returns, self.running, self.gamma = [], [], np.zeros(envs), gamma
+        self.mean, self.std = 0, 1
 
     def take_in(self, rollout):
         for t, env in steps_of(rollout):
@@ -108,7 +109,9 @@ class ActorCritic:
         return (np.exp(-((action - mean) ** 2) / (2 * std**2)) / (std * np.sqrt(2 * np.pi))).prod(-1)
 
     def kl(self, old, theta, rollout, step):
-        p, q = self.policy(old, rollout, step), self.policy(theta, rollout, step)
+        """`old` is either parameters, or each step's distribution."""
+        p = old[step] if isinstance(old, dict) else self.policy(old, rollout, step)
+        q = self.policy(theta, rollout, step)
         if self.choices:
             return (p[p > 0] * np.log(p[p > 0] / q[..., p > 0])).sum(-1)
         return (np.log(q[1] / p[1]) + (p[1] ** 2 + (p[0] - q[0]) ** 2) / (2 * q[1] ** 2) - 0.5).sum(-1)
@@ -164,12 +167,16 @@ def batches(rollout, size, key, epoch):
 
 def ppo(agent, rollout, key, *, rate, size, epochs=10, epsilon=0.2, beta=None, target_kl=np.inf, lam=0.95):
     """Algorithm 1 of Schulman et al. (2017). Returns the epochs that it took, and the KL that it came to."""
+    old, chance = (
+        {step: acted(agent.actor.theta, rollout, step) for step in steps_of(rollout)}
+        for acted in (agent.policy, agent.probability)
+    )
     agent.normalised.take_in(rollout)
-    old, (advantage, target) = agent.actor.theta, agent.advantages(rollout, lam)
+    advantage, target = agent.advantages(rollout, lam)
     advantage = standardised(advantage)
 
     def loss(theta, step):
-        ratio = agent.probability(theta, rollout, step) / agent.probability(old, rollout, step)
+        ratio = agent.probability(theta, rollout, step) / chance[step]
         if beta is not None:
             return -ratio * advantage[step] + beta * agent.kl(old, theta, rollout, step)
         return -smaller(ratio * advantage[step], clip(ratio, 1 - epsilon, 1 + epsilon) * advantage[step])

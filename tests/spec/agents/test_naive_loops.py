@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import purerl
 from purerl.agents import agent_named
@@ -160,9 +161,10 @@ def test_q_learning(random):
 
 
 @both_heads
-@given(randoms)
-def test_every_ratio_of_ppos_first_mini_batch_is_1(choices, random):
-    config, ratios = agent_config(name="ppo", batch_size=4, epochs=1, **SIZES), []
+@given(st.booleans(), randoms)
+def test_ppos_first_ratios_are_1_unless_the_statistics_have_moved(choices, normalised, random):
+    config = agent_config(name="ppo", batch_size=4, epochs=1, normalize_observations=normalised, **SIZES)
+    ratios = []
     state = random_state(config, spaces.Discrete(3) if choices else spaces.Box(-1, 1, (2,)), random)
 
     def noting(config, actor, batch, **weights):
@@ -171,7 +173,7 @@ def test_every_ratio_of_ppos_first_mini_batch_is_1(choices, random):
 
     rollout = far_from_standard(random_rollout(config, state.policy, random), random, False)
     purerl.ppo_update(config, state, rollout, loss=noting)
-    assert ratios[0] == pytest.approx(1, abs=1e-12)
+    assert (ratios[0] == pytest.approx(1, abs=1e-12)) is not normalised
     assert ratios[1] != pytest.approx(1, abs=1e-12)
 
 

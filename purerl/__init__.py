@@ -43,7 +43,6 @@ from purerl.core.simulator import Outcome, Simulator
 from purerl.core.spaces import Box, Choices, Group, Spaces
 from purerl.core.stacks import digest
 from purerl.deploy.acting import Predictor, act, probabilities, q_values, step, value
-from purerl.deploy.onnx_model import export_onnx
 from purerl.envs.cartpole import cartpole_reset, cartpole_step
 from purerl.envs.habits import Habits
 from purerl.envs.registered import register
@@ -51,7 +50,6 @@ from purerl.envs.spaces import describe
 from purerl.experiments.experiment import EnvConfig, EvalConfig, Experiment, LogConfig, Wrapper
 from purerl.experiments.overrides import configure
 from purerl.experiments.settings_files import preset, presets
-from purerl.laws.agents import check_agent
 from purerl.learning.descent import (
     Loss,
     PolicyPass,
@@ -108,7 +106,6 @@ from purerl.policies.network_policy import Actor, Layout, Model, NetworkPolicy
 from purerl.policies.recurrent_policy import RecurrentPolicy
 from purerl.policies.replay_policies import ActorCriticsPolicy, QNetworkPolicy
 from purerl.policies.table_policy import Axis, TablePolicy
-from purerl.runs.checking import Findings, check
 from purerl.runs.checkpoints import save_policy
 from purerl.runs.drive import Status
 from purerl.runs.folder import load_policy
@@ -129,6 +126,9 @@ if TYPE_CHECKING:
     from purerl.analysis.watch import Showing, watch
     from purerl.classic.reproduce import Reproduction, reproduce
     from purerl.classic.studies import Verdict
+    from purerl.deploy.onnx_model import export_onnx
+    from purerl.laws.agents import check_agent
+    from purerl.runs.checking import Findings, check
     from purerl.runs.players import Player
     from purerl.runs.rules import Rule
     from purerl.runs.scoring import evaluate, evaluate_run
@@ -165,6 +165,9 @@ __all__ = [
     "value_loss", "value_metrics", "versus", "watch", "with_trained",
 ]  # fmt: skip
 _ON_DEMAND = {
+    "deploy.onnx_model": ("export_onnx",),
+    "laws.agents": ("check_agent",),
+    "runs.checking": ("Findings", "check"),
     "runs.scoring": ("evaluate", "evaluate_run"),
     "runs.players": ("Player",),
     "runs.rules": ("Rule",),

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from purerl.core.numbers import Decay, Positive, named
-from purerl.core.records import Array, Frozen, record, seal, settings
+from purerl.core.records import Array, Frozen, as_reals, record, seal, settings
 
 Rate: TypeAlias = float | Array
 
@@ -146,4 +146,4 @@ def _advance(state: OptimizerState, m: Array, v: Array) -> OptimizerState:
 
 def _like(array: Array, factor: Rate) -> Array:
     """A float64 factor would silently widen a float32 array."""
-    return np.asarray(factor, array.dtype if array.dtype.kind == "f" else float)
+    return np.asarray(factor, as_reals(array).dtype)

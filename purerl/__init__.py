@@ -43,7 +43,7 @@ from purerl.core.simulator import Outcome, Simulator
 from purerl.core.spaces import Box, Choices, Group, Spaces
 from purerl.core.stacks import digest
 from purerl.deploy.acting import Predictor, act, probabilities, q_values, step, value
-from purerl.envs.cartpole import cartpole_reset, cartpole_step
+from purerl.envs.control.cartpole import cartpole_reset, cartpole_step
 from purerl.envs.habits import Habits
 from purerl.envs.registered import register
 from purerl.envs.spaces import describe

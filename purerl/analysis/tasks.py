@@ -7,6 +7,7 @@ from pathlib import Path
 
 from purerl.core.errors import InputError
 from purerl.core.records import as_table
+from purerl.envs.control import TASKS
 from purerl.envs.ids import canonical, import_module
 from purerl.envs.trust import objection
 from purerl.experiments.experiment import EnvConfig, Wrapper
@@ -19,8 +20,9 @@ _FRAME_STACKS = {"FrameStackObservation", "FrameStack", "TimeAwareObservation"}
 
 
 def task_of(env: EnvConfig) -> str:
-    """Two runs have the same environment if this is the same. Our CartPoles are Gymnasium's."""
-    name = canonical(env.id).replace("purerl/CartPole", "CartPole")
+    """Two runs have the same environment if this is the same. Our control tasks are Gymnasium's."""
+    name = canonical(env.id)
+    name = name.removeprefix("purerl/") if name in TASKS else name
     parts = [f"{key}={value!r}" for key, value in sorted(env.kwargs.items())]
     parts += [f"options.{key}={value!r}" for key, value in sorted(env.options.items())]
     parts += [f"{wrapper.name}({as_table(wrapper.kwargs) or ''})" for wrapper in env.wrappers]

@@ -34,7 +34,12 @@ ARMS = {
     "control": Arm(
         "REINFORCE with PPO's γ and width", "cartpole-reinforce", {"agent.gamma": 0.99, "agent.hidden": [20]}
     ),
-    "ant": Arm("The report's Ant", "ant-ppo-classic", {"eval.sample": True}, seeds=1),
+    "ant": Arm(
+        "The report's Ant",
+        "ant-ppo-classic",
+        {"agent.activation": "relu", "eval.sample": True, "log.keep_every_episodes": 1000},
+        seeds=1,
+    ),
 }
 STUDIES = {
     "q-learning": ("q-learning",),

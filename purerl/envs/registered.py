@@ -1,49 +1,75 @@
 """The built-in tasks as single Gymnasium environments, for any library to use."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
 
 from purerl.core.records import Array
-from purerl.envs import ant, cartpole
+from purerl.envs import ant
+from purerl.envs.control import TASKS, acrobot, cartpole, mountain_car, pendulum
+from purerl.envs.control.task import Task
 from purerl.envs.spaces import gymnasium_space
 
 ANT = "purerl/Ant-v0"
-TIME_LIMITS = {"purerl/CartPole-v0": 200, "purerl/CartPole-v1": 500, ANT: 1000}
+TIME_LIMITS = {name: task.limit for name, task in TASKS.items()} | {ANT: 1000}
 _ONLY_SLOT = np.arange(1)
 
 
-class CartPoleEnv(gymnasium.Env[Array, Any]):
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 50}  # noqa: RUF012
+class ControlEnv(gymnasium.Env[Array, Any]):
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+    _task: ClassVar[Task]
 
     def __init__(self, render_mode: str | None = None) -> None:
-        self.observation_space = gymnasium_space(cartpole.SPACES.observation)
-        self.action_space = gymnasium_space(cartpole.SPACES.action)
-        self.render_mode, self._state = render_mode, np.zeros(4)
+        self.render_mode = render_mode
+        self.metadata = self.metadata | {"render_fps": self._task.steps_a_second}
+        self.observation_space = gymnasium_space(self._task.spaces.observation)
+        self.action_space = gymnasium_space(self._task.spaces.action)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state = cartpole.random_state(self.np_random)
-        return self._state.astype(np.float32), {}
+        self.state = self._task.first_state(self.np_random)
+        return self._task.observe(self.state), {}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        if not self.action_space.contains(action):
-            raise ValueError(f"the action should be 0 or 1, not {action!r}")
-        self._state, failed = cartpole.cartpole_step(self._state, np.asarray(action, np.int64))
-        return self._state.astype(np.float32), 1.0, bool(failed), False, {}
+        if self._task.spaces.action_numbers:  # one that is too large is clipped
+            fits = np.shape(action) == self.action_space.shape
+        else:
+            fits = self.action_space.contains(action)
+        if not fits:
+            raise ValueError(f"the action should be one of {self.action_space}, not {action!r}")
+        self.state, reward, ended = self._task.step(self.state, np.asarray(action))
+        return self._task.observe(self.state), float(reward), bool(ended), False, {}
 
     def render(self) -> Any:
         from PIL import Image, ImageDraw
 
         if self.render_mode is None:
             return None
-        x, angle = 300 + 110 * self._state[0], self._state[2]
-        pen = ImageDraw.Draw(image := Image.new("RGB", (600, 240), "white"))
-        pen.line((0, 190, 600, 190), "gray", 2)
-        pen.rectangle((x - 25, 175, x + 25, 205), "#264653")
-        pen.line((x, 180, x + 110 * np.sin(angle), 180 - 110 * np.cos(angle)), "#e76f51", 9)
+        pen = ImageDraw.Draw(image := Image.new("RGB", (600, 300), "white"))
+        for points, colour, width in self._task.picture(self.state):
+            pen.line([(300 + 100 * x, 150 - 100 * y) for x, y in points], colour, round(100 * width))
         return np.array(image)
+
+
+class CartPoleEnv(ControlEnv):
+    _task = cartpole.TASK
+
+
+class PendulumEnv(ControlEnv):
+    _task = pendulum.TASK
+
+
+class AcrobotEnv(ControlEnv):
+    _task = acrobot.TASK
+
+
+class MountainCarEnv(ControlEnv):
+    _task = mountain_car.DISCRETE
+
+
+class MountainCarContinuousEnv(ControlEnv):
+    _task = mountain_car.CONTINUOUS
 
 
 class AntEnv(gymnasium.Env[Array, Array]):
@@ -74,5 +100,5 @@ class AntEnv(gymnasium.Env[Array, Array]):
 def register() -> None:
     for name, limit in TIME_LIMITS.items():
         if name not in gymnasium.registry:
-            kind = AntEnv if name == ANT else CartPoleEnv
-            gymnasium.register(name, f"{__name__}:{kind.__name__}", max_episode_steps=limit)
+            kind = name.removeprefix("purerl/").partition("-")[0]
+            gymnasium.register(name, f"{__name__}:{kind}Env", max_episode_steps=limit)

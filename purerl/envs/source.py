@@ -16,7 +16,8 @@ from purerl.core.spaces import Spaces
 from purerl.envs.ant import Ants
 from purerl.envs.attributes import is_from_a_library, layers
 from purerl.envs.batches import Batches, SelfResettingBatches, instance_starts
-from purerl.envs.cartpole import CartPoles
+from purerl.envs.control import TASKS
+from purerl.envs.control.task import Copies
 from purerl.envs.first_slot import Batching, FirstSlot
 from purerl.envs.generators import borrowed_generators, same_first_draws
 from purerl.envs.habits import ONE_COPY, Habits, find_habits
@@ -97,7 +98,7 @@ class Source(NamedTuple):
         kwargs = dict(self.config.kwargs)
         limit = int(kwargs.pop("max_episode_steps", None) or TIME_LIMITS[canonical(self.config.id)])
         with (
-            nullcontext(CartPoles(count, limit))
+            nullcontext(Copies(TASKS[canonical(self.config.id)], count, limit))
             if self.is_pure
             else closing(Ants(count, limit, **kwargs)) as pure
         ):

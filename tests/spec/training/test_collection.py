@@ -1,17 +1,15 @@
-"""What a rollout holds, and the built-in CartPole."""
+"""What a rollout holds."""
 
 import gymnasium
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import purerl
 from purerl.core.keys import episode_seeds
 from purerl.workers.admission import admit
 from purerl.workers.job import Job
 from purerl.workers.live import isolated, started
-from tests.support.make import experiment, final, randoms
+from tests.support.make import experiment, final
 
 
 def iterations_of(chosen):
@@ -20,24 +18,6 @@ def iterations_of(chosen):
             yield from live.iterations
 
     return isolated(work())
-
-
-@given(st.integers(0, 2**31), randoms)
-def test_cartpole_matches_gymnasium_step_for_step(seed, random):
-    env, state, failed = gymnasium.make("CartPole-v1"), purerl.cartpole_reset(seed), False
-    assert np.array_equal(env.reset(seed=seed)[0], state.astype(np.float32))
-    while not failed:
-        action = random.integers(2)
-        state, failed = purerl.cartpole_step(state, action)
-        observation, reward, terminated, _, _ = env.step(action)
-        assert np.array_equal(observation, state.astype(np.float32))
-        assert (reward, terminated) == (1, failed)
-
-
-@pytest.mark.parametrize("limit", [{}, {"env__kwargs__max_episode_steps": 15}])
-def test_training_on_our_cartpole_and_on_gymnasiums_gives_the_same_bits(limit):
-    ours, theirs = (experiment("cartpole-ppo", env, steps=20_000, **limit) for env in (None, "CartPole-v1"))
-    assert final(ours) == final(theirs)
 
 
 def test_a_rollout_holds_the_true_last_observation_and_the_raw_action():

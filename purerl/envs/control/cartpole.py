@@ -1,27 +1,20 @@
-"""The cart-pole of Barto, Sutton and Anderson, for a batch at once. It matches Gymnasium's to the bit."""
+"""The cart-pole of Barto, Sutton and Anderson."""
 
-from collections.abc import Mapping
 from math import inf, pi
-from typing import Any
 
 import numpy as np
 
 from purerl.core.keys import Key, draw
 from purerl.core.records import Array, as_reals, freeze
-from purerl.core.simulator import Outcome
-from purerl.core.spaces import Box, Choices, Spaces
+from purerl.core.spaces import Choices, Spaces
+from purerl.envs.control.task import ARM, BODY, GROUND, Stroke, Task, box
+from purerl.nn.activations import filled
 
 TRACK, TILT = 2.4, 12 * 2 * pi / 360
 # As arrays, because NumPy would convert a Python number anew in every operation.
 GRAVITY, DT, POLE_MASS, TOTAL_MASS, HALF_POLE, INERTIA = map(freeze, (9.8, 0.02, 0.1, 1.1, 0.5, 4 / 3))
 POLE_MOMENT, PUSHES = freeze(POLE_MASS * HALF_POLE), freeze([-10.0, 10.0])
 LIMITS = freeze([TRACK, inf, TILT, inf])
-
-_HIGH = tuple(np.array([2 * TRACK, inf, 2 * TILT, inf], np.float32).tolist())
-SPACES = Spaces(
-    observation=Box(shape=(4,), low=tuple(-bound for bound in _HIGH), high=_HIGH),
-    action=Choices(counts=(2,), starts=(0,)),
-)
 
 
 def random_state(generator: np.random.Generator) -> Array:
@@ -48,24 +41,26 @@ def cartpole_step(state: Array, action: Array) -> tuple[Array, Array]:
     return state, outside[..., 0] | outside[..., 2]
 
 
-class CartPoles:
-    """The functions above as a `Simulator`. Every step pays 1."""
+def step(state: Array, action: Array) -> tuple[Array, Array, Array]:
+    """Every step pays 1."""
+    state, failed = cartpole_step(state, action)
+    return state, filled(1, failed.shape, state.dtype), failed
 
-    def __init__(self, count: int, limit: int) -> None:
-        self.state, self._age, self._limit = np.zeros((count, 4)), np.zeros(count, np.int64), np.array(limit)
-        self._ones, self._rewards = np.ones(count, np.int64), freeze(np.ones(count))
 
-    def reset(self, slots: Array, seeds: Array) -> tuple[Array, None]:
-        state = cartpole_reset(seeds)
-        self.state[slots], self._age[slots] = state, 0
-        return state.astype(np.float32), None
+def picture(state: Array) -> list[Stroke]:
+    x, angle = 1.1 * state[0], state[2]
+    return [
+        Stroke([(-3, -0.7), (3, -0.7)], GROUND, 0.02),
+        Stroke([(x - 0.25, -0.7), (x + 0.25, -0.7)], BODY, 0.3),
+        Stroke([(x, -0.6), (x + 1.1 * np.sin(angle), 1.1 * np.cos(angle) - 0.6)], ARM, 0.09),
+    ]
 
-    def step(self, slots: Array, actions: Array) -> Outcome:
-        which = slice(None) if len(slots) == len(self.state) else slots
-        state, failed = cartpole_step(self.state[which], actions)
-        self.state[which] = state
-        self._age[which] = age = self._age[which] + self._ones[which]
-        return Outcome(state.astype(np.float32), self._rewards[which], failed, age >= self._limit)
 
-    def info(self, slot: int) -> Mapping[str, Any]:
-        return {}
+TASK = Task(
+    spaces=Spaces(observation=box([*-2 * LIMITS], [*2 * LIMITS]), action=Choices(counts=(2,), starts=(0,))),
+    limit=500,
+    first_state=random_state,
+    step=step,
+    picture=picture,
+    steps_a_second=50,
+)

@@ -10,17 +10,20 @@ from pathlib import Path
 from typing import get_args, get_type_hints
 
 import purerl
-from purerl.agents import AGENTS
+from purerl.agents import NAMES, agent_named
 from purerl.agents.q_learning import Grid
 from purerl.core.records import as_table
 from purerl.experiments.experiment import EnvConfig, EvalConfig, Experiment, LogConfig
 
 DOCS = Path(__file__).parent.parent / "docs"
-CONFIGS = sorted((agent.config for agent in AGENTS.values()), key=lambda config: config.name)
-IMPORTS = [
-    each for each in ast.walk(ast.parse(inspect.getsource(purerl))) if isinstance(each, ast.ImportFrom)
-]
-HOMES = {name.name: each.module for each in IMPORTS for name in each.names}
+CONFIGS = [agent_named(name).config for name in sorted(NAMES)]
+IMPORTS = ast.parse((DOCS.parent / "purerl" / "__init__.pyi").read_text("utf-8")).body
+HOMES = {
+    name.name: f"purerl.{each.module}"
+    for each in IMPORTS
+    if isinstance(each, ast.ImportFrom)
+    for name in each.names
+}
 SECTIONS = {
     "Training and using a policy": ("runs.train", "runs.scoring", "deploy", "experiments", "training"),
     "Run folders and studies": ("runs", "analysis", "classic", "workers"),

@@ -1,17 +1,20 @@
-"""One file for each algorithm."""
+"""One file for each algorithm. A run imports only its own."""
 
-from purerl.agents import actor_critic, dqn, ppo, q_learning, reinforce, sac, td3, tqc, trpo
+from importlib import import_module
+
 from purerl.core.errors import InputError, suggestion
 from purerl.core.replay import AnyAgent
 
-AGENTS: dict[str, AnyAgent] = {
-    module.AGENT.config.name: module.AGENT
-    for module in (q_learning, reinforce, actor_critic, trpo, ppo, dqn, sac, td3, tqc)
-}
+NAMES = ("q-learning", "reinforce", "actor-critic", "trpo", "ppo", "dqn", "sac", "td3", "tqc")
 
 
 def agent_named(name: str) -> AnyAgent:
     """One of purerl's own agents."""
-    if name not in AGENTS:
-        raise InputError(f"there is no agent {name!r}. {suggestion(name, AGENTS)}")
-    return AGENTS[name]
+    if name not in NAMES:
+        raise InputError(f"there is no agent {name!r}. {suggestion(name, NAMES)}")
+    agent: AnyAgent = import_module(f"{__name__}.{name.replace('-', '_')}").AGENT
+    return agent
+
+
+def is_built_in(agent: AnyAgent) -> bool:
+    return agent.config.name in NAMES and agent == agent_named(agent.config.name)

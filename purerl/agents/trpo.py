@@ -107,26 +107,28 @@ def trpo_update(
     config: TRPOConfig, state: Learner, rollout: Rollout, *, key: Key = 0, progress: Progress = START
 ) -> tuple[Learner, Metrics]:
     """One trust-region step for the actor, then several passes for the critic."""
-    state = update_normalisers(config, state, rollout)
+    # As in PPO, the ratios divide by the probabilities that acted, from before the normalisers moved.
     old = state.policy
+    state = update_normalisers(config, state, rollout)
+    policy = state.policy
 
     # 1. Estimate the advantages.
-    value = state_values(old, rollout)
+    value = state_values(policy, rollout)
     advantage = gae(
-        scaled_rewards(old, rollout),
+        scaled_rewards(policy, rollout),
         value=value,
-        next_value=state_values(old, rollout, after=True),
+        next_value=state_values(policy, rollout, after=True),
         terminated=rollout.terminated,
         truncated=rollout.truncated,
         gamma=config.gamma,
         lam=config.gae_lambda,
     )
-    samples = samples_of(old, rollout, advantage=advantage, target=advantage + value)
+    samples = samples_of(policy, rollout, advantage=advantage, target=advantage + value, old=old)
     if config.normalize_advantages:
         samples = standardised(samples)
 
     # 2. Maximise E[rÂ], subject to E[KL(π_old ‖ π)] ≤ max_kl.
-    moved = seed_by_seed(partial(trust_region_step, config), old.model.actor, samples)
+    moved = seed_by_seed(partial(trust_region_step, config), policy.model.actor, samples)
     actor = actor_trainee(config, state, progress)._replace(network=moved)
 
     # 3. Fit the critic, by descending (v(s) − target)².
@@ -137,7 +139,7 @@ def trpo_update(
     state = with_trained(config, state, progress, actor, critic)
 
     metrics = ratio_metrics(state.policy.model.actor, samples)
-    return state, metrics | value_metrics(old, rollout, value=value, target=advantage + value)
+    return state, metrics | value_metrics(policy, rollout, value=value, target=advantage + value)
 
 
 AGENT = Agent(config=TRPOConfig, state=Learner, init=init_learner, update=trpo_update)

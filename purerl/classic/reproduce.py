@@ -85,7 +85,7 @@ def _experiment(arm: str, seeds: int | None, episodes: int | None) -> Experiment
 def _results(folder: Folder) -> Results:
     require_whole(folder)
     lengths = folder.episodes.by_seed("length")
-    scores = np.array(list(folder.evaluations.read("seed", "eval_return")))
+    scores = folder.evaluations.table("seed", "eval_return")
     best = np.array([scores[scores[:, 0] == seed, 1].max() for seed in np.unique(scores[:, 0])])
     logged = "entropy" in folder.metrics.columns()
     return Results(

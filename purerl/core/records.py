@@ -100,6 +100,14 @@ def fields_of(instance: object) -> dict[str, Any]:
     return {name: getattr(instance, name) for name in field_names(kind)}
 
 
+def unchecked(kind: type[T], **fields: Any) -> T:
+    """A record made without validation, for an inner loop. Every field must be given, as validation would
+    leave it: each array is sealed."""
+    made = object.__new__(kind)
+    made.__dict__.update(fields)
+    return made
+
+
 def as_table(value: Any) -> Any:
     """A record as nested dicts and lists. Arrays stay as they are, and fields that are None are left out."""
     if dataclasses.is_dataclass(value):

@@ -51,7 +51,12 @@ def flattener(space: Space) -> Callable[[Any], Array]:
         return flat
     flatten: Any = partial(gs.flatten.dispatch(type(target)), target)
     check = _checker(space, "observation")
-    return lambda observation: flatten(check(observation))
+    if not isinstance(target, gs.Discrete):
+        return lambda observation: flatten(check(observation))
+    values = range(target.start, target.start + target.n)
+    return lambda value: flatten(
+        value if isinstance(value, int | np.integer) and int(value) in values else check(value)
+    )
 
 
 def flat_batch(space: Space, batch: Any, rows: int, name: str = "batch of observations") -> Array:

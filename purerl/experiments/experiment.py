@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationInfo
 
-from purerl.agents import AGENTS, agent_named
+from purerl.agents import NAMES, agent_named, is_built_in
 from purerl.core.agent import AgentConfig
 from purerl.core.errors import InputError
 from purerl.core.numbers import Count, NonNegative, Real, Whole, named
@@ -149,9 +149,10 @@ class Experiment:
     def __post_init__(self) -> None:
         if (self.steps is None) == (self.episodes is None):
             raise ValueError("give one budget: either steps or episodes")
-        if self.algorithm in (None, *AGENTS.values()):
-            object.__setattr__(self, "algorithm", AGENTS.get(self.agent.name, self.algorithm))
-        elif self.algorithm and ":" not in self.agent.name:
+        if self.algorithm is None or is_built_in(self.algorithm):
+            if self.agent.name in NAMES:
+                object.__setattr__(self, "algorithm", agent_named(self.agent.name))
+        elif ":" not in self.agent.name:
             object.__setattr__(self, "agent", replace(self.agent, name=name_of(self.algorithm)))
         if self.algorithm and not isinstance(self.agent, self.algorithm.config):
             raise ValueError(f"{self.agent.name} takes a {self.algorithm.config.__name__}")

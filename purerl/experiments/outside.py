@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from purerl.agents import AGENTS
+from purerl.agents import is_built_in
 from purerl.core.agent import AgentConfig
 from purerl.core.records import FrozenMapping, settings
 from purerl.core.replay import AnyAgent
@@ -24,7 +24,7 @@ def name_of(agent: AnyAgent) -> str:
     homes = [
         getattr(part, "__module__", "") for part in (agent.config, agent.update, agent.state, agent.init)
     ]
-    names = [name for name, own in AGENTS.items() if own is agent]
+    names = [agent.config.name] if is_built_in(agent) else []
     for module in (*homes, *list(sys.modules)):
         variables = getattr(sys.modules.get(module), "__dict__", {})
         names += [

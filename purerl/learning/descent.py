@@ -99,7 +99,7 @@ def stepped(trainee: Trainee[N], gradient: Array) -> Trainee[N]:
     moments, parameters = optimizer_step(
         optimizer, moments, parameters=network.parameters, gradient=gradient, rate=rate
     )
-    return Trainee(replace(network, parameters=parameters), moments, optimizer, rate, limit)
+    return Trainee(network.moved_to(parameters), moments, optimizer, rate, limit)
 
 
 def descend(trainee: Trainee[N], loss: Callable[[N, Samples], Loss], batch: Samples) -> Trainee[N]:

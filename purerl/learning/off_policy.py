@@ -193,7 +193,7 @@ def towards(target: N, learning: Network, tau: float) -> N:
     parameters = learning.parameters - target.parameters
     parameters *= tau
     parameters += target.parameters
-    return replace(target, parameters=seal(parameters))
+    return target.moved_to(parameters)
 
 
 def mean_metrics(**each: list[Array]) -> dict[str, Array]:

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
-from purerl.core.records import Array, Reals, as_reals, derived, record, seal, settings
+from purerl.core.records import Array, Reals, as_reals, derived, freeze, record, seal, settings, unchecked
 from purerl.nn.activations import log_softmax, softmax_chain
 
 NEVER = -1e30
@@ -146,7 +146,7 @@ class CategoricalHead:
         """A masked action has probability 0, so its gradient is 0 with no further care."""
         logits = outputs if mask is None else seal(np.where(mask, outputs, NEVER))
         if len(self.counts) == 1:
-            return Categorical(outputs=logits)
+            return unchecked(Categorical, outputs=as_reals(freeze(logits)))
         return MultiCategorical(outputs=logits, counts=self.counts)
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:

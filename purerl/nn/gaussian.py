@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from purerl.core.records import Array, Reals, derived, record, seal, settings
+from purerl.core.records import Array, Reals, as_reals, derived, freeze, record, seal, settings, unchecked
 from purerl.nn.categorical import by_column, require_parts
 
 HALF_LOG_2_PI = 0.5 * log(2 * pi)
@@ -100,7 +100,8 @@ class GaussianHead:
         return 2 * self.parts
 
     def distribution(self, outputs: Array, mask: Array | None = None) -> Gaussian:
-        return Gaussian(mean=outputs[..., : self.parts], log_std=outputs[..., self.parts :])
+        outputs = as_reals(freeze(outputs))
+        return unchecked(Gaussian, mean=outputs[..., : self.parts], log_std=outputs[..., self.parts :])
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return standard_noise(generator, (*shape, self.parts), self.correlation)

@@ -225,8 +225,8 @@ class _InOrder(Module):
 
     def forward(self, weights: Any, x: Array) -> tuple[Array, Any]:
         tapes = []
-        for step, own in zip(self.steps, weights, strict=True):
-            x, tape = step.forward(own, x)
+        for depth, step in enumerate(self.steps):
+            x, tape = step.forward(weights[depth], x)
             tapes.append(tape)
         return x, tuple(tapes)
 

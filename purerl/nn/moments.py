@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from purerl.core.records import Array, Frozen, as_reals, derived, record
+from purerl.core.records import Array, Frozen, as_reals, derived, freeze, record
 
 CLIP = 10.0
 """A normalised observation is kept within this many deviations."""
+_LOWEST, _HIGHEST = freeze(-CLIP), freeze(CLIP)  # NumPy would convert a Python number anew each time
 
 
 def mean_where(x: Array, valid: Array) -> Array:
@@ -55,6 +56,17 @@ class Moments:
             pixels = own.reshape((*own.shape[:-1], planes, height * width, channels))
             own[...] = np.broadcast_to(pixels.mean(axis=-2, keepdims=True), pixels.shape).reshape(own.shape)
         return np.asarray(np.sqrt(variance) + self.epsilon)
+
+    @derived
+    def _by_row(self) -> tuple[Array, Array]:
+        return self.mean[..., None, None, :], self.std[..., None, None, :]
+
+    def normalised(self, rows: Array) -> Array:
+        """(x − mean) / σ within ±`CLIP`, for `[*stack, time, env, features]`."""
+        mean, std = self._by_row
+        x = rows - mean
+        x /= std
+        return np.asarray(np.minimum(np.maximum(x, _LOWEST, out=x), _HIGHEST, out=x))
 
     def normalised_bytes(self, pixels: Array, dtype: DTypeLike) -> Array:
         """For `[*stack, time, env, features]`. Bytes need no double precision, which is slower."""

@@ -1,12 +1,12 @@
 """A network is a module with its parameters. These functions run it, and differentiate it."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from purerl.core.keys import Key, draw
-from purerl.core.records import Array, Reals, as_reals, derived, freeze, record, seal
+from purerl.core.records import Array, Reals, as_reals, derived, fields_of, freeze, record, seal, unchecked
 from purerl.nn.modules import AnyModule, Initialisation, Module
 
 
@@ -24,6 +24,10 @@ class Network:
     @derived
     def weights(self) -> Any:
         return self.layers.split(self.parameters)
+
+    def moved_to(self, parameters: Array) -> Self:
+        """The network with new parameters that nobody else holds, and that have the old ones' shape."""
+        return unchecked(type(self), **fields_of(self) | {"parameters": seal(parameters)})
 
 
 class Tape(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from purerl.core.numbers import Decay, Positive, named
-from purerl.core.records import Array, Frozen, as_reals, record, seal, settings
+from purerl.core.records import Array, Frozen, as_reals, record, seal, settings, unchecked
 
 Rate: TypeAlias = float | Array
 
@@ -141,7 +141,7 @@ def _blend(beta: float, mean: Array, sample: Array) -> Array:
 
 
 def _advance(state: OptimizerState, m: Array, v: Array) -> OptimizerState:
-    return OptimizerState(count=seal(state.count + 1), m=seal(m), v=seal(v))
+    return unchecked(OptimizerState, count=seal(state.count + 1), m=seal(m), v=seal(v))
 
 
 def _like(array: Array, factor: Rate) -> Array:

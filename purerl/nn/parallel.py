@@ -49,26 +49,28 @@ class Parallel(Module):
     def initial(self, generator: np.random.Generator, scheme: Initialisation, gain: float) -> Array:
         return np.concatenate([branch.module.initial(generator, scheme, gain) for branch in self.branches])
 
+    @derived
+    def _no_weights(self) -> list[Any]:
+        return self.split(np.zeros(0))
+
     def each(self, weights: Any) -> list[tuple[Branch, Any]]:
         """Each branch with its weights. A chain gives None to a module that has none."""
-        return list(zip(self.branches, weights or self.split(np.zeros(0)), strict=True))
+        return list(zip(self.branches, weights or self._no_weights, strict=True))
 
     def forward(self, weights: Any, x: Array) -> tuple[Array, Any]:
-        results = [
-            branch.module.forward(own, x[..., branch.start : branch.stop])
-            for branch, own in self.each(weights)
-        ]
-        outputs, tapes = zip(*results, strict=True)
-        borders = list(accumulate(y.shape[-1] for y in outputs[:-1]))
-        return np.concatenate(outputs, axis=-1), (tapes, borders)
+        outputs, tapes = [], []
+        for branch, own in self.each(weights):
+            y, tape = branch.module.forward(own, x[..., branch.start : branch.stop])
+            outputs.append(y)
+            tapes.append((tape, y.shape[-1]))
+        return np.concatenate(outputs, axis=-1), tuple(tapes)
 
     def backward(self, weights: Any, tape: Any, d_y: Array, by_parameters: bool, by_input: bool) -> Gradients:
         """Each branch takes its share of dy. Where two pick the same feature, their gradients add up."""
-        tapes, borders = tape
         pieces: list[Array] = []
         d_x = np.zeros((*d_y.shape[:-1], self.inputs), d_y.dtype) if by_input else None
-        shares = np.split(d_y, borders, axis=-1)
-        for (branch, own), kept, share in zip(self.each(weights), tapes, shares, strict=True):
+        for (branch, own), (kept, width) in zip(self.each(weights), tape, strict=True):
+            share, d_y = d_y[..., :width], d_y[..., width:]
             own_pieces, d_picked = branch.module.backward(own, kept, share, by_parameters, by_input)
             pieces += own_pieces
             if d_x is not None:
@@ -78,8 +80,8 @@ class Parallel(Module):
     def tangent(self, weights: Any, tape: Any, d_weights: Any, d_x: Array) -> Array:
         moved = [
             branch.module.tangent(own, kept, d_own, d_x[..., branch.start : branch.stop])
-            for (branch, own), kept, (_, d_own) in zip(
-                self.each(weights), tape[0], self.each(d_weights), strict=True
+            for (branch, own), (kept, _), (_, d_own) in zip(
+                self.each(weights), tape, self.each(d_weights), strict=True
             )
         ]
         return np.concatenate(moved, axis=-1)

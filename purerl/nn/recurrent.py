@@ -54,7 +54,7 @@ class GRU(Module):
         return self.inputs + self.size + 1
 
     def split(self, parameters: Array) -> tuple[Any, Array]:
-        entry, u = np.split(parameters, [self.entry.count], axis=-1)
+        entry, u = parameters[..., : self.entry.count], parameters[..., self.entry.count :]
         return self.entry.split(entry), u.reshape((*u.shape[:-1], self.size, 3 * self.size))
 
     def initial(self, generator: np.random.Generator, scheme: Initialisation, gain: float) -> Array:
@@ -122,7 +122,7 @@ class GRU(Module):
 
     def _slopes(self, tape: _Tape) -> tuple[Array, Array, Array]:
         """∂h / ∂(a_r, a_z, a_n) and ∂h / ∂(u_r, u_z, u_n), unit by unit as `[..., 3, size]`, and z."""
-        r, z = (np.ascontiguousarray(gate) for gate in np.split(tape.gates, 2, axis=-1))
+        r, z = tape.gates[..., : self.size].copy(), tape.gates[..., self.size :].copy()
         by_n = (1 - z) * (1 - tape.new * tape.new)
         by_r = by_n * tape.recalled * r * (1 - r)
         by_z = (tape.before - tape.new) * z * (1 - z)
@@ -130,10 +130,11 @@ class GRU(Module):
 
     def _by_time(self, rows: Array) -> Array:
         """`[*stack, batch, K]` as `[time, *stack, sequence, K]`."""
-        return np.moveaxis(rows.reshape((*rows.shape[:-2], -1, self.steps, rows.shape[-1])), -2, 0)
+        sequences, time = rows.reshape((*rows.shape[:-2], -1, self.steps, rows.shape[-1])), rows.ndim - 1
+        return sequences.transpose(time, *range(time), time + 1)
 
     def _as_rows(self, by_time: Array) -> Array:
-        sequences = np.ascontiguousarray(np.moveaxis(by_time, 0, -2))
+        sequences = np.ascontiguousarray(by_time.transpose(*range(1, by_time.ndim - 1), 0, -1))
         return sequences.reshape((*sequences.shape[:-3], -1, sequences.shape[-1]))
 
 

@@ -12,7 +12,7 @@ from purerl.nn.categorical import CategoricalHead
 from purerl.nn.heads import Distribution, Head
 from purerl.nn.mixed import MixedHead
 from purerl.nn.modules import AnyModule
-from purerl.nn.moments import CLIP, Moments
+from purerl.nn.moments import Moments
 from purerl.nn.network import Network, forward
 from purerl.policies.actions import Decoder, decoder
 
@@ -90,8 +90,7 @@ class NetworkPolicy:
         if (seen := self.observations) is not None:
             if seen.images and self.spaces.row_dtype == np.uint8:
                 return seal(seen.normalised_bytes(observation, self.model.parameters.dtype))
-            observation = (observation - seen.mean[..., None, None, :]) / seen.std[..., None, None, :]
-            observation = np.minimum(np.maximum(observation, -CLIP), CLIP)
+            observation = seen.normalised(observation)
         return seal(observation.astype(self.model.parameters.dtype))
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:

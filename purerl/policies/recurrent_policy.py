@@ -62,8 +62,9 @@ class RecurrentPolicy(NetworkPolicy):
     def rows(self, observation: Array, memory: Array, starts: Array | bool = True) -> Array:
         """What the networks take, `[*stack, time, env, ...]`: the features, the memory and a flag."""
         x = self.inputs(observation)
-        flag = np.broadcast_to(starts, x.shape[:-1])[..., None]
-        return seal(np.concatenate([x, memory, flag], axis=-1, dtype=x.dtype))
+        rows = np.empty((*x.shape[:-1], x.shape[-1] + memory.shape[-1] + 1), x.dtype)
+        rows[..., : x.shape[-1]], rows[..., x.shape[-1] : -1], rows[..., -1] = x, memory, starts
+        return seal(rows)
 
     def step(
         self, memory: Array, observation: Array, *, noise: Array | None = None, mask: Array | None = None
@@ -71,15 +72,14 @@ class RecurrentPolicy(NetworkPolicy):
         """As `choose`, but also the memory for the next step, which `rewarded` completes."""
         size, own = self.cell.size, self.rows(observation[..., None, :], memory[..., None, :])
         # Both cells run as one stack of two, in which each finds its own h in the actor's place.
-        both = np.stack([own, own], axis=-4)
+        both = own[..., None, :, :, :].repeat(2, axis=-4)
         both[..., 1, :, :, -2 * size - 1 : -size - 1] = own[..., -size - 1 : -1]
         h = forward(self._cores, seal(both))[0]
         outputs = forward(self._readout, h[..., 0, :, :, :])[0][..., 0, :]
         pi = self.model.layout.head.distribution(outputs, mask)
         action = pi.greedy() if noise is None else pi.sample(noise)
-        no_reward_yet = np.zeros_like(memory[..., : self.sees_reward])
-        actors, critics = np.moveaxis(h[..., 0, :], -3, 0)
-        parts = [no_reward_yet, *self._coded(action), actors, critics]
+        no_reward_yet = np.zeros((*memory.shape[:-1], int(self.sees_reward)))
+        parts = [no_reward_yet, *self._coded(action), h[..., 0, :, 0, :], h[..., 1, :, 0, :]]
         return action, np.concatenate(parts, axis=-1, dtype=h.dtype)
 
     def rewarded(self, memory: Array, reward: Array) -> Array:
@@ -105,11 +105,16 @@ class RecurrentPolicy(NetworkPolicy):
         """Choices as flags, and numbers within ±1."""
         if not self.sees_action:
             return []
+        part, value = self._flagged
+        numbers = action[..., len(self.decoder.counts) :]
+        return [action[..., part] == value, np.minimum(np.maximum(numbers, -1), 1)]
+
+    @derived
+    def _flagged(self) -> tuple[Array, Array]:
+        """For each flag, the part of the action that it looks at, and the value that it stands for."""
         counts = self.decoder.counts
-        flags = np.zeros((*action.shape[:-1], sum(counts)), bool)
-        if counts:
-            np.put_along_axis(flags, action[..., : len(counts)].astype(int) + offsets(counts), True, axis=-1)
-        return [flags, np.clip(action[..., len(counts) :], -1, 1)]
+        part = np.repeat(np.arange(len(counts)), counts)
+        return part, np.arange(len(part)) - offsets(counts)[part]
 
     @derived
     def _cores(self) -> Network:

@@ -29,7 +29,10 @@ def one_head(spaces: Spaces, levels: int) -> tuple[Spaces, int]:
 
 def dealt(array: Array, heads: int, axes: int) -> Array:
     """Deal the last axis out to the heads, whose own axis comes before the last `axes`."""
-    return np.moveaxis(array.reshape((*array.shape[:-1], heads, -1)), -2, -1 - axes)
+    shares = array.reshape((*array.shape[:-1], heads, -1))
+    for axis in range(2, axes + 1):  # as `np.moveaxis`, which takes as long as a small layer
+        shares = shares.swapaxes(-axis, -axis - 1)
+    return shares
 
 
 @record

@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from purerl.agents import AGENTS
+from purerl.agents import NAMES, agent_named
 from purerl.core.errors import InputError
 from purerl.core.records import Array, as_table, record
 from purerl.experiments.experiment import Experiment, adapter
@@ -80,11 +80,9 @@ def read_checkpoint(path: Path, experiment: Experiment) -> Checkpoint:
         if "training" not in contents:
             raise InputError(f"{path} holds a policy alone, without the state of its training.")
         state = contents["training"]["state"]
-        agent = (
-            experiment.algorithm
-            if contents["agent"] == experiment.agent.name
-            else AGENTS.get(contents["agent"])
-        )
+        name, agent = contents["agent"], experiment.algorithm
+        if name != experiment.agent.name:
+            agent = agent_named(name) if name in NAMES else None
         fields = {**(state["agent"] if agent else {}), "policy": _policy_in(contents)}
         state["agent"] = adapter(agent.state if agent else _PolicyAlone).validate_python(fields)
         checkpoint: Checkpoint = adapter(Checkpoint).validate_python(contents["training"])

@@ -35,7 +35,12 @@ def _rows(path: Path, file: Iterable[str]) -> Iterator[list[str]]:
     kept = [place for place, name in enumerate(header) if not _INDEX.fullmatch(name)]
     counters = [place for place in kept if header[place] in COUNTER_COLUMNS]
     yield [header[place] for place in kept]
+    own = ",".join(r"\d+" if name in COUNTER_COLUMNS else r"[-+.\w]*" for name in header)
+    is_own = re.compile(own + "\n" if separator == "," and len(kept) == len(header) else "(?!)").fullmatch
     for number, line in lines:
+        if is_own(line):  # as purerl wrote it, which needs none of what follows
+            yield line[:-1].split(",")
+            continue
         cells = _cells(line, separator)
         if separator == ";":
             cells = [cell.replace(",", ".") for cell in cells]

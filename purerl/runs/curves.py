@@ -1,7 +1,5 @@
 """A logged metric as one smoothed curve for each seed."""
 
-from collections import Counter, defaultdict
-from math import isfinite
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -40,21 +38,16 @@ def read_curve(folder: Folder, metric: str, against: Against) -> Curve:
         hint = suggestion(metric, known) if known else "It has logged nothing yet."
         raise InputError(f"{folder.path} has no metric {metric!r}: no log has that column. {hint}")
     log, name = known[metric]
-    column = against.removesuffix("s")
-    end, counts = 1.0, Counter[float]()
-    for seed, x in log.read("seed", column):
-        end, counts[seed] = max(end, x + 1), counts[seed] + 1
-    # Episodes that end together would draw a false jump if a thin bin split them.
-    bins = min(BINS, max(5, max(counts.values(), default=0) // 10)) if log is folder.episodes else BINS
-    sums: dict[float, list[list[float]]] = defaultdict(lambda: [[0.0, 0.0, 0.0] for _ in range(bins)])
-    for seed, x, y in log.read("seed", column, name):
-        if not isfinite(y):
-            continue
-        cell = sums[seed][min(int(x * bins / end), bins - 1)]  # a run that is still going may have grown
-        cell[:] = cell[0] + 1, cell[1] + x, cell[2] + y
-    if not sums:
+    rows = log.table("seed", against.removesuffix("s"), name)
+    seeds, x, y = rows[np.isfinite(rows[:, 2])].T
+    if not x.size:
         return NO_CURVE
-    table = np.array(list(sums.values()))
+    _, seed, counts = np.unique(seeds, return_inverse=True, return_counts=True)
+    # Episodes that end together would draw a false jump if a thin bin split them.
+    bins = min(BINS, max(5, counts.max() // 10)) if log is folder.episodes else BINS
+    cell = seed * bins + (x * bins / (x.max() + 1)).astype(int)
+    sums = [np.bincount(cell, each, len(counts) * bins) for each in (None, x, y)]
+    table = np.stack(sums, axis=-1).reshape(len(counts), bins, 3)
     grid = _means(table.sum(axis=0))[0]
     return Curve(grid, np.array([np.interp(grid, *_means(cells)) for cells in table]))
 

@@ -1,6 +1,5 @@
 """What a finished run's logs show to have gone wrong, as one sentence with a setting to try."""
 
-from array import array
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import log
@@ -55,10 +54,8 @@ def diagnose(folder: Folder, experiment: Experiment, spaces: Spaces) -> str | No
 
 
 def _by_seed(log: Log, *names: str) -> defaultdict[int, Array]:
-    rows: defaultdict[int, array[float]] = defaultdict(lambda: array("d"))
-    for seed, *values in log.read("seed", *names) if set(names) <= set(log.columns()) else ():
-        rows[int(seed)].extend(values)
-    tables = {seed: np.reshape(each, (-1, len(names))) for seed, each in rows.items()}
+    rows = log.table("seed", *names) if set(names) <= set(log.columns()) else np.zeros((0, 1))
+    tables = {int(seed): rows[rows[:, 0] == seed, 1:] for seed in set(rows[:, 0].tolist())}
     return defaultdict(lambda: np.zeros((0, len(names))), tables)
 
 

@@ -1,4 +1,4 @@
-"""A CSV log whose first column is the seed. It is streamed, so no run is too long for memory."""
+"""A CSV log whose first column is the seed. Its text is streamed, and never held in memory."""
 
 import csv
 import io
@@ -7,6 +7,7 @@ import os
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,14 @@ class Log:
         places = [header.index(name) for name in names]
         for cells in rows:
             if all(values := [cells[place] for place in places]):
-                yield tuple(map(self._number, names, values))
+                try:
+                    yield tuple(map(float, values))
+                except ValueError:  # this names the cell
+                    yield tuple(map(self._number, names, values))
+
+    def table(self, *names: str) -> Array:
+        """The same as one array, `[rows, len(names)]`."""
+        return np.fromiter(chain.from_iterable(self.read(*names)), float).reshape(-1, len(names))
 
     def require_numbers(self, names: Sequence[str]) -> None:
         for row in self.rows():

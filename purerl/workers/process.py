@@ -90,9 +90,10 @@ class Child:
 
 def spawn(module: str) -> subprocess.Popen[bytes]:
     """Run the `main` of a module, which starts by calling `child_pipes`."""
+    program = f"import gc; gc.disable(); import purerl.workers.journal, {module}; {module}.main()"
     try:
         return subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import gc; gc.disable(); from {module} import main; main()"],
+            [sys.executable, "-P", "-c", program],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},

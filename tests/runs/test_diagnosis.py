@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 import purerl
-from purerl.agents import AGENTS
 from purerl.experiments.overrides import parse_value
 from purerl.runs.diagnosis import diagnose
 from purerl.runs.folder import Folder
 from tests.conftest import ROOT
-from tests.support.make import experiment, final
+from tests.support.make import AGENTS, experiment, final
 from tests.support.work import HERE, Dial, Paid, small
 
 RISING = np.linspace(0, 100, 100)

@@ -9,10 +9,9 @@ from PIL import Image
 
 import purerl
 from purerl import InputError, RunError
-from purerl.agents import AGENTS
 from tests.slow.test_cluster import cluster  # noqa: F401
 from tests.support.cli import cli_json, start
-from tests.support.make import experiment
+from tests.support.make import AGENTS, experiment
 from tests.support.work import HERE, Paid, rows, small
 
 pytestmark = pytest.mark.slow

@@ -12,9 +12,8 @@ from gymnasium import spaces
 from hypothesis import given, settings
 
 import purerl
-from purerl.agents import AGENTS
 from purerl.core.records import record
-from tests.support.make import agent_config, random_batches, random_rollout, random_state, randoms
+from tests.support.make import AGENTS, agent_config, random_batches, random_rollout, random_state, randoms
 
 # Their purpose is an effect: they touch files, processes or live environments, or declare a class.
 EFFECTS = {"compare", "evaluate", "evaluate_run", "export_onnx", "load_policy", "plot", "reproduce", "resume"}

@@ -5,13 +5,12 @@ from functools import partial
 import numpy as np
 import pytest
 from gymnasium import spaces
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import purerl
-from purerl.agents import AGENTS, agent_named
+from purerl.agents import agent_named
 from purerl.core.stacks import map_arrays, named_arrays
-from tests.support.make import agent_config, random_rollout, random_state, randoms
+from tests.support.make import AGENTS, agent_config, random_rollout, random_state, randoms
 
 SHAPE = 4, 5
 NEVER = np.zeros(SHAPE, bool)

@@ -10,8 +10,10 @@ from gymnasium import spaces
 from hypothesis import strategies as st
 
 import purerl
+from purerl.agents import NAMES
 from purerl.experiments.overrides import from_table
 
+AGENTS = {name: purerl.agent_named(name) for name in NAMES}
 ENVS = "tests.support.envs"
 randoms = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 stacks = st.sampled_from([(), (2,), (3, 2)])

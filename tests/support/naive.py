@@ -226,12 +226,13 @@ def actor_critic(agent, rollout, key, *, rate):
 
 def trpo(agent, rollout, key, *, rate, size, max_kl=0.01):
     """Appendix C of Schulman et al. (2015), with the KL's whole Hessian. Returns how often it backtracked."""
+    chance = {step: agent.probability(agent.actor.theta, rollout, step) for step in steps_of(rollout)}
     agent.normalised.take_in(rollout)
     old, (advantage, target), steps = agent.actor.theta, agent.advantages(rollout, 0.95), steps_of(rollout)
     advantage = standardised(advantage)
 
     def surrogate(theta):
-        ratios = {s: agent.probability(theta, rollout, s) / agent.probability(old, rollout, s) for s in steps}
+        ratios = {s: agent.probability(theta, rollout, s) / chance[s] for s in steps}
         return sum(ratios[step] * advantage[step] for step in steps) / len(steps)
 
     def kl_gradient(theta):

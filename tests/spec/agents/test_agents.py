@@ -61,7 +61,7 @@ def experiment(row, steps, /, **changes):
 
 
 def test_every_agent_has_a_row():
-    assert {row.settings["name"] for row in AGENTS.values()} == set(agents.AGENTS)
+    assert {row.settings["name"] for row in AGENTS.values()} == set(agents.NAMES)
 
 
 @rows(lambda row: "buffer_size" not in row.settings)
@@ -107,7 +107,7 @@ def test_a_seed_trains_the_same_alone_as_among_others_that_finish_at_other_times
 @pytest.mark.parametrize("law", LAWS)
 def test_it_keeps_each_law_that_applies_to_it(row, law):
     subject = Subject(
-        agents.AGENTS[row.settings["name"]], row.settings, 6000 if law in (VALUES, TIME_LIMIT) else 3200
+        agents.agent_named(row.settings["name"]), row.settings, 6000 if law in (VALUES, TIME_LIMIT) else 3200
     )
     with pytest.raises(NotApplicable) if law in row.exempt else nullcontext():
         LAWS[law](subject)

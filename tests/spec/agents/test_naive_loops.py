@@ -8,8 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from gymnasium import spaces
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import purerl
 from purerl.agents import agent_named

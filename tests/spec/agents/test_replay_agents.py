@@ -6,12 +6,10 @@ from functools import partial
 import numpy as np
 import pytest
 from gymnasium import spaces
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import purerl
 from purerl import InputError, check_gradient
-from purerl.agents import AGENTS
 from purerl.agents.dqn import dqn_loss
 from purerl.agents.sac import soft_actor_loss
 from purerl.agents.td3 import td3_actor_loss
@@ -19,7 +17,7 @@ from purerl.core.stacks import map_arrays
 from purerl.learning.critics import critics_loss
 from purerl.learning.off_policy import each_batch
 from tests.support import naive_replay as naive
-from tests.support.make import agent_config, random_batches, randoms
+from tests.support.make import AGENTS, agent_config, random_batches, randoms
 
 BOX = spaces.Box(-1, 1, (2,))
 few = settings(max_examples=max(2, settings().max_examples // 10))

@@ -6,8 +6,7 @@ from dataclasses import FrozenInstanceError, replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from purerl import Layers, Network, PPOConfig, derive, digest, init_network, preset, record
 from purerl.core.keys import draw, episode_seeds

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from purerl import check_gradient, clipped_loss, discounted_sum, gae, squared_error
 from purerl.learning.losses import score_loss, surrogate_loss

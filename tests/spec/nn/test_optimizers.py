@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import purerl
 from purerl import Adam, Linear, Logarithmic, Momentum, Progress, RmsProp, Sgd, init_optimizer, scheduled

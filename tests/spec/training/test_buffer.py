@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from gymnasium import spaces
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
+from hypothesis import example, given, settings, strategies as st
 
 import purerl
 from purerl import RunError

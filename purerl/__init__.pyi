@@ -1,0 +1,227 @@
+# The public names. `__init__.py` reads this file, and imports each when it is first used.
+
+from .agents import agent_named as agent_named
+from .agents.actor_critic import ActorCriticConfig as ActorCriticConfig
+from .agents.dqn import (
+    DQNConfig as DQNConfig,
+    DQNState as DQNState,
+    dqn_init as dqn_init,
+    dqn_update as dqn_update,
+)
+from .agents.ppo import PPOConfig as PPOConfig, PPOState as PPOState, ppo_loss as ppo_loss
+from .agents.public import (
+    actor_critic_update as actor_critic_update,
+    init_learner as init_learner,
+    ppo_init as ppo_init,
+    ppo_update as ppo_update,
+    reinforce_init as reinforce_init,
+    reinforce_update as reinforce_update,
+    trpo_update as trpo_update,
+)
+from .agents.q_learning import (
+    Grid as Grid,
+    QConfig as QConfig,
+    QState as QState,
+    q_init as q_init,
+    q_update as q_update,
+)
+from .agents.reinforce import ReinforceConfig as ReinforceConfig
+from .agents.sac import (
+    SACConfig as SACConfig,
+    SACState as SACState,
+    SoftConfig as SoftConfig,
+    sac_init as sac_init,
+    sac_update as sac_update,
+)
+from .agents.td3 import (
+    TD3Config as TD3Config,
+    TD3State as TD3State,
+    td3_init as td3_init,
+    td3_update as td3_update,
+)
+from .agents.tqc import TQCConfig as TQCConfig, tqc_init as tqc_init, tqc_update as tqc_update
+from .agents.trpo import TRPOConfig as TRPOConfig
+from .analysis.compare import compare as compare
+from .analysis.comparison import Comparison as Comparison, Pair as Pair, Ranked as Ranked
+from .analysis.figures import plot as plot
+from .analysis.sweep import SweepResult as SweepResult, sweep as sweep
+from .analysis.tuning.results import Finalist as Finalist, Trial as Trial, TuneResult as TuneResult
+from .analysis.tuning.tune import tune as tune
+from .analysis.versus import Lead as Lead, Versus as Versus, versus as versus
+from .analysis.watch import Showing as Showing, watch as watch
+from .classic.reproduce import Reproduction as Reproduction, reproduce as reproduce
+from .classic.studies import Verdict as Verdict
+from .core.agent import (
+    START as START,
+    Agent as Agent,
+    AgentConfig as AgentConfig,
+    AgentState as AgentState,
+    Behaviour as Behaviour,
+    Metrics as Metrics,
+    Progress as Progress,
+    SearchSpace as SearchSpace,
+    Update as Update,
+)
+from .core.errors import InputError as InputError, RunError as RunError
+from .core.keys import Key as Key, derive as derive, draw as draw
+from .core.numbers import (
+    Count as Count,
+    Fraction as Fraction,
+    NonNegative as NonNegative,
+    Positive as Positive,
+)
+from .core.records import (
+    Array as Array,
+    Frozen as Frozen,
+    fields_of as fields_of,
+    record as record,
+    settings as settings,
+)
+from .core.replay import ReplayAgent as ReplayAgent, ReplayConfig as ReplayConfig, Transitions as Transitions
+from .core.rollout import Rollout as Rollout
+from .core.simulator import Outcome as Outcome, Simulator as Simulator
+from .core.spaces import Box as Box, Choices as Choices, Group as Group, Spaces as Spaces
+from .core.stacks import digest as digest
+from .deploy.acting import (
+    act as act,
+    probabilities as probabilities,
+    q_values as q_values,
+    step as step,
+    value as value,
+)
+from .deploy.onnx_model import export_onnx as export_onnx
+from .deploy.predictor import Predictor as Predictor
+from .envs.control.cartpole import cartpole_reset as cartpole_reset, cartpole_step as cartpole_step
+from .envs.habits import Habits as Habits
+from .envs.spaces import describe as describe
+from .experiments.experiment import (
+    EnvConfig as EnvConfig,
+    EvalConfig as EvalConfig,
+    Experiment as Experiment,
+    LogConfig as LogConfig,
+    Wrapper as Wrapper,
+)
+from .experiments.overrides import configure as configure
+from .experiments.settings_files import preset as preset, presets as presets
+from .laws.agents import check_agent as check_agent
+from .learning.descent import (
+    Loss as Loss,
+    PolicyPass as PolicyPass,
+    Trainee as Trainee,
+    actor_trainee as actor_trainee,
+    critic_trainee as critic_trainee,
+    descend as descend,
+    policy_backward as policy_backward,
+    policy_forward as policy_forward,
+    policy_gradient_loss as policy_gradient_loss,
+    stepped as stepped,
+    value_loss as value_loss,
+    with_trained as with_trained,
+)
+from .learning.learner import (
+    BatchedConfig as BatchedConfig,
+    Learner as Learner,
+    NetworkConfig as NetworkConfig,
+    update_normalisers as update_normalisers,
+)
+from .learning.losses import (
+    clipped_loss as clipped_loss,
+    quantile_loss as quantile_loss,
+    score_loss as score_loss,
+    squared_error as squared_error,
+    surrogate_loss as surrogate_loss,
+)
+from .learning.metrics import (
+    mean_kl as mean_kl,
+    policy_entropy as policy_entropy,
+    value_metrics as value_metrics,
+)
+from .learning.returns import discounted_sum as discounted_sum, gae as gae, td_error as td_error
+from .learning.samples import (
+    Samples as Samples,
+    minibatches as minibatches,
+    samples_of as samples_of,
+    scaled_rewards as scaled_rewards,
+    standardised as standardised,
+    state_values as state_values,
+)
+from .learning.schedules import (
+    Constant as Constant,
+    Linear as Linear,
+    Logarithmic as Logarithmic,
+    scheduled as scheduled,
+)
+from .nn.categorical import (
+    Categorical as Categorical,
+    CategoricalHead as CategoricalHead,
+    MultiCategorical as MultiCategorical,
+)
+from .nn.convolution import Conv as Conv
+from .nn.gaussian import Gaussian as Gaussian, GaussianHead as GaussianHead
+from .nn.gradient_check import GradientCheck as GradientCheck, check_gradient as check_gradient
+from .nn.mixed import Mixed as Mixed, MixedHead as MixedHead
+from .nn.modules import (
+    Activation as Activation,
+    Chain as Chain,
+    Constants as Constants,
+    Dense as Dense,
+    LayerNorm as LayerNorm,
+    Layers as Layers,
+    Module as Module,
+)
+from .nn.moments import Moments as Moments
+from .nn.network import (
+    Network as Network,
+    Tape as Tape,
+    backward as backward,
+    forward as forward,
+    init_network as init_network,
+    input_gradient as input_gradient,
+)
+from .nn.optimizers import (
+    Adam as Adam,
+    Momentum as Momentum,
+    OptimizerState as OptimizerState,
+    RmsProp as RmsProp,
+    Sgd as Sgd,
+    adam_step as adam_step,
+    clip_by_norm as clip_by_norm,
+    init_optimizer as init_optimizer,
+    momentum_step as momentum_step,
+    rmsprop_step as rmsprop_step,
+    sgd_step as sgd_step,
+)
+from .nn.parallel import Branch as Branch, Parallel as Parallel
+from .nn.recurrent import GRU as GRU
+from .nn.squashed import (
+    DeterministicHead as DeterministicHead,
+    SquashedGaussian as SquashedGaussian,
+    SquashedHead as SquashedHead,
+)
+from .policies import Policy as Policy
+from .policies.network_policy import (
+    Actor as Actor,
+    Layout as Layout,
+    Model as Model,
+    NetworkPolicy as NetworkPolicy,
+)
+from .policies.recurrent_policy import RecurrentPolicy as RecurrentPolicy
+from .policies.replay_policies import (
+    ActorCriticsPolicy as ActorCriticsPolicy,
+    QNetworkPolicy as QNetworkPolicy,
+)
+from .policies.table_policy import Axis as Axis, TablePolicy as TablePolicy
+from .runs.checking import Findings as Findings, check as check
+from .runs.checkpoints import save_policy as save_policy
+from .runs.drive import Status as Status
+from .runs.folder import load_policy as load_policy
+from .runs.players import Player as Player
+from .runs.results import RunResult as RunResult, SeedResult as SeedResult
+from .runs.rules import Rule as Rule
+from .runs.run import resume as resume, run as run
+from .runs.scoring import evaluate as evaluate, evaluate_run as evaluate_run
+from .runs.train import Snapshot as Snapshot, train as train
+from .training.evaluate import Score as Score
+from .workers.job import Reached as Reached
+
+__version__: str

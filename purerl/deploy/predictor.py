@@ -1,0 +1,75 @@
+"""A policy for tools that were written for Stable-Baselines3."""
+
+from typing import Any
+
+import numpy as np
+
+from purerl.core.errors import InputError
+from purerl.core.keys import derive, generators
+from purerl.core.records import Array
+from purerl.core.spaces import Group, Space
+from purerl.deploy.inputs import NEEDS_REWARD, batch_of_many, batch_of_one
+from purerl.envs.shim import as_env_actions
+from purerl.policies import Policy, as_policy
+from purerl.policies.recurrent_policy import RecurrentPolicy
+
+
+class Predictor:
+    """A policy behind Stable-Baselines3's `predict`, for its `evaluate_policy` and tools like it."""
+
+    def __init__(self, policy: Policy, seed: int = 0) -> None:
+        self.policy, self._seed, self._calls = as_policy(policy), seed, 0
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """Takes one observation, or a vectorised environment's batch. Pass back the `state` that it returns.
+
+        That holds a policy's memory, which is cleared where `episode_start` is true.
+        """
+        policy, size = self.policy, _batch_size(self.policy.spaces.observation, observation)
+        x, flags = (
+            batch_of_one(policy, observation, action_masks)
+            if size is None
+            else batch_of_many(policy, observation, action_masks, size)
+        )
+        self._calls += 1
+        noise = None
+        if not deterministic:
+            [generator] = generators(derive(self._seed, "predict", self._calls))
+            noise = policy.noise(generator, (1, len(x)))[0]
+        if isinstance(policy, RecurrentPolicy):
+            memory = self._memory(policy, state, episode_start, len(x))
+            chosen, memory = policy.step(memory, x, noise=noise, mask=flags)
+            state = (memory,)
+        else:
+            chosen = policy.choose(x, noise=noise, mask=flags)
+        actions: Any = policy.for_env(chosen)
+        if isinstance(policy.spaces.action, Group):  # a list, from which each environment is given its own
+            actions = as_env_actions(policy.spaces, actions)
+            return actions[0] if size is None else actions, state
+        return actions[0, ...] if size is None else actions, state
+
+    def _memory(self, policy: RecurrentPolicy, state: Any, episode_start: Any, rows: int) -> Array:
+        memory = np.zeros((rows, policy.memory_size), np.float32)
+        goes_on = ~np.broadcast_to(np.asarray(episode_start, bool), rows)
+        if state is not None and goes_on.any():
+            if np.shape(state[0]) != memory.shape:
+                raise InputError(
+                    "state should be None, or what the last call on these environments returned."
+                )
+            if policy.sees_reward:
+                raise InputError(NEEDS_REWARD)
+            memory[goes_on] = np.asarray(state[0])[goes_on]
+        return memory
+
+
+def _batch_size(space: Space, observation: Any) -> int | None:
+    while isinstance(space, Group):
+        observation, space = observation[space.keys[0]], space.parts[0]
+    return len(observation) if np.ndim(observation) > len(space.shape) else None

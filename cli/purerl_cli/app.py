@@ -1,5 +1,7 @@
 """The commands. None imports the library before it runs, so `--help` answers at once."""
 
+import gc
+import os
 from typing import Annotated
 
 from typer import Exit, Option, Typer
@@ -42,4 +44,6 @@ def _options(
 
 
 def main() -> None:
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # finding them reads every installed package
+    gc.disable()  # importing makes many objects and no garbage. `session` ends that.
     app(prog_name="purerl")

@@ -83,10 +83,8 @@ def session(as_json: bool, *, rerun_resumes: bool = False) -> Iterator[Terminal]
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, terminal.interrupt)
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # purerl uses one, so start no more
-        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # finding them reads every package
         if os.environ.get("MPLBACKEND", "").startswith("module://"):
             os.environ["MPLBACKEND"] = "agg"  # a notebook's, which would fail an environment that draws
-        gc.disable()  # importing makes many objects and no garbage
         import purerl.runs.run  # noqa: F401
         from purerl.core.errors import InputError, MachineError, RunError
 

@@ -15,12 +15,18 @@ def mean_where(x: Array, valid: Array) -> Array:
 
     The sum is strictly sequential. `np.sum` adds in pairs, so padding would change its last bits.
     """
-    total = np.where(valid, x, 0).cumsum(axis=-1, dtype=np.float64)[..., -1]
-    return np.asarray(total / np.maximum(valid.sum(axis=-1), 1), as_reals(x).dtype)
+    is_whole = np.count_nonzero(valid) == valid.size
+    total = np.add.accumulate(x if is_whole else np.where(valid, x, 0), -1, np.float64)[..., -1]
+    count = max(valid.shape[-1], 1) if is_whole else np.maximum(valid.sum(axis=-1), 1)
+    return np.asarray(total / count, as_reals(x).dtype)
 
 
 def variance_where(x: Array, valid: Array) -> Array:
-    return mean_where(np.square(x - mean_where(x, valid)[..., None]), valid)
+    return _spread_about(mean_where(x, valid), x, valid)
+
+
+def _spread_about(mean: Array, x: Array, valid: Array) -> Array:
+    return mean_where(np.square(x - mean[..., None]), valid)
 
 
 def standardise(x: Array, valid: Array) -> Array:
@@ -86,11 +92,13 @@ def moments_of(x: Array, valid: Array) -> Moments:
     if x.dtype == np.uint8:
         return _moments_of_bytes(x, valid)
     first = x[..., 0, :].astype(np.float64)
-    shifted, valid = (x - first[..., None, :]).mT, valid[..., None, :]  # a constant stays exactly constant
+    shifted = np.subtract(x.mT, first[..., None], order="C")  # a constant stays exactly constant
+    valid = valid[..., None, :]
+    mean = mean_where(shifted, valid)
     return Moments(
         count=valid.sum(axis=-1, dtype=np.float64),
-        mean=first + mean_where(shifted, valid),
-        variance=variance_where(shifted, valid),
+        mean=first + mean,
+        variance=_spread_about(mean, shifted, valid),
     )
 
 

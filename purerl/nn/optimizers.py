@@ -131,7 +131,7 @@ def optimizer_step(
 def clip_by_norm(gradient: Array, limit: float) -> Array:
     """Shorten each member's gradient to at most `limit`, keeping its direction."""
     norm = np.sqrt(np.vecdot(gradient, gradient))[..., None]
-    return np.asarray(gradient * (float(limit) / np.maximum(norm, float(limit))))
+    return np.asarray(gradient * _like(gradient, float(limit) / np.maximum(norm, float(limit))))
 
 
 def _blend(beta: float, mean: Array, sample: Array) -> Array:
@@ -145,5 +145,6 @@ def _advance(state: OptimizerState, m: Array, v: Array) -> OptimizerState:
 
 
 def _like(array: Array, factor: Rate) -> Array:
-    """A float64 factor would silently widen a float32 array."""
-    return np.asarray(factor, as_reals(array).dtype)
+    """A float64 factor would silently widen a float32 array. One without axes is quicker to multiply by."""
+    factor = np.asarray(factor, as_reals(array).dtype)
+    return factor.reshape(()) if factor.size == 1 else factor

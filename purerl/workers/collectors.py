@@ -113,12 +113,12 @@ class SharedCollector:
 
 
 def _open(desk: Desk, source: Source, config: AgentConfig, seeds: Sequence[int], envs: range) -> None:
-    desk.kept = desk.enter_context(open_collector(source, config, seeds, envs))
+    desk.kept["collector"] = desk.enter_context(open_collector(source, config, seeds, envs))
 
 
 def _answer(desk: Desk, method: str, arguments: tuple[Any, ...]) -> Any:
     try:
-        return getattr(desk.kept, method)(*arguments)
+        return getattr(desk.kept["collector"], method)(*arguments)
     except VoidStep as void:
         return void
 

@@ -29,7 +29,7 @@ from purerl.training.trail import Recorder
 from purerl.workers.collectors import SharedCollector, open_collector
 from purerl.workers.job import Job
 from purerl.workers.pool import open_pool
-from purerl.workers.second_core import split_update
+from purerl.workers.second_core import SplitUpdate
 
 T = TypeVar("T")
 EVALUATED_AT_ONCE = 10
@@ -84,7 +84,7 @@ def started(job: Job) -> Iterator[Live]:
             else held.enter_context(open_collector(source, config, job.seeds, range(config.envs)))
         )
         if job.splits and isinstance(agent, Agent):
-            agent = replace(agent, update=partial(split_update, pool))
+            agent = replace(agent, update=SplitUpdate(pool))
         recorder = Recorder(collector, {int(each.state.seed): each.trail for each in job.checkpoints})
         if job.checkpoints:
             state, notices = _resumed(job, recorder)

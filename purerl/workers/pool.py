@@ -17,7 +17,9 @@ T = TypeVar("T")
 class Desk(ExitStack):
     """What a child keeps between calls. It is closed when the child ends."""
 
-    kept: Any = None
+    def __init__(self) -> None:
+        super().__init__()
+        self.kept: dict[str, Any] = {}
 
 
 class Pool:

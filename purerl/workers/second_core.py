@@ -1,8 +1,8 @@
 """PPO on two cores. Its actor and its critic learn without regard to each other, so two processes can run the
 very same update, each with the other's network frozen. The result has the bits of a single process's."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from purerl.core.agent import Metrics, Progress
 from purerl.core.keys import Key
 from purerl.core.records import Array, seal
 from purerl.core.rollout import Rollout
+from purerl.core.stacks import map_arrays, named_arrays
 from purerl.experiments.experiment import Experiment
 from purerl.workers.pool import Desk, Pool
 
@@ -22,12 +23,33 @@ def can_split(experiment: Experiment) -> bool:
     return config.estimator == "gae" and not config.target_kl and not config.separate_heads
 
 
-def split_update(
-    pool: Pool, config: ppo.PPOConfig, state: ppo.PPOState, rollout: Rollout, *, key: Key, progress: Progress
+class SplitUpdate:
+    """`ppo_update`, with the critic in a pool's first child."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool, self._has_met = pool, False
+
+    def __call__(
+        self, config: ppo.PPOConfig, state: ppo.PPOState, rollout: Rollout, *, key: Key, progress: Progress
+    ) -> tuple[ppo.PPOState, Metrics]:
+        if not self._pool.has_started(0):
+            return ppo.ppo_update(config, state, rollout, key=key, progress=progress)
+        if not self._has_met:  # from then on only the arrays travel, which takes a third of the time
+            self._pool.call(0, _meet, config, replace(state, frozen="actor"), progress)()
+            self._has_met = True
+        arrays = [array for _, array in named_arrays((state, progress))]
+        critic = self._pool.call(0, _fit_critic, arrays, rollout, key)
+        return _with_actor_fitted(config, state, rollout, key, progress, critic)
+
+
+def _with_actor_fitted(
+    config: ppo.PPOConfig,
+    state: ppo.PPOState,
+    rollout: Rollout,
+    key: Key,
+    progress: Progress,
+    critic: Callable[[], list[Array]],
 ) -> tuple[ppo.PPOState, Metrics]:
-    if not pool.has_started(0):
-        return ppo.ppo_update(config, state, rollout, key=key, progress=progress)
-    critic = pool.call(0, _fit_critic, config, replace(state, frozen="actor"), rollout, key, progress)
     state, metrics = ppo.ppo_update(
         config, replace(state, frozen="critic"), rollout, key=key, progress=progress
     )
@@ -37,9 +59,13 @@ def split_update(
     return replace(state, policy=policy, optimizer=replace(state.optimizer, m=m, v=v), frozen=None), metrics
 
 
-def _fit_critic(
-    _: Desk, config: Any, state: ppo.PPOState, rollout: Rollout, key: Key, progress: Progress
-) -> list[Array]:
+def _meet(desk: Desk, config: ppo.PPOConfig, state: ppo.PPOState, progress: Progress) -> None:
+    desk.kept["critic"] = config, state, progress
+
+
+def _fit_critic(desk: Desk, arrays: list[Array], rollout: Rollout, key: Key) -> list[Array]:
+    in_order = iter(arrays)
+    config, state, progress = map_arrays(lambda _: next(in_order), desk.kept["critic"])
     with np.errstate(all="ignore"):  # the training loop reports an overflow
         state = ppo.ppo_update(config, state, rollout, key=key, progress=progress)[0]
     return _flat_arrays(state, slice(state.policy.model.layout.actor.count, None))

@@ -15,7 +15,7 @@ from purerl.workers.admission import admit
 from purerl.workers.job import Job
 from purerl.workers.local import with_cores
 from purerl.workers.pool import Pool, open_pool
-from purerl.workers.second_core import split_update
+from purerl.workers.second_core import SplitUpdate
 from tests.support.make import (
     ACTIONS,
     agent_config,
@@ -58,11 +58,14 @@ def test_two_processes_give_an_update_the_same_bits(pool, actions, changes, dtyp
     shape = {"envs": 4, "rollout_steps": 6, "batch_size": 10, "epochs": 2}
     config = agent_config(name="ppo", **shape | extra | changes)
     state = random_state(config, space, random, stack, dtype)
-    rollout = random_rollout(config, state.policy, random, stack)
-    split, split_metrics = split_update(pool, config, state, rollout, key=3, progress=purerl.START)
-    alone, metrics = ppo_update(config, state, rollout, key=3)
-    assert split == alone
-    np.testing.assert_equal(split_metrics, metrics)
+    split_update = SplitUpdate(pool)
+    for fraction in (0.0, 0.5):  # the second sends only its arrays
+        rollout = random_rollout(config, state.policy, random, stack, masked=fraction > 0)
+        progress = purerl.Progress(fraction=np.full(stack, fraction), episodes=np.zeros(stack, int))
+        split, split_metrics = split_update(config, state, rollout, key=3, progress=progress)
+        state, metrics = ppo_update(config, state, rollout, key=3, progress=progress)
+        assert split == state
+        np.testing.assert_equal(split_metrics, metrics)
 
 
 def test_a_childs_answers_come_in_the_order_of_its_calls(pool):
@@ -83,7 +86,7 @@ def test_a_run_sends_one_message_an_update_and_ends_with_the_digest_of_one_worke
     monkeypatch.setattr("purerl.workers.local.cores", lambda: 2)
     chosen = experiment("cartpole-ppo-zoo", steps=512)
     assert purerl.run(chosen).runs == purerl.run(chosen, workers=1).runs
-    assert len(sent) == 2
+    assert len(sent) == 1 + 2  # the first brings the settings
     with pytest.raises(ProcessLookupError):
         os.kill(pids[0], 0)
 

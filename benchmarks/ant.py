@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
@@ -14,7 +15,8 @@ from purerl.core.stacks import stack
 from purerl.envs.making import make_env
 from purerl.system.blas import one_thread
 from purerl.workers.admission import admit
-from purerl.workers.collectors import open_collector
+from purerl.workers.collectors import SharedCollector, open_collector
+from purerl.workers.pool import open_pool
 
 REPEATS = 3
 
@@ -36,11 +38,17 @@ def collection(workers: int) -> float:
     """Steps a second of `ant-ppo`'s collection, with the shipped policy acting."""
     experiment, policy = purerl.preset("ant-ppo"), stack([purerl.load_policy("ant-ppo")])
     seeds = np.zeros(1, int)
-    with one_thread(), open_collector(admit(experiment), experiment.agent, [0], workers) as collector:
-        position, _ = collector.start(policy, None, None)
+    with one_thread(), open_pool(workers if workers > 1 else 0) as pool, ExitStack() as held:
+        source, config = admit(experiment), experiment.agent
+        collector = (
+            SharedCollector(pool, source, config, [0])
+            if workers > 1
+            else held.enter_context(open_collector(source, config, [0], range(config.envs)))
+        )
+        position, _ = collector.start(policy, seeds, None, None, False)
         start = time.perf_counter()
         for key in range(3):
-            position = collector.collect(policy, position, seeds, seeds, seeds + key).position
+            position = collector.begin(policy, position, seeds, seeds, seeds + key)().position
         return 3 * experiment.agent.rollout_size / (time.perf_counter() - start)
 
 
@@ -83,7 +91,7 @@ def physics() -> None:
 
 
 def whole_command(out: Path) -> None:
-    setups = [peer("sb3", "ant", *each) for each in ((1, "dummy"), (1, "subproc"), (2, "subproc"))]
+    setups = [peer("sb3_ppo", "ant", *each) for each in ((1, "dummy"), (1, "subproc"), (2, "subproc"))]
     theirs = min(measure(command).output["scaled_seconds"] for command in setups)
     ours = measure(run("ant-ppo", "--out", out.resolve()))
     print(f"purerl: {ours.seconds:.0f} s, {ours.core_seconds:.0f} core-s, {ours.megabytes:.0f} MB")

@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import NamedTuple
 
@@ -55,20 +56,31 @@ def _watch_memory(pid: int, peaks: dict[int, int], over: threading.Event) -> Non
 
 
 def rounds(jobs: dict[str, list[list[str]]], count: int) -> dict[str, list[Sample]]:
-    """For each job, the samples of its set-up with the lowest median time.
+    """Each job's samples. The first round tries all its set-ups, and the later ones only the fastest.
 
     The commands take turns, so that a slow spell of the machine falls on all of them.
     """
-    samples: dict[str, list[list[Sample]]] = {name: [[] for _ in setups] for name, setups in jobs.items()}
+    jobs, samples = dict(jobs), {name: [] for name in jobs}
     for number in range(1, count + 1):
         for name, setups in jobs.items():
-            for setup, (command, found) in enumerate(zip(setups, samples[name], strict=True), start=1):
-                found.append(sample := measure(command))
-                say(f"Round {number}, {name}, set-up {setup}: {sample.seconds:.2f} s, score {sample.score}")
-    return {
-        name: min(each, key=lambda found: median(sample.seconds for sample in found))
-        for name, each in samples.items()
-    }
+            sample, best = min(((measure(each), each) for each in setups), key=lambda pair: pair[0].seconds)
+            jobs[name] = [best]
+            samples[name].append(sample)
+            say(f"Round {number}, {name}: {sample.seconds:.2f} s, score {sample.score}")
+    return samples
+
+
+def cpu() -> str:
+    """The cores, and the kernels that NumPy's BLAS chose for them."""
+    import numpy  # noqa: F401  # late, since a child's peak memory starts at its parent's
+    from threadpoolctl import threadpool_info
+
+    facts = dict(re.findall(r"(.+?)\s*: (.*)", Path("/proc/cpuinfo").read_text()))
+    kernels = ", ".join(pool.get("architecture", pool["internal_api"]) for pool in threadpool_info())
+    cores = len(os.sched_getaffinity(0))
+    return (
+        f"Cores: {cores} of {facts.get('model name')}, family {facts.get('cpu family')}. Kernels: {kernels}."
+    )
 
 
 def say(message: str) -> None:
@@ -83,8 +95,9 @@ def run(*arguments: object) -> list[str]:
     return purerl("run", *arguments, "--json")
 
 
-def peer(name: str, *arguments: object) -> list[str]:
+def peer(script: str, *arguments: object) -> list[str]:
     """The command for a peer's script, after installing its pinned versions in an environment of its own."""
+    name = script.partition("_")[0]
     home, pins = HERE / ".peers" / name, HERE / "peers" / f"{name}.txt"
     python, stamp = home / "bin" / "python", home / "installed.txt"
     if not stamp.exists() or stamp.read_text() != pins.read_text():
@@ -92,7 +105,7 @@ def peer(name: str, *arguments: object) -> list[str]:
         subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", pins], check=True)
         stamp.write_text(pins.read_text())
-    return [str(python), str(HERE / "peers" / f"{name}_ppo.py"), *map(str, arguments)]
+    return [str(python), str(HERE / "peers" / f"{script}.py"), *map(str, arguments)]
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:

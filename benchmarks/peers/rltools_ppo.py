@@ -1,24 +1,12 @@
 """RLtools on the job of pendulum.toml. The first call compiles it. Usage: rltools_ppo.py THREADS"""
 
-import json
 import os
 import sys
 
 os.environ["MKL_NUM_THREADS"] = sys.argv[1]
 
-import gymnasium
 from rltools import PPO
-
-
-def make_env():
-    # RLtools acts in [-1, 1]. Doubling is the cheapest way to give it Pendulum's whole range.
-    env = gymnasium.make("Pendulum-v1", disable_env_checker=True)
-    env = gymnasium.wrappers.TransformAction(
-        env, lambda action: 2 * action, gymnasium.spaces.Box(-1, 1, (1,))
-    )
-    env.reset(seed=0)
-    return env
-
+from rltools_pendulum import make_env, train_and_score
 
 state = PPO(
     make_env,
@@ -35,13 +23,4 @@ state = PPO(
     ACTION_ENTROPY_COEFFICIENT=0.01,
     EPISODE_STEP_LIMIT=200,
 ).State(0)
-while not state.step():
-    pass
-
-env, total = make_env(), 0.0
-for episode in range(10):
-    observation, _ = env.reset(seed=episode)
-    for _ in range(200):
-        observation, reward, *_ = env.step(state.action(observation))
-        total += float(reward)
-print(json.dumps({"score": total / 10}))
+train_and_score(state)

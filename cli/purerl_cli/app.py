@@ -2,30 +2,37 @@
 
 import gc
 import os
+from collections.abc import Callable
 from typing import Annotated
 
 from typer import Exit, Option, Typer
 
 from purerl_cli import checking, policies, studies, training, tuning
+from purerl_cli.help import Command, Group
 
 app = Typer(
+    cls=Group,
     help="Reinforcement learning in plain NumPy. Start with: purerl run cartpole-ppo",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(training.run)
-app.command()(training.presets)
-app.command()(checking.check)
-app.command("eval")(policies.evaluate)
-app.command()(training.resume)
-app.command()(policies.watch)
-app.command()(studies.plot)
-app.command()(studies.compare)
-app.command()(studies.sweep)
-app.command()(tuning.tune)
-app.command()(studies.reproduce)
-app.command()(policies.export)
+COMMANDS: dict[str, Callable[..., None]] = {
+    "run": training.run,
+    "presets": training.presets,
+    "check": checking.check,
+    "eval": policies.evaluate,
+    "resume": training.resume,
+    "watch": policies.watch,
+    "plot": studies.plot,
+    "compare": studies.compare,
+    "sweep": studies.sweep,
+    "tune": tuning.tune,
+    "reproduce": studies.reproduce,
+    "export": policies.export,
+}
+for name, function in COMMANDS.items():
+    app.command(name, cls=Command)(function)
 
 
 def _print_version(asked: bool) -> None:

@@ -21,7 +21,9 @@ def number(help: str, *names: str) -> Any:
     return Option(*names, parser=whole, metavar="N", help=help, show_default=False)
 
 
-What = Annotated[str, Argument(help="A preset's name (see `purerl presets`) or a .toml file.")]
+What = Annotated[
+    str, Argument(metavar="PRESET", help="A preset's name (see `purerl presets`) or a .toml file.")
+]
 RunDir = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]
 PolicyDir = Annotated[Path, Argument(metavar="DIR", help="A run folder, or ant-ppo for the shipped Ant.")]
 Player = Annotated[
@@ -32,7 +34,7 @@ Player = Annotated[
         "random or my_module:function.",
     ),
 ]
-RunDirs = Annotated[list[Path], Argument(metavar="DIR...", help="Run folders.")]
+RunDirs = Annotated[list[Path], Argument(metavar="DIR", help="Run folders.")]
 Env = Annotated[str | None, Option(metavar="ID", help="A Gymnasium id, or my_module:MyEnv for your own.")]
 Seed = Annotated[int | None, number("The first seed. Default: 0.")]
 Seeds = Annotated[int | None, number("How many seeds, counting up from --seed.")]

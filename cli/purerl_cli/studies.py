@@ -24,7 +24,10 @@ def plot(
     metric: Annotated[
         str, Option(metavar="NAME", help="Any column of the logs: length, entropy, eval_return...")
     ] = "return",
-    against: Annotated[Literal["steps", "episodes"], Option("--x", help="The horizontal axis.")] = "steps",
+    against: Annotated[
+        Literal["steps", "episodes"],
+        Option("--x", metavar="UNIT", help="The horizontal axis: steps or episodes."),
+    ] = "steps",
     as_json: o.Json = False,
 ) -> None:
     """Draw a logged metric of one or several runs, with the spread across seeds."""
@@ -111,7 +114,9 @@ def sweep(
 def reproduce(
     name: Annotated[
         str | None,
-        Argument(help="q-learning, optimizers, reinforce-vs-ppo or ant. Default: the first three."),
+        Argument(
+            metavar="STUDY", help="q-learning, optimizers, reinforce-vs-ppo or ant. Default: the first three."
+        ),
     ] = None,
     seeds: Annotated[int | None, o.number("Seeds for each run. Default: the report's.")] = None,
     episodes: Annotated[int | None, o.number("Episodes for each seed. Default: the report's.")] = None,

@@ -84,7 +84,9 @@ def resume(
 
 
 def presets(
-    name: Annotated[str | None, Argument(help="A preset to print as TOML that `run` accepts.")] = None,
+    name: Annotated[
+        str | None, Argument(metavar="PRESET", help="A preset to print as TOML that `run` accepts.")
+    ] = None,
     as_json: o.Json = False,
 ) -> None:
     """List the presets, or print all the settings of one."""

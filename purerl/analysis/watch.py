@@ -1,8 +1,8 @@
 """Seeing a policy play: in a window, or as a film."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from purerl.analysis.films import show, write_gif, write_mp4
 from purerl.core.errors import InputError, RunError
 from purerl.core.records import Array, settings
 from purerl.envs.generators import borrowed_generators
@@ -84,9 +85,9 @@ def watch(
         skip = max(1, round(fps / FILM_FPS))
         frames = (_frame(shown) for _ in chain([first], moments) if now.age[0] % skip == 0 or not playing[0])
         if path is None:
-            _show(frames, fps / skip, f"purerl: {match.source.config.id}")
+            show(frames, fps / skip, f"purerl: {match.source.config.id}")
         else:
-            (_write_gif if path.suffix.lower() == ".gif" else _write_mp4)(frames, fps / skip, path)
+            (write_gif if path.suffix.lower() == ".gif" else write_mp4)(frames, fps / skip, path)
             if in_notebook():
                 show_picture(path)
     return Showing(steps=int(now.age[0]), total_return=float(now.total[0]), cut=bool(playing[0]))
@@ -115,51 +116,3 @@ def _frame(env: Env) -> Array:
     if np.ndim(frame) != 3:  # type: ignore[arg-type]
         raise InputError(_CANNOT_RENDER)
     return np.array(np.asarray(frame)[..., :3], np.uint8, order="C")
-
-
-def _show(frames: Iterator[Array], fps: float, title: str) -> None:
-    frames = chain([next(frames)], frames)  # a film is good advice only for an environment that draws
-    if not has_display():
-        raise InputError("There is no display for a window. Write a film instead: add --video film.gif")
-    require("video", "A window", "pygame")
-    import pygame
-
-    clock, screen = pygame.time.Clock(), None
-    try:
-        for frame in frames:
-            if screen is None:
-                pygame.display.init()
-                screen = pygame.display.set_mode(frame.shape[1::-1])
-                pygame.display.set_caption(title)
-            screen.blit(pygame.surfarray.make_surface(frame.swapaxes(0, 1)), (0, 0))
-            pygame.display.flip()
-            if pygame.event.get(pygame.QUIT):
-                return
-            clock.tick(fps)
-    except pygame.error as error:
-        raise InputError(
-            f"Cannot open a window ({error}). Write a film instead: add --video film.gif"
-        ) from None
-    finally:
-        pygame.display.quit()
-
-
-def _write_gif(frames: Iterator[Array], fps: float, path: Path) -> None:
-    from PIL import Image
-
-    first, *rest = (Image.fromarray(frame).quantize(64, Image.Quantize.FASTOCTREE) for frame in frames)
-    with files.replacing(path) as file:
-        first.save(file, "gif", save_all=True, append_images=rest, duration=round(100 / fps) * 10, loop=0)
-
-
-def _write_mp4(frames: Iterator[Array], fps: float, path: Path) -> None:
-    from imageio_ffmpeg import write_frames
-
-    first = next(frames)
-    with TemporaryDirectory() as scratch:
-        film = Path(scratch, "film.mp4")
-        with closing(write_frames(str(film), first.shape[1::-1], fps=fps, macro_block_size=2)) as encoder:
-            encoder.send(None)
-            for frame in chain([first], frames):
-                encoder.send(frame)
-        files.write(path, film.read_bytes())

@@ -8,6 +8,7 @@ import numpy as np
 
 from purerl.analysis.figures import band, figure, seeds_band
 from purerl.analysis.statistics import sliding
+from purerl.classic.gaits import film_gaits
 from purerl.classic.studies import ARMS, AUTHORS_ANT, BITS, PERFECT, STUDIES, Runs
 from purerl.core.records import Array
 from purerl.nn.categorical import Categorical
@@ -71,8 +72,9 @@ def _reinforce_vs_ppo(root: Path, runs: Runs, folders: Folders) -> Iterator[Path
     ) as axes:
         axes.plot(p, BITS * Categorical(outputs=np.log([p, 1 - p]).T).entropy())
     yield path
-    for number, arm, title in ((13, "adam", "13. REINFORCE's entropy"), (14, "ppo", "14. PPO's entropy")):
-        yield _curves(root / f"figure-{number}.png", title, "entropy (bits)", 1, {arm: runs[arm].entropy})
+    for number, arms, whose in ((13, ["adam"], "REINFORCE"), (14, ["ppo-relu", "ppo"], "PPO")):
+        title, entropy = f"{number}. {whose}'s entropy", {arm: runs[arm].entropy for arm in arms}
+        yield _curves(root / f"figure-{number}.png", title, "entropy (bits)", 1, entropy)
 
 
 def _ant(root: Path, runs: Runs, folders: Folders) -> Iterator[Path]:
@@ -97,6 +99,7 @@ def _ant(root: Path, runs: Runs, folders: Folders) -> Iterator[Path]:
         if published := {episode: metres for episode, metres in AUTHORS_ANT.items() if episode <= at[-1]}:
             axes.plot(list(published), list(published.values()), "s--", label="the author's run")
     yield path
+    yield film_gaits(folders["ant"], root / "gaits.gif")
 
 
 DRAW = {

@@ -99,7 +99,8 @@ def _write_report(result: Reproduction, runs: Runs, folders: Mapping[str, Folder
         _write_csv(
             result.out / "claims.csv", field_names(Verdict), (fields_of(v).values() for v in result.verdicts)
         )
-        lines += ["## Claims", "", f"Late means the last {LATE} episodes.", ""]
+        meanings = f"Late means the last {LATE} episodes. PPO is judged as its author ran it, with ReLU."
+        lines += ["## Claims", "", meanings, ""]
         rows = [
             (v.claim, f"**{v.verdict}**", v.measure, _interval(v.value, v.low, v.high))
             for v in result.verdicts

@@ -23,6 +23,10 @@ class Arm(NamedTuple):
     seeds: int = 30
 
 
+_AS_RUN: dict[str, Any] = {"agent.activation": "relu"}
+"""The report says sigmoid, but the history of its code shows that its PPO results came from ReLU."""
+_LIKE_PPO: dict[str, Any] = {"agent.gamma": 0.99, "agent.hidden": [20]}
+"""The report's REINFORCE and PPO differ in these too. The fair control is REINFORCE with PPO's."""
 ARMS = {
     "q-learning": Arm("Q-learning", "cartpole-q", {}, seeds=5),
     "momentum": Arm(
@@ -30,21 +34,21 @@ ARMS = {
     ),
     "rmsprop": Arm("REINFORCE, RMSProp", "cartpole-reinforce", {"agent.optimizer": "rmsprop"}),
     "adam": Arm("REINFORCE, Adam", "cartpole-reinforce", {}),
-    "ppo": Arm("PPO", "cartpole-ppo-classic", {}),
-    "control": Arm(
-        "REINFORCE with PPO's γ and width", "cartpole-reinforce", {"agent.gamma": 0.99, "agent.hidden": [20]}
-    ),
+    "ppo": Arm("PPO as written, with sigmoid", "cartpole-ppo-classic", {}),
+    "control": Arm("Fair control, with sigmoid", "cartpole-reinforce", _LIKE_PPO),
+    "ppo-relu": Arm("PPO as run, with ReLU", "cartpole-ppo-classic", _AS_RUN),
+    "control-relu": Arm("Fair control, with ReLU", "cartpole-reinforce", _LIKE_PPO | _AS_RUN),
     "ant": Arm(
         "The report's Ant",
         "ant-ppo-classic",
-        {"agent.activation": "relu", "eval.sample": True, "log.keep_every_episodes": 1000},
+        {**_AS_RUN, "eval.sample": True, "log.keep_every_episodes": 1000},
         seeds=1,
     ),
 }
 STUDIES = {
     "q-learning": ("q-learning",),
     "optimizers": ("momentum", "rmsprop", "adam"),
-    "reinforce-vs-ppo": ("adam", "ppo", "control"),
+    "reinforce-vs-ppo": ("adam", "ppo-relu", "control-relu", "ppo", "control"),
     "ant": ("ant",),
 }
 AUTHORS_ANT = {1000: 1.0, 3000: 1.5, 5000: 5.0, 7000: 10.1, 10_000: 13.3, 20_000: 14.7, 29_000: 19.7}
@@ -131,13 +135,13 @@ def _rmsprop_spreads_less(runs: Runs) -> Finding:
 
 
 def _ppo_is_steadier(runs: Runs) -> Finding:
-    adam, ppo = (_spread(_late(runs[arm].lengths)) for arm in ("adam", "ppo"))
-    return _exceeds("s.d. of late length within a run, adam − ppo", adam, ppo)
+    adam, ppo = (_spread(_late(runs[arm].lengths)) for arm in ("adam", "ppo-relu"))
+    return _exceeds("s.d. of late length within a run, adam − ppo-relu", adam, ppo)
 
 
 def _ppo_has_more_entropy(runs: Runs) -> Finding:
-    ppo, adam = (mean(_late(runs[arm].entropy)) for arm in ("ppo", "adam"))
-    return _exceeds("late entropy in bits, ppo − adam", ppo, adam)
+    ppo, adam = (mean(_late(runs[arm].entropy)) for arm in ("ppo-relu", "adam"))
+    return _exceeds("late entropy in bits, ppo-relu − adam", ppo, adam)
 
 
 def _entropy_keeps_falling(runs: Runs) -> Finding:
@@ -153,17 +157,23 @@ CLAIMS = (
     Claim("optimizers", "RMSProp beats Momentum", FULL_RUN, _ends_higher("rmsprop", "momentum")),
     Claim("optimizers", "RMSProp has less spread than Momentum", FULL_RUN, _rmsprop_spreads_less),
     Claim("optimizers", "Adam beats RMSProp", FULL_RUN, _ends_higher("adam", "rmsprop")),
-    Claim("reinforce-vs-ppo", "PPO settles by 500 episodes", FULL_RUN, _settles("ppo", 500)),
+    Claim("reinforce-vs-ppo", "PPO settles by 500 episodes", FULL_RUN, _settles("ppo-relu", 500)),
     Claim("reinforce-vs-ppo", "REINFORCE settles by 1,500 episodes", FULL_RUN, _settles("adam", 1500)),
-    Claim("reinforce-vs-ppo", "PPO ends higher than REINFORCE", FULL_RUN, _ends_higher("ppo", "adam")),
+    Claim("reinforce-vs-ppo", "PPO ends higher than REINFORCE", FULL_RUN, _ends_higher("ppo-relu", "adam")),
     Claim(
-        "reinforce-vs-ppo", "PPO ends higher than the fair control", FULL_RUN, _ends_higher("ppo", "control")
+        "reinforce-vs-ppo",
+        "PPO ends higher than the fair control",
+        FULL_RUN,
+        _ends_higher("ppo-relu", "control-relu"),
     ),
     Claim("reinforce-vs-ppo", "PPO ends steadier", FULL_RUN, _ppo_is_steadier),
     Claim("reinforce-vs-ppo", "PPO ends with more entropy", FULL_RUN, _ppo_has_more_entropy),
     Claim("reinforce-vs-ppo", "REINFORCE's entropy keeps falling", FULL_RUN, _entropy_keeps_falling),
     Claim(
-        "reinforce-vs-ppo", "Every PPO run's best checkpoint reaches 200", FULL_RUN, _best_is_perfect("ppo")
+        "reinforce-vs-ppo",
+        "Every PPO run's best checkpoint reaches 200",
+        FULL_RUN,
+        _best_is_perfect("ppo-relu"),
     ),
     Claim(
         "reinforce-vs-ppo",

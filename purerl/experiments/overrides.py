@@ -20,6 +20,7 @@ from purerl.core.records import field_names, fields_of
 from purerl.core.replay import AnyAgent, ReplayAgent
 from purerl.experiments.experiment import EnvConfig, Experiment, adapter
 from purerl.experiments.outside import UnloadedConfig, name_of
+from purerl.experiments.sb3_names import our_name
 
 _OTHER_BUDGET = {"steps": "episodes", "episodes": "steps"}
 
@@ -209,6 +210,8 @@ def _nearest(path: str, table: Mapping[str, Any], algorithm: AnyAgent | None) ->
     known = sorted({*setting_paths(Experiment), *setting_paths(config, "agent.")})
     if moved := [each for each in known if each.rpartition(".")[2] == path.rpartition(".")[2]]:
         return f"Did you mean {min(moved, key=len)!r}?"
+    if ours := our_name(path, known):
+        return f"That is a name of Stable-Baselines3's. Did you mean {ours!r}?"
     parent, _, last = path.rpartition(".")
     siblings = [each.rpartition(".")[2] for each in known if each.rpartition(".")[0] == parent]
     return suggestion(last, siblings) if siblings else suggestion(path, known)

@@ -88,7 +88,7 @@ def test_every_claim_holds_of_runs_made_to_fit_the_report():
     runs = {"q-learning": run(201, 0, 0, 0), "momentum": run(60, 20, 9, 0), "rmsprop": run(110, 3, 9, 0)}
     runs |= {
         "adam": run(140, 3, 9, 0.8 - episode / 1e4),
-        "ppo": run(195, 1, 2, 0.8),
-        "control": run(170, 3, 9, 0),
+        "ppo-relu": run(195, 1, 2, 0.8),
+        "control-relu": run(170, 3, 9, 0),
     }
     assert {judge(claim, runs).verdict for claim in CLAIMS} == {"holds"}

@@ -114,6 +114,12 @@ def test_a_short_reproduction_draws_every_figure_and_says_what_it_cannot_judge()
     means = csv.DictReader(Path("out/results.csv").read_text().splitlines())
     control = next(row for row in means if row["run"] == "control")
     assert float(control["mean"]) == Folder("out/runs/control").episodes.by_seed("length")[:, 6:].mean()
+    for as_written in ("ppo", "control"):
+        agents = (Folder(f"out/runs/{as_written}{end}").experiment().agent for end in ("", "-relu"))
+        assert [(each.activation, each.gamma, each.hidden) for each in agents] == [
+            ("sigmoid", 0.99, (20,)),
+            ("relu", 0.99, (20,)),
+        ]
 
 
 def test_a_film_shows_the_episode_that_was_scored():

@@ -2,14 +2,17 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import gymnasium
 import pytest
+from typer.testing import CliRunner
 
 import purerl
+from purerl_cli.app import COMMANDS, app
 from tests.support.cli import cli, cli_json
 from tests.support.make import ENVS
 
@@ -110,3 +113,10 @@ def test_an_import_loads_nothing_heavy(module, heavy):
         [sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True
     )
     assert not heavy & set(loaded.split())
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_help_shows_no_python_type(command):
+    text = CliRunner().invoke(app, [*command.split(), "--help"]).output
+    assert "Show this message" in text
+    assert not re.search(r"<[\w\[\]|]+>", text)

@@ -13,6 +13,7 @@ from PIL import Image
 
 import purerl
 from purerl import EnvConfig
+from purerl.classic import gaits
 from purerl.envs.making import make_env
 from tests.support.cli import cli_json
 from tests.support.make import experiment, final
@@ -105,9 +106,13 @@ def test_the_shipped_ant_walks_in_the_stock_environment_and_on_film():
     assert Image.open("ant.gif").n_frames == 5
 
 
-def test_ten_episodes_of_the_reports_ant_give_its_figures():
+def test_ten_episodes_of_the_reports_ant_give_its_figures(monkeypatch):
+    monkeypatch.setattr(gaits, "STAGES", (1, 3000))
+    monkeypatch.setattr(gaits, "STEPS", 30)
     result = purerl.reproduce("ant", episodes=10, out="out")
-    assert [path.name for path in result.figures] == ["figure-16.png", "figure-17.png", "figure-18.png"]
+    assert [path.stem for path in result.figures] == ["figure-16", "figure-17", "figure-18", "gaits"]
+    with Image.open("out/gaits.gif") as film:
+        assert (film.width, film.n_frames > 5) == (2 * gaits.WIDTH, True)
     assert len(Path("out/distance.csv").read_text().splitlines()) == 1 + 5
     assert purerl.load_policy("out/runs/ant").model.parameters.shape == (
         8,

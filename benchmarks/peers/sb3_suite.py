@@ -1,0 +1,108 @@
+"""Stable-Baselines3 on one task of suite.py, under its rule. The recipes are DLR-RM/rl-baselines3-zoo's.
+
+Usage: sb3_suite.py ENV MARK EVERY SEED CUT_OFF CHECKED
+"""
+
+import json
+import pkgutil
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from stable_baselines3 import DQN, PPO, SAC, TD3
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.vec_env import VecNormalize
+
+BEGAN = time.perf_counter()
+sys.path.append(str(Path(__file__).parent.parent))  # for kinds_tasks
+
+
+class Recipe(NamedTuple):
+    kind: type
+    steps: int
+    settings: dict
+    envs: int = 1
+    normalised: bool = False
+    policy: str = "MlpPolicy"
+
+
+CARTPOLE = {
+    "n_steps": 32, "batch_size": 256, "n_epochs": 20, "gamma": 0.98, "gae_lambda": 0.8,
+    "learning_rate": lambda left: 1e-3 * left, "clip_range": lambda left: 0.2 * left,
+}  # fmt: skip
+LANDER = {"n_steps": 1024, "n_epochs": 4, "gamma": 0.999, "gae_lambda": 0.98, "ent_coef": 0.01}
+CAR = {
+    "learning_rate": 4e-3, "batch_size": 128, "buffer_size": 10_000, "learning_starts": 1000, "gamma": 0.98,
+    "target_update_interval": 600, "train_freq": 16, "gradient_steps": 8, "exploration_fraction": 0.2,
+    "exploration_final_eps": 0.07, "policy_kwargs": {"net_arch": [256, 256]},
+}  # fmt: skip
+WALKER = {
+    "learning_rate": 7.3e-4, "buffer_size": 300_000, "gamma": 0.98, "tau": 0.02, "train_freq": 64,
+    "gradient_steps": 64, "learning_starts": 10_000, "use_sde": True,
+    "policy_kwargs": {"log_std_init": -3, "net_arch": [400, 300]},
+}  # fmt: skip
+HOPPER = {"learning_starts": 10_000, "action_noise": NormalActionNoise(np.zeros(3), np.full(3, 0.1))}
+RECIPES = {
+    "CartPole-v1": Recipe(PPO, 100_000, CARTPOLE, 8),
+    "Acrobot-v1": Recipe(PPO, 1_000_000, {"n_steps": 256, "n_epochs": 4, "gae_lambda": 0.94}, 16, True),
+    "MountainCar-v0": Recipe(DQN, 120_000, CAR),
+    "Pendulum-v1": Recipe(SAC, 20_000, {"learning_rate": 1e-3}),
+    "LunarLander-v3": Recipe(PPO, 1_000_000, LANDER, 16),
+    "LunarLanderContinuous-v3": Recipe(PPO, 1_000_000, LANDER, 16),
+    "BipedalWalker-v3": Recipe(SAC, 500_000, WALKER),
+    "Hopper-v5": Recipe(TD3, 1_000_000, HOPPER),
+}
+
+
+def recurrent() -> Recipe:
+    from sb3_contrib import RecurrentPPO
+
+    network = {"ortho_init": False, "activation_fn": torch.nn.ReLU, "lstm_hidden_size": 64, "net_arch": [64]}
+    return Recipe(RecurrentPPO, 100_000, CARTPOLE | {"policy_kwargs": network}, 8, True, "MlpLstmPolicy")
+
+
+class Judge(BaseCallback):
+    def __init__(self, env: object, mark: float, every: int, cut_off: float) -> None:
+        super().__init__()
+        self.envs, self.mark, self.every, self.cut_off = make_vec_env(env, 10), mark, every, cut_off
+        self.due, self.reached = every, False
+
+    def score(self, episodes: int, seed: int) -> float:
+        envs = self.envs
+        if trained := self.model.get_vec_normalize_env():
+            envs = VecNormalize(envs, training=False, norm_reward=False)
+            envs.obs_rms = trained.obs_rms
+        envs.seed(seed)
+        return float(evaluate_policy(self.model, envs, episodes)[0])
+
+    def _on_step(self) -> bool:
+        if self.num_timesteps >= self.due:
+            self.due += self.every
+            self.reached = (
+                self.score(10, 10**6) >= self.mark and self.score(20, 10**7 + self.due) >= self.mark
+            )
+        return not self.reached and time.perf_counter() - BEGAN < self.cut_off
+
+
+def main(name: str, mark: str, every: str, seed: str, cut_off: str, checked: str) -> None:
+    torch.set_num_threads(1)
+    recipe, env = (RECIPES[name], name) if name in RECIPES else (recurrent(), pkgutil.resolve_name(name))
+    envs = make_vec_env(env, recipe.envs, int(seed))
+    if recipe.normalised:
+        envs = VecNormalize(envs, gamma=recipe.settings.get("gamma", 0.99))
+    judge = Judge(env, float(mark), int(every), float(cut_off))
+    model = recipe.kind(recipe.policy, envs, seed=int(seed), device="cpu", **recipe.settings)
+    model.learn(recipe.steps, judge)
+    ended = time.perf_counter()
+    found = {"score": judge.score(int(checked), 7), "reached": judge.reached, "steps": model.num_timesteps}
+    print(json.dumps(found | {"check_seconds": time.perf_counter() - ended}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -43,11 +43,13 @@ class ReinforceConfig(BatchedConfig):
     rollout_steps: Count = 10_000
     baseline: bool = False
     """Learn a critic, and weigh each action by G − v(s) instead of G."""
+    bootstrap: bool = False
+    """After a time limit, count the critic's value of the last state. Otherwise the return just stops."""
     discount_gradient: bool = False
     """Weigh step t by γᵗ, as the policy-gradient theorem asks."""
 
     def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
-        critics = () if self.baseline else ("critic_learning_rate", "value_weight")
+        critics = () if self.baseline else ("bootstrap", "critic_learning_rate", "value_weight")
         return {**super().without_effect(spaces), **dict.fromkeys(critics, "agent.baseline is false")}
 
 
@@ -66,7 +68,11 @@ def reinforce_update(
     old = state.policy
 
     # G = r + γG′, the return that followed each step
-    returns = discounted_sum(scaled_rewards(old, rollout), done=rollout.done, discount=config.gamma)
+    reward = scaled_rewards(old, rollout)
+    if config.bootstrap:  # where a time limit cut the episode, v(s′) stands in for G′
+        cut = rollout.truncated & ~rollout.terminated
+        reward = reward + config.gamma * np.where(cut, state_values(old, rollout, after=True), 0)
+    returns = discounted_sum(reward, done=rollout.done, discount=config.gamma)
     discount = config.gamma**rollout.t if config.discount_gradient else None
     samples = samples_of(old, rollout, advantage=returns, target=returns, discount=discount)
 

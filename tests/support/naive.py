@@ -119,13 +119,15 @@ class ActorCritic:
     def mean_kl(self, old, theta, rollout):
         return sum(self.kl(old, theta, rollout, step) for step in steps_of(rollout)) / len(steps_of(rollout))
 
-    def advantages(self, rollout, lam):
+    def advantages(self, rollout, lam, bootstrap=False):
         """Each step's GAE(λ) and value target. With `lam` None, the plain return is both."""
         advantage, target, later = {}, {}, np.zeros(rollout.reward.shape[1])
         for step in reversed(steps_of(rollout)):
             reward = rollout.reward[step] / self.normalised.scale
             if rollout.terminated[step] or rollout.truncated[step]:
                 later[step[1]] = 0
+            if bootstrap and rollout.truncated[step] and not rollout.terminated[step]:
+                later[step[1]] = self.value(self.critic.theta, rollout.next_observation[step])
             if lam is None:
                 advantage[step] = target[step] = reward + self.gamma * later[step[1]]
             else:
@@ -193,10 +195,10 @@ def ppo(agent, rollout, key, *, rate, size, epochs=10, epsilon=0.2, beta=None, t
     return epoch + 1, kl
 
 
-def reinforce(agent, rollout, key, *, rate, size):
+def reinforce(agent, rollout, key, *, rate, size, bootstrap=False):
     """Sutton and Barto's sections 13.3 and 13.4, in mini-batches."""
     agent.normalised.take_in(rollout)
-    returns, _ = agent.advantages(rollout, None)
+    returns, _ = agent.advantages(rollout, None, bootstrap)
     for batch in batches(rollout, size, key, 0):
         gain = {step: returns[step] for step in batch}
         if agent.critic.theta.size:

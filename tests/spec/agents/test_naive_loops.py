@@ -36,9 +36,8 @@ def far_from_standard(rollout, random, whole_episodes):
         return rollout
     time, lengths = np.arange(shape[0])[:, None], np.array([shape[0], 3])
     valid, ends = time < lengths, time == lengths - 1
-    return replace(
-        rollout, valid=valid, terminated=ends, truncated=ends & False, reward=rollout.reward * valid
-    )
+    fell = ends & [False, True]  # a time limit cuts the first episode, and the second ends just as one does
+    return replace(rollout, valid=valid, terminated=fell, truncated=ends, reward=rollout.reward * valid)
 
 
 def side_by_side(random, choices, **chosen):
@@ -192,3 +191,12 @@ def test_networks_start_orthogonal_with_the_usual_gains(name):
             log_std, theta = np.split(theta, [2])
             assert log_std.tolist() == [-0.5, -0.5]
     assert not theta.size
+
+
+@both_heads
+@few
+@given(randoms)
+def test_reinforce_that_bootstraps_after_a_time_limit(choices, random):
+    chosen = {"name": "reinforce", "batch_size": 4, "baseline": True, "bootstrap": True}
+    for plain, rollout, key, rate, _, _ in side_by_side(random, choices, **chosen):
+        naive.reinforce(plain, rollout, key, rate=rate, size=4, bootstrap=True)

@@ -214,7 +214,7 @@ def test_a_policy_that_cannot_be_made_is_refused(settings, action, cause):
         ),
         ({"name": "trpo", "levels": 3}, SEEN, "initial_log_std min_std min_std_schedule noise_correlation"),
         ({"name": "trpo"}, spaces.Discrete(2), "initial_log_std min_std min_std_schedule noise_correlation"),
-        ({"name": "reinforce", "min_std": 1}, SEEN, "critic_learning_rate value_weight"),
+        ({"name": "reinforce", "min_std": 1}, SEEN, "bootstrap critic_learning_rate value_weight"),
         ({"name": "reinforce", "min_std": 1, "baseline": True}, SEEN, ""),
         ({"name": "trpo", "min_std": 1, "memory": 4}, SEEN, ""),
         ({"name": "q-learning"}, SEEN, ""),

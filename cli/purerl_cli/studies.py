@@ -81,7 +81,7 @@ def sweep(
     """Train every combination over several seeds, and rank them. The same --out carries on."""
     with session(as_json, rerun_resumes=True) as terminal:
         import purerl
-        from purerl.experiments.overrides import parse_grid
+        from purerl.experiments.typed import parse_grid
         from purerl.runs.loading import load_experiment
 
         changes = o.changes(

@@ -68,11 +68,10 @@ def reinforce_update(
     old = state.policy
 
     # G = r + γG′, the return that followed each step
-    reward = scaled_rewards(old, rollout)
-    if config.bootstrap:  # where a time limit cut the episode, v(s′) stands in for G′
-        cut = rollout.truncated & ~rollout.terminated
-        reward = reward + config.gamma * np.where(cut, state_values(old, rollout, after=True), 0)
-    returns = discounted_sum(reward, done=rollout.done, discount=config.gamma)
+    returns = earned = discounted_sum(scaled_rewards(old, rollout), done=rollout.done, discount=config.gamma)
+    if config.bootstrap:  # where a time limit cut the episode, v(s′) stands in for the last G′
+        unseen = np.where(rollout.truncated & ~rollout.terminated, state_values(old, rollout, after=True), 0)
+        returns = earned + discounted_sum(config.gamma * unseen, done=rollout.done, discount=config.gamma)
     discount = config.gamma**rollout.t if config.discount_gradient else None
     samples = samples_of(old, rollout, advantage=returns, target=returns, discount=discount)
 
@@ -91,7 +90,9 @@ def reinforce_update(
         "entropy": policy_entropy(actor.network, samples),
         "kl": mean_kl(state.policy.model.actor, samples),
     }
-    return state, metrics | value_metrics(old, rollout, value=state_values(old, rollout), target=returns)
+    return state, metrics | value_metrics(
+        old, rollout, value=state_values(old, rollout), target=returns, earned=earned
+    )
 
 
 AGENT = Agent(config=ReinforceConfig, state=Learner, init=reinforce_init, update=reinforce_update)

@@ -2,13 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
+from typing import Protocol
 
 import numpy as np
 
 from purerl.analysis.statistics import FEWEST_SEEDS, bootstrap, iqm, p_value, probability_better
 from purerl.core.records import settings
 from purerl.system.digits import score_text
-from purerl.system.notebook import Readable, Summary
+from purerl.system.summary import Readable, Summary
+
+
+class Seeds(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def returns(self) -> tuple[float, ...]: ...
 
 
 @settings
@@ -30,6 +39,11 @@ class Pair:
     b: str
     probability: float
     p_value: float
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether `a` is better by more than chance."""
+        return self.probability > 0.5 and self.p_value < 0.05
 
 
 @settings
@@ -61,7 +75,7 @@ def compare_returns(
         middle, low, high = bootstrap(iqm, np.array(values))
         groups.append(Ranked(name=name, iqm=middle, low=low, high=high, returns=tuple(values)))
     ranked = _ranked(groups)
-    pairs = [_pair(a, b) for a, b in combinations(ranked, 2) if every_pair or a is ranked[0]]
+    pairs = [pair_of(a, b) for a, b in combinations(ranked, 2) if every_pair or a is ranked[0]]
     return Comparison(
         groups=tuple(groups), pairs=tuple(pairs), verdict=_verdict(ranked, pairs), notes=tuple(notes)
     )
@@ -71,7 +85,7 @@ def _ranked(groups: Sequence[Ranked]) -> list[Ranked]:
     return sorted(groups, key=lambda group: -group.iqm)
 
 
-def _pair(a: Ranked, b: Ranked) -> Pair:
+def pair_of(a: Seeds, b: Seeds) -> Pair:
     x, y = np.array(a.returns), np.array(b.returns)
     return Pair(a=a.name, b=b.name, probability=probability_better(x, y), p_value=p_value(x, y))
 
@@ -86,7 +100,7 @@ def _verdict(ranked: Sequence[Ranked], pairs: Sequence[Pair]) -> str:
     closest = max(pairs[: len(ranked) - 1], key=lambda pair: (pair.probability <= 0.5, pair.p_value))
     odds = f"its seeds beat those of {closest.b} with probability {closest.probability:.2f}"
     odds += f" (p = {closest.p_value:.2g})"
-    if closest.probability > 0.5 and closest.p_value < 0.05:
+    if closest.is_clear:
         return f"{leader.name} is {'better' if len(ranked) == 2 else 'best'}: {odds}."
     if closest.probability == 0.5:
         return f"Too close to call: {leader.name} and {closest.b} each win as often as the other."

@@ -21,8 +21,8 @@ from purerl.runs.results import RunResult
 from purerl.runs.run import run_name
 from purerl.runs.side_by_side import MAX_RUNS, prepare_all, run_all
 from purerl.system import files
-from purerl.system.notebook import Readable, Summary
 from purerl.system.shell import command
+from purerl.system.summary import Readable, Summary
 
 
 @settings

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +39,9 @@ def _walk(folder: Folder, seed: int, episodes: int, step: int) -> Iterator[Array
     policy = stack([folder.policy(seed, at=step)])
     with closing(Ants(1)) as ants:
         moments = play(ants, policy, np.array([seed]), np.arange(1), max_steps=STEPS, sample=True)
-        for _ in islice(moments, 0, None, EVERY):
+        for now, playing in moments:
+            if now.age[0] % EVERY and playing[0]:
+                continue
             image = Image.fromarray(ants.engines[0].picture(WIDTH, HEIGHT))
             pen, caption = ImageDraw.Draw(image), f"{episodes:,} episodes: {ants.info(0)['distance']:z.1f} m"
             pen.rectangle((0, 0, WIDTH, 24), "white")

@@ -44,6 +44,11 @@ def as_reals(array: Array, dtype: DTypeLike = np.float64) -> Array:
     return array if array.dtype.kind == "f" else seal(array.astype(dtype))
 
 
+def within(x: Array, low: float | Array, high: float | Array) -> Array:
+    """`np.clip`, which is several times slower on small arrays."""
+    return np.asarray(np.minimum(np.maximum(x, low), high))
+
+
 Frozen: TypeAlias = Annotated[Array, PlainValidator(freeze)]
 """The type of a record's array field."""
 Reals: TypeAlias = Annotated[Array, PlainValidator(lambda value: as_reals(freeze(value)))]

@@ -1,7 +1,7 @@
 """Observation and action spaces as plain records, so that a stored policy carries its own."""
 
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import inf, prod
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -74,6 +74,12 @@ def offsets(counts: tuple[int, ...]) -> Array:
 def flat_size(leaf: Box | Choices) -> int:
     """How many numbers a value takes once flattened."""
     return sum(leaf.counts) if isinstance(leaf, Choices) and is_one_hot(leaf) else prod(leaf.shape)
+
+
+def leaf_features(space: Space) -> list[tuple[Box | Choices, slice]]:
+    """Each of the `leaves`, and where it stands among the flattened features."""
+    ends = pairwise(accumulate(map(flat_size, leaves(space)), initial=0))
+    return [(leaf, slice(*own)) for leaf, own in zip(leaves(space), ends, strict=True)]
 
 
 def one_hot(leaf: Choices, values: Array) -> Array:
@@ -152,8 +158,7 @@ class Spaces:
     @derived
     def goal_features(self) -> tuple[slice, ...]:
         """Where those two stand among the features."""
-        ends = list(accumulate(map(flat_size, leaves(self.observation)), initial=0))
-        return tuple(slice(ends[leaf], ends[leaf + 1]) for leaf in self.goals)
+        return tuple(leaf_features(self.observation)[leaf][1] for leaf in self.goals)
 
     @derived
     def mask_features(self) -> Array:
@@ -163,10 +168,9 @@ class Spaces:
         *before, part = self.observation.parts[: place + 1]
         start = sum(flat_size(leaf) for each in before for leaf in leaves(each))
         flags: list[int] = []
-        for leaf in leaves(part):
+        for leaf, own in leaf_features(part):
             step = 2 if is_one_hot(leaf) else 1  # a flag that is a choice of two is coded as (no, yes)
-            flags += range(start + step - 1, start + flat_size(leaf), step)
-            start += flat_size(leaf)
+            flags += range(start + own.start + step - 1, start + own.stop, step)
         stacked = isinstance(part, Box) and part.shape[-1:] == (self.mask_size,)
         return np.array(flags[-self.mask_size :] if stacked else flags)
 

@@ -38,9 +38,8 @@ def recurrent_outputs(g: Graph, policy: RecurrentPolicy, x: str) -> tuple[str, s
 def write_next_memory(g: Graph, policy: RecurrentPolicy, chosen: str, h: str) -> None:
     counts, chosen, parts = policy.decoder.counts, g.cast(chosen, np.float32), []
     if policy.sees_action and counts:
-        each = g("Gather", chosen, np.repeat(np.arange(len(counts)), counts), axis=1)
-        values = np.concatenate([np.arange(count, dtype=np.float32) for count in counts])
-        parts.append(g("Equal", each, values))
+        part, value = policy.flagged
+        parts.append(g("Equal", g("Gather", chosen, part, axis=1), value.astype(np.float32)))
     if policy.sees_action and policy.decoder.numbers:
         numbers = g.columns(chosen, slice(len(counts), policy.decoder.low.size))
         parts.append(g("Clip", numbers, np.float32(-1), np.float32(1)))

@@ -57,7 +57,9 @@ class Predictor:
 
     def _memory(self, policy: RecurrentPolicy, state: Any, episode_start: Any, rows: int) -> Array:
         memory = np.zeros((rows, policy.memory_size), np.float32)
-        goes_on = ~np.broadcast_to(np.asarray(episode_start, bool), rows)
+        if (starts := np.asarray(episode_start, bool).ravel()).size not in (1, rows):
+            raise InputError(f"episode_start has {starts.size} flags for {rows} observations.")
+        goes_on = ~np.broadcast_to(starts, rows)
         if state is not None and goes_on.any():
             if np.shape(state[0]) != memory.shape:
                 raise InputError(
@@ -70,6 +72,10 @@ class Predictor:
 
 
 def _batch_size(space: Space, observation: Any) -> int | None:
-    while isinstance(space, Group):
-        observation, space = observation[space.keys[0]], space.parts[0]
-    return len(observation) if np.ndim(observation) > len(space.shape) else None
+    """None for a single observation, and for one so unlike its space that checking it will say how."""
+    try:
+        while isinstance(space, Group):
+            observation, space = observation[space.keys[0]], space.parts[0]
+        return len(observation) if np.ndim(observation) > len(space.shape) else None
+    except (LookupError, TypeError, ValueError):
+        return None

@@ -8,7 +8,7 @@ import numpy as np
 
 from purerl.core.errors import InputError
 from purerl.core.keys import draw
-from purerl.core.records import Array
+from purerl.core.records import Array, within
 from purerl.core.simulator import Outcome, SlotError
 from purerl.core.spaces import Box, Spaces
 from purerl.system.extras import require
@@ -54,10 +54,10 @@ class Ants:
         raw[:, FEET] = 0
         observation, self._to_go[slots] = self._observe(raw, feet=raw[:, FEET])
         self._last[slots], self._age[slots] = raw, 0
-        return _clipped(observation, 5)
+        return within(observation, -5, 5)
 
     def step(self, slots: Array, actions: Array) -> Outcome:
-        actions, rows = _clipped(actions, 1).astype(np.float64), []
+        actions, rows = within(actions, -1, 1).astype(np.float64), []
         for slot, torques in zip(slots.tolist(), (TORQUE * actions).tolist(), strict=True):
             self.engines[slot].step(torques)
             rows.append(self.engines[slot].read())
@@ -74,7 +74,7 @@ class Ants:
             reward -= np.add.reduce(0.25 * energy + 0.1 * (size[:, ANGLES] > 0.99), 1)
         self._last[which], self._to_go[which] = raw, to_go
         self._age[which] += 1
-        return Outcome(_clipped(observation, 5), reward, fallen, self._age[which] >= self._limit)
+        return Outcome(within(observation, -5, 5), reward, fallen, self._age[which] >= self._limit)
 
     def _observe(self, raw: Array, *, feet: Array) -> tuple[Array, Array]:
         """The observation before clipping, and the distance from the centre to the target.
@@ -102,7 +102,3 @@ class Ants:
 
 def random_pose(generator: np.random.Generator) -> Array:
     return generator.uniform(-0.1, 0.1, 8)
-
-
-def _clipped(x: Array, bound: int) -> Array:
-    return np.asarray(np.minimum(np.maximum(x, -bound), bound))

@@ -14,7 +14,7 @@ from purerl.core.spaces import Spaces, offsets
 from purerl.envs.first_slot import FirstSlot, info_of
 from purerl.envs.generators import Turns
 from purerl.envs.shim import raised
-from purerl.envs.values import flat_batch, not_finite
+from purerl.envs.values import as_flags, flat_batch, not_finite
 
 
 def instance_starts(count: int, *, together: int, rows: int) -> list[int]:
@@ -105,7 +105,10 @@ class Batches:
         if np.shape(mask) != (shape := (len(slots), spaces.mask_size)):
             problem = f"the action masks have shape {np.shape(mask)}, but should have {shape}"
             raise SlotError(slots[0], problem, resetting=resetting)
-        flags = np.array(mask, bool)
+        try:
+            flags = as_flags(mask).reshape(shape)
+        except ValueError as error:
+            raise SlotError(slots[0], str(error), resetting=resetting) from None
         allows = np.logical_or.reduceat(flags, offsets(spaces.action_counts), axis=1).all(axis=1)
         fine = np.asarray(allows if ended is None else allows | ended)
         _require(slots, fine, lambda row: "the action mask allows no action", resetting)

@@ -19,7 +19,7 @@ from purerl.envs.ids import canonical, find_env, import_module, not_installed
 from purerl.envs.old_gym import AnyGym, accepts
 from purerl.envs.registered import TIME_LIMITS
 from purerl.experiments.experiment import EnvConfig, Wrapper
-from purerl.experiments.overrides import as_typed
+from purerl.experiments.typed import as_typed
 from purerl.system.extras import missing
 from purerl.system.shell import quoted
 

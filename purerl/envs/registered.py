@@ -101,4 +101,6 @@ def register() -> None:
     for name, limit in TIME_LIMITS.items():
         if name not in gymnasium.registry:
             kind = name.removeprefix("purerl/").partition("-")[0]
-            gymnasium.register(name, f"{__name__}:{kind}Env", max_episode_steps=limit)
+            twin = gymnasium.registry.get(name.removeprefix("purerl/")) if name in TASKS else None
+            solved_at = twin.reward_threshold if twin else None
+            gymnasium.register(name, f"{__name__}:{kind}Env", solved_at, max_episode_steps=limit)

@@ -55,8 +55,8 @@ class Shim:
             try:
                 self.latest, info = self.envs[slot].reset(seed=seed)
                 if self._masks and slot not in self._mask_readers:  # a property may need a reset first
-                    self._mask_readers[slot] = _mask_reader(self.envs[slot])
-                mask = self._given_mask(slot, info) if self._masks else None
+                    self._mask_readers[slot] = mask_reader(self.envs[slot])
+                mask = given_mask(info, self._mask_readers[slot]) if self._masks else None
             except (Exception, SystemExit) as error:
                 raise SlotError(slot, raised(error), resetting=True) from error
             try:
@@ -80,7 +80,7 @@ class Shim:
                 if terminated or truncated:
                     ended[row], cut[row] = bool(terminated), bool(truncated)
                 mask = (
-                    self._given_mask(slot, info)
+                    given_mask(info, self._mask_readers[slot])
                     if self._masks and (info or self._mask_readers[slot])
                     else None
                 )
@@ -111,10 +111,6 @@ class Shim:
             raise SlotError(slots[row], not_finite(self.spaces.observation, batch[row]), resetting=resetting)
         return batch
 
-    def _given_mask(self, slot: int, info: Any) -> Any:
-        mask = info.get("action_mask") if info else None
-        return read() if mask is None and (read := self._mask_readers[slot]) else mask
-
     def _stacked(self, slots: Array, masks: Mapping[int, Array | None]) -> Array | None:
         if not (given := {row: mask for row, mask in masks.items() if mask is not None}):
             return None
@@ -141,7 +137,13 @@ def _separate(space: Space, batch: Any) -> Sequence[Any]:
     return [np.asarray(action) for action in batch]
 
 
-def _mask_reader(env: Env) -> Callable[[], Any] | None:
+def given_mask(info: Any, read: Callable[[], Any] | None) -> Any:
+    """The mask that comes beside an observation: that in `info`, or else what the `mask_reader` gives."""
+    mask = info.get("action_mask") if info else None
+    return read() if mask is None and read else mask
+
+
+def mask_reader(env: Env) -> Callable[[], Any] | None:
     try:
         method = env.get_wrapper_attr("action_masks")
     except AttributeError:

@@ -70,6 +70,10 @@ class Source(NamedTuple):
             )
         return self._replace(spaces=trained if self.config.masks else replace(trained, masks="none"))
 
+    def guarded(self) -> "Source":
+        """With generators of its own for each copy, from the first step."""
+        return self._replace(habits=replace(self.habits, draws=True))
+
     def examined(self) -> "Source":
         """The source with its habits found out, and its spaces as they really are."""
         if self._batched:
@@ -158,8 +162,8 @@ def _innermost(env: Env) -> object:
 
 def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
     """Make one environment to learn its spaces, so that whatever is wrong with it shows before any work."""
-    if factory is not None and not callable(factory):
-        raise InputError("env should be an id, or a function that makes an environment: lambda: MyEnv()")
+    if factory is not None:
+        require_factory(factory)
     say_if_swapped(config.id)
     for module in imported_modules(config):
         logging.getLogger("purerl").info(f"Importing the module {module} to build the environment.")
@@ -168,6 +172,17 @@ def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
         batching = env.unwrapped.batching if isinstance(env.unwrapped, FirstSlot) else None
         forgets = batching.seeded if batching else is_from_a_library(env)
         return Source(config, factory, spaces, _registered(config, factory), forgets, batching=batching)
+
+
+def source_for(env: str | EnvConfig | EnvFactory) -> Source:
+    """That of an environment as the public functions take it."""
+    config = EnvConfig(id=env) if isinstance(env, str) else env
+    return source_of(config) if isinstance(config, EnvConfig) else source_of(EnvConfig(), config)
+
+
+def require_factory(factory: object) -> None:
+    if not callable(factory):
+        raise InputError("env should be an id, or a function that makes an environment: lambda: MyEnv()")
 
 
 def _registered(config: EnvConfig, factory: EnvFactory | None) -> tuple[EnvSpec, ...]:

@@ -73,7 +73,8 @@ def flat_batch(space: Space, batch: Any, rows: int, name: str = "batch of observ
         values = _check_choices(low, low + space.counts, name, values)
         if is_one_hot(space):
             return one_hot(space, values)
-    return values.astype(flat_dtype(space))
+    dtype = flat_dtype(space)  # a cast to bytes would hide a fraction or a NaN
+    return values.astype(float if dtype == np.uint8 and values.dtype.kind == "f" else dtype)
 
 
 def _checker(space: Space, name: str) -> Callable[[Any], Any]:
@@ -139,7 +140,7 @@ def mask_for(spaces: Spaces, features: Array, mask: Any, *, ended: bool = False)
         return None
     if not spaces.mask_size:
         raise ValueError("there is an action mask, but the actions are a Box")
-    flags = _nested_flags(spaces.action, mask) if isinstance(spaces.action, Group) else _flags(mask)
+    flags = _nested_flags(spaces.action, mask) if isinstance(spaces.action, Group) else as_flags(mask)
     if flags.size != spaces.mask_size:
         raise ValueError(
             f"the action mask has {flags.size} entries, but the actions have {spaces.mask_size} values"
@@ -163,7 +164,7 @@ def _nested_flags(space: Space, mask: Any) -> Array:
             raise ValueError(f"the action mask has the key {unknown[0]!r}, which the actions lack")
         parts = zip(space.keys, space.parts, strict=True)
         return np.concatenate([_nested_flags(part, mask.get(key)) for key, part in parts])
-    if (flags := _flags(mask)).size != size:
+    if (flags := as_flags(mask)).size != size:
         raise ValueError(f"the action mask has {flags.size} entries for a {space.kind} with {size} values")
     return flags
 
@@ -172,9 +173,10 @@ def _has_parts(mask: Any, count: int) -> bool:
     return isinstance(mask, tuple | list) and len(mask) == count and not np.isscalar(mask[0])
 
 
-def _flags(mask: Any) -> Array:
+def as_flags(mask: Any) -> Array:
+    """A mask as one flat array of booleans."""
     if isinstance(mask, tuple | list) and len(mask) and not np.isscalar(mask[0]):
-        return np.concatenate([_flags(part) for part in mask])
+        return np.concatenate([as_flags(part) for part in mask])
     array = np.ravel(mask)
     if array.dtype != bool and np.count_nonzero((array != 0) & (array != 1)):
         raise ValueError(f"the action mask should hold only 0 and 1, not {array}")

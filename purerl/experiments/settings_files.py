@@ -11,7 +11,8 @@ import tomli_w
 
 from purerl.core.errors import InputError, suggestion
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.overrides import as_settings, from_table
+from purerl.experiments.overrides import from_table
+from purerl.experiments.typed import as_settings
 
 _PRESETS = Path(__file__).parent / "presets"
 

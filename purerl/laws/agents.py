@@ -117,7 +117,8 @@ def its_values_are_discounted_and_in_the_units_of_the_reward(subject: Subject) -
 
 
 def a_time_limit_is_not_an_ending(subject: Subject) -> None:
-    if (experiment := subject.on("Forever", gamma=0.9)).agent.whole_episodes:
+    experiment = subject.on("Forever", gamma=0.9)
+    if experiment.agent.whole_episodes and not getattr(experiment.agent, "bootstrap", False):
         raise NotApplicable  # plain returns do not bootstrap
     _require_values(experiment, [10], 0.2)
 

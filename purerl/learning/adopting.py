@@ -35,8 +35,11 @@ def lacks_critic(fresh: Policy, stored: Policy) -> bool:
     """Whether the agent has a critic that the stored policy cannot supply."""
     if not isinstance(fresh, NetworkPolicy) or not isinstance(stored, NetworkPolicy):
         return False
-    same_units = (fresh.returns is None) == (stored.returns is None)
-    return bool(_critics(fresh)) and not (_critics(fresh) == _critics(stored) and same_units)
+    return bool(_critics(fresh)) and not (_critics(fresh) == _critics(stored) and _same_units(fresh, stored))
+
+
+def _same_units(a: NetworkPolicy, b: NetworkPolicy) -> bool:
+    return (a.returns is None) == (b.returns is None)
 
 
 def with_actor_slowed(share: Array, *, new: Any, old: Any) -> Any:
@@ -60,8 +63,7 @@ def shape_settings(stored: Policy) -> dict[str, Any]:
         **_memory(stored),
     }
     if isinstance(stored, RecurrentPolicy):
-        shape |= {"memory": stored.cell.size, "memory_steps": stored.cell.steps}
-        shape |= {"memory_sees_action": stored.sees_action, "memory_sees_reward": stored.sees_reward}
+        shape["memory_steps"] = stored.cell.steps
     dense = [part for part in _parts(as_table(stored.model.layout.actor)) if "sizes" in part]
     if len(dense) == 1:
         shape["hidden"] = tuple(dense[0]["sizes"][1:-1])
@@ -78,8 +80,7 @@ def _adopted_policy(fresh: Policy, stored: Policy) -> Policy:
         name: value for name, value in fields_of(stored).items() if name in ("epsilon", "observations")
     }
     if lacks_critic(fresh, stored) or not _critics(fresh):
-        same_units = (fresh.returns is None) == (stored.returns is None)
-        returns = stored.returns if same_units else fresh.returns
+        returns = stored.returns if _same_units(fresh, stored) else fresh.returns
         return replace(fresh, **learned, returns=returns, model=_with_actor_of(stored, fresh))
     learned |= {"critics": stored.critics} if hasattr(stored, "critics") else {}
     model = replace(fresh.model, parameters=stored.model.parameters.astype(fresh.model.parameters.dtype))

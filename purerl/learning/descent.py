@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from purerl.learning.losses import score_loss, squared_error
 from purerl.learning.samples import Samples
 from purerl.learning.schedules import scheduled
 from purerl.nn.heads import Distribution
-from purerl.nn.network import Network, Tape, backward, forward
+from purerl.nn.network import N, Network, Tape, backward, forward, moved
 from purerl.nn.optimizers import Optimizer, OptimizerState, clip_by_norm, optimizer_step
 from purerl.policies.network_policy import Actor, Model
 
-N = TypeVar("N", bound=Network)
 Loss: TypeAlias = tuple[Array, Array]
 """A loss `[*stack]` and its gradient `[*stack, P]`."""
 
@@ -99,7 +98,7 @@ def stepped(trainee: Trainee[N], gradient: Array) -> Trainee[N]:
     moments, parameters = optimizer_step(
         optimizer, moments, parameters=network.parameters, gradient=gradient, rate=rate
     )
-    return Trainee(network.moved_to(parameters), moments, optimizer, rate, limit)
+    return Trainee(moved(network, parameters), moments, optimizer, rate, limit)
 
 
 def descend(trainee: Trainee[N], loss: Callable[[N, Samples], Loss], batch: Samples) -> Trainee[N]:

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from purerl.core.errors import InputError
 from purerl.core.nesting import leaf_names
-from purerl.core.spaces import Box, Choices, Spaces, flat_size, leaves
+from purerl.core.spaces import Box, Choices, Spaces, leaf_features, leaves
 from purerl.nn.convolution import Conv
 from purerl.nn.modules import Activation, Chain, LayerNorm, Module
 from purerl.nn.moments import Moments, no_moments
@@ -51,11 +51,9 @@ def is_convolved(leaf: Box | Choices, encoder: Encoder) -> bool:
 
 def _images(spaces: Spaces, encoder: Encoder) -> Iterator[tuple[int, Image]]:
     """The first feature and the axes of each part that is convolved."""
-    start = 0
-    for leaf in leaves(spaces.observation):
+    for leaf, own in leaf_features(spaces.observation):
         if is_convolved(leaf, encoder):
-            yield start, image_axes(leaf.shape)
-        start += flat_size(leaf)
+            yield own.start, image_axes(leaf.shape)
 
 
 def image_branches(spaces: Spaces, encoder: Encoder) -> tuple[tuple[Branch, ...], int]:

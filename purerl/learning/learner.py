@@ -189,9 +189,7 @@ def init_learner(
 
 def _layout(config: NetworkConfig, spaces: Spaces, critic: bool) -> Layout:
     actions = decoder(spaces, config.levels)
-
-    coded_action = sum(actions.counts) + actions.numbers
-    extras = config.memory_sees_reward + config.memory_sees_action * coded_action
+    extras = config.memory_sees_reward + config.memory_sees_action * actions.coded_size
 
     def network(outputs: int, *last: Module, is_critic: bool = False) -> Module:
         if config.memory:

@@ -43,10 +43,13 @@ def ratio_metrics(
 
 
 def value_metrics(
-    policy: NetworkPolicy, rollout: Rollout, *, value: Array, target: Array
+    policy: NetworkPolicy, rollout: Rollout, *, value: Array, target: Array, earned: Array | None = None
 ) -> dict[str, Array]:
-    """How well the critic's `value` foresaw `target`, and the discounted return of whole episodes."""
-    metrics, first = {}, target[..., 0, :].mean(axis=-1)
+    """How well the critic's `value` foresaw `target`, and the discounted return of whole episodes.
+
+    That return is the first step's `earned`, or by default its `target`.
+    """
+    metrics, first = {}, (target if earned is None else earned)[..., 0, :].mean(axis=-1)
     value, target, real = (each.reshape((*first.shape, -1)) for each in (value, target, rollout.real))
     if policy.model.layout.critic is not None:
         metrics["value_loss"] = mean_where(squared_error(value, target=target)[0], real)

@@ -14,13 +14,13 @@ from purerl.core.replay import ReplayConfig, Transitions
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
-from purerl.learning.descent import N, Trainee
+from purerl.learning.descent import Trainee
 from purerl.learning.encoders import Encoder, first_moments
 from purerl.learning.learner import Hidden, require_size
 from purerl.learning.schedules import Linear, Schedule, scheduled
 from purerl.nn.modules import Initialisation, LayerNorm, Layers
 from purerl.nn.moments import Moments, merge, moments_of, no_moments
-from purerl.nn.network import Network
+from purerl.nn.network import N, Network, moved
 from purerl.nn.optimizers import Adam, Optimizer, OptimizerState
 from purerl.policies.replay_policies import ReplayPolicy
 
@@ -193,7 +193,7 @@ def towards(target: N, learning: Network, tau: float) -> N:
     parameters = learning.parameters - target.parameters
     parameters *= tau
     parameters += target.parameters
-    return target.moved_to(parameters)
+    return moved(target, parameters)
 
 
 def mean_metrics(**each: list[Array]) -> dict[str, Array]:

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from purerl.core.agent import Progress
 from purerl.core.numbers import Count, Fraction, named
-from purerl.core.records import Array, settings
+from purerl.core.records import Array, settings, within
 
 
 @settings
@@ -59,4 +59,4 @@ def scheduled(schedule: Schedule, start: float, progress: Progress) -> Array:
             factor = 1 - (1 - floor) * (progress.fraction - after) / (until - after)
         case Logarithmic(floor=floor, hold=hold):
             factor = 1 - np.log10((progress.episodes + 1) / hold)
-    return np.asarray(start * np.minimum(np.maximum(factor, floor), 1))
+    return np.asarray(start * within(factor, floor, 1))

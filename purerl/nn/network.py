@@ -1,6 +1,6 @@
 """A network is a module with its parameters. These functions run it, and differentiate it."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -25,9 +25,13 @@ class Network:
     def weights(self) -> Any:
         return self.layers.split(self.parameters)
 
-    def moved_to(self, parameters: Array) -> Self:
-        """The network with new parameters that nobody else holds, and that have the old ones' shape."""
-        return unchecked(type(self), **fields_of(self) | {"parameters": seal(parameters)})
+
+N = TypeVar("N", bound=Network)
+
+
+def moved(net: N, parameters: Array) -> N:
+    """For an inner loop: the network with new parameters of the same shape, which nobody else holds."""
+    return unchecked(type(net), **fields_of(net) | {"parameters": seal(parameters)})
 
 
 class Tape(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from purerl.core.records import Array, Reals, derived, record, settings
+from purerl.core.records import Array, Reals, derived, record, settings, within
 from purerl.nn.activations import tanh_chain
 from purerl.nn.gaussian import HALF_LOG_2_PI, standard_noise
 
@@ -94,7 +94,7 @@ class Deterministic:
         return np.asarray(np.tanh(self.outputs))
 
     def sample(self, noise: Array) -> Array:
-        return np.asarray(np.minimum(np.maximum(self.greedy() + self.std * noise, -1), 1))
+        return within(self.greedy() + self.std * noise, -1, 1)
 
 
 @settings

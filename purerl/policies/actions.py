@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from purerl.core.errors import InputError
 from purerl.core.numbers import Whole
-from purerl.core.records import Array
+from purerl.core.records import Array, within
 from purerl.core.spaces import Box, Choices, Group, Spaces, is_bound, leaves
 
 
@@ -43,13 +43,18 @@ class Decoder(NamedTuple):
         """How many parts are continuous."""
         return self.low.size - len(self.counts)
 
+    @property
+    def coded_size(self) -> int:
+        """How long an action is as a network's input: a flag for each value of a choice, and each number."""
+        return sum(self.counts) + self.numbers
+
     def __call__(self, chosen: Array) -> Array:
         if self.order is not None:
             chosen = chosen[..., self.order]
         if self.shifts_only:
             action = chosen + self.offset
         else:
-            action = np.minimum(np.maximum(self.offset + self.scale * chosen, self.low), self.high)
+            action = within(self.offset + self.scale * chosen, self.low, self.high)
             action = action if self.dtype.kind == "f" else np.rint(action)
         if self.whole is not None:
             action = np.where(self.whole, np.rint(action), action)

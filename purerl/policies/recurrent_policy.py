@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, cast
 import numpy as np
 
 from purerl.core.errors import InputError
-from purerl.core.records import Array, derived, record, seal
+from purerl.core.records import Array, derived, record, seal, within
 from purerl.core.spaces import offsets
 from purerl.nn.modules import Chain, Module
 from purerl.nn.network import Network, forward
@@ -56,7 +56,7 @@ class RecurrentPolicy(NetworkPolicy):
 
     @derived
     def memory_size(self) -> int:
-        action = (sum(self.decoder.counts) + self.decoder.numbers) * self.sees_action
+        action = self.decoder.coded_size * self.sees_action
         return self.sees_reward + action + 2 * self.cell.size
 
     def rows(self, observation: Array, memory: Array, starts: Array | bool = True) -> Array:
@@ -105,12 +105,12 @@ class RecurrentPolicy(NetworkPolicy):
         """Choices as flags, and numbers within ±1."""
         if not self.sees_action:
             return []
-        part, value = self._flagged
+        part, value = self.flagged
         numbers = action[..., len(self.decoder.counts) :]
-        return [action[..., part] == value, np.minimum(np.maximum(numbers, -1), 1)]
+        return [action[..., part] == value, within(numbers, -1, 1)]
 
     @derived
-    def _flagged(self) -> tuple[Array, Array]:
+    def flagged(self) -> tuple[Array, Array]:
         """For each flag, the part of the action that it looks at, and the value that it stands for."""
         counts = self.decoder.counts
         part = np.repeat(np.arange(len(counts)), counts)

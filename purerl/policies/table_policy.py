@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from purerl.core.records import Array, Frozen, Reals, derived, record, seal, settings
+from purerl.core.records import Array, Frozen, Reals, derived, record, seal, settings, within
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
 from purerl.policies.actions import Decoder, decoder
@@ -44,7 +44,7 @@ class TablePolicy(EpsilonGreedy):
                 point = observation[..., axis.first_feature : axis.first_feature + axis.points].argmax(-1)
             else:
                 place = (observation[..., axis.first_feature] - axis.low) / axis.spacing
-                point = np.minimum(np.maximum(np.rint(place), 0), axis.points - 1).astype(np.int64)
+                point = within(np.rint(place), 0, axis.points - 1).astype(np.int64)
             state = state * axis.points + point
         return state
 

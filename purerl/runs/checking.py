@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -14,7 +13,7 @@ from purerl.core.spaces import Spaces
 from purerl.envs.generators import borrowed_generators
 from purerl.envs.habits import TROUBLE, Habits
 from purerl.envs.making import EnvFactory
-from purerl.envs.source import Source, source_of
+from purerl.envs.source import Source, source_for
 from purerl.experiments.experiment import EnvConfig
 from purerl.experiments.overrides import configure
 from purerl.experiments.settings_files import preset
@@ -43,9 +42,7 @@ class Findings:
 
 def check(env: str | EnvConfig | EnvFactory) -> Findings:
     """Try an environment for about a thousand steps, or fewer if it is slow. `env` is as for `train`."""
-    config = EnvConfig(id=env) if isinstance(env, str) else env
-    source = source_of(config) if isinstance(config, EnvConfig) else source_of(EnvConfig(), config)
-    source = source.examined()
+    source = source_for(env).examined()
     changes = {"env.copies": 1} if source.habits.copies in TROUBLE else {}
     changes |= _sizes(source.spaces)
     with borrowed_generators:
@@ -75,7 +72,7 @@ def _sizes(spaces: Spaces) -> dict[str, Any]:
 def _play_at_random(source: Source) -> tuple[int, float, list[float]]:
     """The steps, the seconds that the environment took over them, and the finished episodes' returns."""
     policy, seeds, steps, returns = RandomPolicy(spaces=source.spaces), np.zeros(1, np.int64), 0, []
-    with source._replace(habits=replace(source.habits, draws=True)).shim(1) as shim:
+    with source.guarded().shim(1) as shim:
         timed = shim.envs[0] = _Timed(shim.envs[0])
         for number in range(MOST_EPISODES):
             for now, playing in play(

@@ -106,7 +106,7 @@ def _entropy_gone(history: History) -> str | None:
     if spaces.mask_size or getattr(history.experiment.agent, "levels", 0):
         floor = first / 50
     else:  # every σ has fallen to a tenth
-        floor = first - log(10) * np.prod(getattr(spaces.action, "shape", 1))
+        floor = first - log(10) * spaces.action_numbers
     alive = entropy[entropy[:, 1] >= floor, 0].max(initial=0)
     if alive > entropy[-1, 0] / 4:
         return None

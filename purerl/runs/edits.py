@@ -5,8 +5,9 @@ from typing import Any
 
 from purerl.core.errors import InputError
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.overrides import as_settings, as_typed, configure
+from purerl.experiments.overrides import configure
 from purerl.experiments.settings_files import to_toml
+from purerl.experiments.typed import as_settings, as_typed
 from purerl.runs.folder import Folder
 from purerl.runs.logs import Log
 from purerl.runs.past import Past

@@ -11,13 +11,13 @@ from types import CodeType
 from purerl.core.errors import InputError
 from purerl.envs.ids import FROM_PYTHON
 from purerl.envs.making import EnvFactory
+from purerl.envs.source import require_factory
 from purerl.envs.trust import objection
 
 
 def id_of(factory: EnvFactory) -> str:
     """`module:name` if a later command may import it. Otherwise its name, and a checksum of what it does."""
-    if not callable(factory):
-        raise InputError("env should be an id, or a function that makes an environment: lambda: MyEnv()")
+    require_factory(factory)
     name = _importable_name(factory)
     if name and not objection(name, "environment", Path("settings.toml")):
         return name

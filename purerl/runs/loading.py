@@ -12,8 +12,9 @@ from purerl.envs.ids import import_module
 from purerl.envs.trust import Role, objection
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.outside import UnloadedConfig
-from purerl.experiments.overrides import as_settings, configure, from_table
+from purerl.experiments.overrides import configure, from_table
 from purerl.experiments.settings_files import experiment_from, leaves, preset, presets, settings_file
+from purerl.experiments.typed import as_settings
 from purerl.system.shell import quoted
 
 CHANCES_TO_STOP = 20

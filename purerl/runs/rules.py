@@ -11,7 +11,7 @@ import numpy as np
 
 from purerl.core.errors import InputError, RunError
 from purerl.envs.making import Env
-from purerl.envs.shim import Shim
+from purerl.envs.shim import Shim, given_mask, mask_reader
 
 Rule: TypeAlias = Callable[..., Any]
 """A function from an observation to an action. If it has a parameter `mask`, that gets the action mask."""
@@ -57,14 +57,8 @@ class _Ruled(gymnasium.Wrapper[Any, Any, Any, Any]):
             raise RunError(f"The rule {self._name} failed:\n{traceback.format_exc().rstrip()}") from error
 
     def _mask(self) -> Any:
-        for holder in (self._info, self._observation):
-            if isinstance(holder, dict) and "action_mask" in holder:
-                return holder["action_mask"]
-        try:
-            masks = self.env.get_wrapper_attr("action_masks")
-        except AttributeError:
-            return None
-        return masks() if callable(masks) else masks
+        mask, seen = given_mask(self._info, mask_reader(self.env)), self._observation
+        return seen.get("action_mask") if mask is None and isinstance(seen, dict) else mask
 
     def _fitted(self, action: Any) -> Any:
         try:

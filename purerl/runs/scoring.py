@@ -14,7 +14,7 @@ from purerl.core.stacks import stack
 from purerl.envs.generators import borrowed_generators
 from purerl.envs.making import EnvFactory
 from purerl.envs.shim import Shim
-from purerl.envs.source import Source, source_of
+from purerl.envs.source import Source, source_for
 from purerl.experiments.experiment import EnvConfig, EvalConfig
 from purerl.experiments.overrides import given
 from purerl.policies import as_policy
@@ -23,7 +23,7 @@ from purerl.runs.players import Player, arrange, baseline_named, is_baseline
 from purerl.runs.rules import following
 from purerl.system.blas import one_thread
 from purerl.training.evaluate import Score, score
-from purerl.workers.live import evaluate_stack
+from purerl.workers.scoring import evaluate_stack
 
 
 def evaluate(
@@ -43,9 +43,7 @@ def evaluate(
     rules = EvalConfig(episodes=episodes, sample=sample, max_steps=max_steps)
     if not rules.episodes:
         raise InputError("episodes = 0: should be at least 1.")
-    config = EnvConfig(id=env) if isinstance(env, str) else env
-    source = source_of(config) if isinstance(config, EnvConfig) else source_of(EnvConfig(), config)
-    return score_of(as_player(policy), source, rules, seed)
+    return score_of(as_player(policy), source_for(env), rules, seed)
 
 
 def evaluate_run(
@@ -109,7 +107,7 @@ def seated(player: Player, source: Source, *, render: bool = False) -> Iterator[
     """One environment, and what acts in it. A baseline must be played with sampled actions."""
     seen, behaviour = _behaviour(player, source)
     with (
-        seen._replace(habits=replace(seen.habits, draws=True)).shim(1, render=render) as shim,
+        seen.guarded().shim(1, render=render) as shim,
         following(player, shim) if callable(player) else nullcontext(),
     ):
         yield shim, behaviour

@@ -7,7 +7,7 @@ from pathlib import Path
 from purerl.core.errors import InputError, RunError
 from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.overrides import as_settings
+from purerl.experiments.typed import as_settings
 from purerl.runs.claiming import claimed, locked, new_directory
 from purerl.runs.drive import Place, Watcher, drive
 from purerl.runs.folder import Folder

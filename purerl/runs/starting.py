@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +9,8 @@ from purerl.core.errors import InputError
 from purerl.core.stacks import digest
 from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.overrides import as_typed, configure, env_text
+from purerl.experiments.overrides import configure
+from purerl.experiments.typed import as_typed, env_text
 from purerl.learning.adopting import adopted, shape_settings
 from purerl.policies import Policy, as_policy
 from purerl.runs.checkpoints import read_policy, write_policy
@@ -76,14 +76,11 @@ def require_adoptable(experiment: Experiment, source: Source, starts: Starts) ->
 
 def keep_starts(folder: Folder, experiment: Experiment, starts: Starts) -> None:
     """The copy appears whole, with a note of where it came from."""
-    place = folder.start.with_suffix(files.PARTIAL)
-    shutil.rmtree(place, ignore_errors=True)  # what a crash left of it
-    for seed, policy in starts.items():
-        write_policy(policy, place / f"seed-{seed}.safetensors")
-    digests = {seed: digest(policy) for seed, policy in starts.items()}
-    origin = {"from": experiment.start_from, "digests": digests}
-    files.write(place / "origin.json", json.dumps(origin, indent=1).encode())
-    place.rename(folder.start)
+    origin = {"from": experiment.start_from, "digests": {seed: digest(each) for seed, each in starts.items()}}
+    with files.whole_folder(folder.start) as place:
+        for seed, policy in starts.items():
+            write_policy(policy, place / f"seed-{seed}.safetensors")
+        files.write(place / "origin.json", json.dumps(origin, indent=1).encode())
 
 
 def kept_starts(folder: Folder, experiment: Experiment) -> Starts:

@@ -9,6 +9,7 @@ import shutil
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from purerl.core.errors import MachineError
 from purerl.envs.source import Source
@@ -153,17 +154,12 @@ class Writer:
     def _save_seed(self, seed: int) -> None:
         """A seed's folder appears whole, so a best policy without a last checkpoint is never our doing."""
         best, last = self.folder.checkpoint(seed, best=True), self.folder.checkpoint(seed)
-        home = last.parent
-        place = home if home.exists() else home.with_suffix(files.PARTIAL)
-        if place != home:
-            shutil.rmtree(place, ignore_errors=True)  # what a crash left of it
-        if seed in self._best:
-            write_policy(self._best[seed], place / best.name)
         rows = {log.path.name: counts[seed] for log, counts in self._rows.items()}
-        notes = Notes(self._settings, self._columns, rows)
-        save_checkpoint(self.latest[seed], self.experiment.agent.name, notes, place / last.name)
-        if place != home:
-            place.rename(home)
+        notes, home = Notes(self._settings, self._columns, rows), last.parent
+        with nullcontext(home) if home.exists() else files.whole_folder(home) as place:
+            if seed in self._best:
+                write_policy(self._best[seed], place / best.name)
+            save_checkpoint(self.latest[seed], self.experiment.agent.name, notes, place / last.name)
         self._best.pop(seed, None)
 
     def fail(self, error: Exception) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -27,7 +28,7 @@ _OWN_FILES = {
     r"|(episodes|metrics|evaluations|extensions|edits)\.csv",
     "sweep.json": r"sweep\.json|ranking\.png",
     "tune.json": r"tune\.(json|db)|best\.toml|trials\.csv|importance\.png|result\.json",
-    "report.md": r"figure-\d\d\.png",
+    "report.md": r"figure-\d\d\.png|gaits\.gif",
 }
 """For the file that marks a run, a sweep, a search or a reproduction: what purerl writes beside it."""
 
@@ -90,6 +91,15 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """Where to write the files of a new folder, which then appears with all of them at once."""
+    place = path.with_suffix(PARTIAL)
+    shutil.rmtree(place, ignore_errors=True)  # what a crash left of it
+    yield place
+    place.rename(path)
 
 
 def write(path: Path, data: bytes) -> None:

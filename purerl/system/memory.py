@@ -2,11 +2,10 @@
 
 import os
 import sys
-from contextlib import suppress
 from math import inf
-from pathlib import Path
 
 from purerl.core.errors import InputError
+from purerl.system.quota import memory_quotas
 
 
 def memory_limit() -> float:
@@ -18,10 +17,8 @@ def memory_limit() -> float:
     limits = [
         os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
         resource.getrlimit(resource.RLIMIT_AS)[0],
+        *memory_quotas(),
     ]
-    for quota in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", quota).read_text()))
     return min(limit for limit in limits if limit > 0)
 
 

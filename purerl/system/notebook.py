@@ -1,9 +1,8 @@
 """Showing things in a Jupyter notebook. Elsewhere, nothing here imports IPython."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 
 def in_notebook() -> bool:
@@ -29,44 +28,3 @@ def show_picture(path: Path) -> None:
     elif kind == "mp4":
         video = f'<video controls loop src="data:video/mp4;base64,{data}"></video>'
         display({"text/html": video, "text/plain": path.name})
-
-
-class Summary(NamedTuple):
-    """A result for people: a table, and sentences under it."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    sentences: Sequence[str]
-
-    def as_text(self) -> str:
-        lines = [self.header, *self.rows] if self.rows else []
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
-        return "\n".join([*table, *self.sentences])
-
-    def as_html(self) -> str:
-        from html import escape
-
-        def row(cells: Sequence[str], tag: str) -> str:
-            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-        body = "".join(row(cells, "td") for cells in self.rows)
-        table = f"<table><thead>{row(self.header, 'th')}</thead><tbody>{body}</tbody></table>" if body else ""
-        sentences = "".join(f"<p>{escape(each)}</p>" for each in self.sentences)
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{sentences}</div>'  # a $ is text
-
-
-class Readable:
-    """A result that `print` and a notebook show as its summary."""
-
-    def summary(self) -> Summary:
-        raise NotImplementedError
-
-    def __str__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return {"text/plain": str(self), "text/html": self._repr_html_()}

@@ -1,7 +1,6 @@
 """Observations between their flat form and their own: each part in its dtype, with no one-hot coding."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from purerl.core.spaces import (
     Choices,
     Space,
     flat_dtype,
-    flat_size,
     is_one_hot,
+    leaf_features,
     leaves,
     offsets,
     one_hot,
@@ -22,8 +21,7 @@ from purerl.core.spaces import (
 
 def packed(space: Space, flat: Array) -> list[Array]:
     """Rows of features as one array `[rows, *part.shape]` for each simple part."""
-    ends = pairwise(accumulate(map(flat_size, leaves(space)), initial=0))
-    return [_pack(leaf, flat[:, start:end]) for leaf, (start, end) in zip(leaves(space), ends, strict=True)]
+    return [_pack(leaf, flat[:, own]) for leaf, own in leaf_features(space)]
 
 
 def _pack(leaf: Box | Choices, features: Array) -> Array:

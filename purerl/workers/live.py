@@ -4,11 +4,11 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from purerl.core.agent import Agent, Behaviour
+from purerl.core.agent import Agent
 from purerl.core.keys import derive
 from purerl.core.records import Array
 from purerl.core.replay import ReplayConfig
@@ -29,10 +29,10 @@ from purerl.training.trail import Recorder
 from purerl.workers.collectors import SharedCollector, open_collector
 from purerl.workers.job import Job
 from purerl.workers.pool import open_pool
+from purerl.workers.scoring import evaluate_stack, rules_of
 from purerl.workers.second_core import SplitUpdate
 
 T = TypeVar("T")
-EVALUATED_AT_ONCE = 10
 CATCH_UP_SECONDS = 60
 
 
@@ -61,7 +61,7 @@ class Live(NamedTuple):
         assert isinstance(collector, Collector)
         while True:
             try:
-                scores = score(collector.simulator, policy, seeds, skip=skip, **_rules(self.source, config))
+                scores = score(collector.simulator, policy, seeds, skip=skip, **rules_of(self.source, config))
                 break
             except VoidStep:
                 continue
@@ -162,33 +162,6 @@ def _resumed(job: Job, recorder: Recorder) -> tuple[TrainState, list[str]]:
             "What depends on that, such as a curriculum, starts again, and will differ from an unbroken run."
         )
     return replace(state, position=position), notices
-
-
-def evaluate_stack(
-    source: Source, config: EvalConfig, policy: Behaviour, seeds: Array, *, skip: int = 0
-) -> list[Score]:
-    """Score a stack of policies in new environments. The first `skip` episodes are left out.
-
-    A user's environment may carry something over a reset, so one copy plays all of a policy's episodes.
-    """
-    at_once = (
-        min(config.episodes, EVALUATED_AT_ONCE) if source.from_a_library and source.config.copies != 1 else 1
-    )
-    try:
-        with source.open(len(seeds) * at_once) as simulator:
-            return score(simulator, policy, seeds, at_once=at_once, skip=skip, **_rules(source, config))
-    except VoidStep:
-        guarded = source._replace(habits=replace(source.habits, draws=True))
-        return evaluate_stack(guarded, config, policy, seeds, skip=skip)
-
-
-def _rules(source: Source, config: EvalConfig) -> dict[str, Any]:
-    return {
-        "episodes": config.episodes,
-        "max_steps": config.max_steps,
-        "sample": config.sample,
-        "info": source.info,
-    }
 
 
 def isolated(work: Generator[T, None, None]) -> Generator[T, None, None]:

@@ -12,6 +12,7 @@ import pytest
 
 import purerl
 from purerl import InputError
+from purerl.system.memory import memory_limit
 from purerl.workers import process
 from tests.support.cli import cli
 from tests.support.envs import Coin
@@ -98,13 +99,29 @@ def test_an_option_that_another_undoes_is_refused(arguments):
     ],
 )
 def test_the_default_workers_keep_to_a_containers_quota(membership, files, cores, monkeypatch):
+    in_control_groups(membership, files, monkeypatch)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    assert process.cores() == cores
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/a/b", {"a/b/memory.max": "max", "a/memory.max": "5000"}),
+        ("4:memory:/docker/x", {"memory/memory.limit_in_bytes": "5000"}),
+    ],
+)
+def test_the_limit_of_memory_is_that_of_any_group_above_the_process(membership, files, monkeypatch):
+    in_control_groups(membership, files, monkeypatch)
+    assert memory_limit() == 5000
+
+
+def in_control_groups(membership, files, monkeypatch):
     for name, text in (files | {"membership": membership}).items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(f"{text}\n")
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr("purerl.system.quota.MEMBERSHIP", Path("membership"))
     monkeypatch.setattr("purerl.system.quota.GROUPS", Path())
-    assert process.cores() == cores
 
 
 def test_on_windows_commands_have_double_quotes(monkeypatch):

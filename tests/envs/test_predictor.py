@@ -54,3 +54,20 @@ def test_a_batch_that_does_not_fit_is_refused(batch, masks, words):
     policy = some_policy(spaces.Box(-1, 1, (2,)), spaces.Discrete(2), np.random.default_rng(0))
     with pytest.raises(purerl.InputError, match=words):
         purerl.Predictor(policy).predict(batch, action_masks=masks)
+
+
+def test_a_batch_of_pictures_in_floats_keeps_its_fractions_and_its_nan():
+    random = np.random.default_rng(0)
+    policy = some_policy(spaces.Box(0, 255, (8, 8), np.uint8), spaces.Box(-np.inf, np.inf, (1,)), random)
+    predictor, pictures = purerl.Predictor(policy), random.random((2, 8, 8))
+    actions, _ = predictor.predict(pictures, deterministic=True)
+    assert np.array_equal(actions, [purerl.act(policy, each) for each in pictures])
+    with pytest.raises(purerl.InputError, match="NaN"):
+        predictor.predict(pictures * np.nan)
+
+
+@pytest.mark.parametrize("observation", [{"b": [0]}, np.zeros(2), [{"a": [0]}]])
+def test_an_observation_of_another_form_is_explained(observation):
+    policy = some_policy(spaces.Dict(a=spaces.Box(-1, 1, (1,))), spaces.Discrete(2), np.random.default_rng(0))
+    with pytest.raises(purerl.InputError, match="should be a dict with the keys"):
+        purerl.Predictor(policy).predict(observation)

@@ -10,7 +10,7 @@ import pytest
 
 import purerl
 from purerl import InputError, RunError
-from purerl.experiments.overrides import parse_value
+from purerl.experiments.typed import parse_value
 from tests.support.envs import Coin
 from tests.support.kinds import Spot
 from tests.support.make import experiment

@@ -137,6 +137,7 @@ def test_a_simulator_that_draws_from_the_global_generator_still_repeats():
         ({"observation": np.zeros((4, 2))}, r"shape \(2, 4\)"),
         ({"observation": np.full((2, 4), np.inf)}, "infinite at index 0"),
         ({"mask": np.zeros((2, 2))}, "allows no action"),
+        ({"mask": np.array([[0, -np.inf]] * 2)}, "only 0 and 1"),
     ],
 )
 def test_a_simulators_faults_are_named(fault, cause):

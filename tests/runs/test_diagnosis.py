@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 
 import purerl
-from purerl.experiments.overrides import parse_value
+from purerl.experiments.typed import parse_value
 from purerl.runs.diagnosis import diagnose
 from purerl.runs.folder import Folder
 from tests.conftest import ROOT
@@ -18,7 +19,7 @@ RISING = np.linspace(0, 100, 100)
 NOISE = np.random.default_rng(0).normal(size=100)
 
 
-def diagnosis_of(returns, evaluations, entropy=(0.6,) * 20, spread=1):
+def diagnosis_of(returns, evaluations, entropy=(0.6,) * 20, spread=1, actions=Paid.action_space):
     folder = Folder(".")
     folder.episodes.append(["seed", "step", "return"], [(0, 10 * i, x) for i, x in enumerate(returns)])
     folder.metrics.append(["seed", "step", "entropy"], [(0, 50 * i, x) for i, x in enumerate(entropy)])
@@ -26,7 +27,7 @@ def diagnosis_of(returns, evaluations, entropy=(0.6,) * 20, spread=1):
         ["seed", "step", "eval_return", "eval_return_std"],
         [(0, 300 * i, x, spread) for i, x in enumerate(evaluations)],
     )
-    text = diagnose(folder, small(), purerl.describe(Paid.observation_space, Paid.action_space))
+    text = diagnose(folder, small(), purerl.describe(Paid.observation_space, actions))
     for path, value in re.findall(r"--set (\S+)=([\d.e-]*\d)", text or ""):
         assert purerl.configure(small(), {path: parse_value(value)}) != small()
     return text
@@ -41,6 +42,14 @@ def test_a_fall_from_the_best_is_named_with_its_step():
 def test_entropy_that_went_early_is_named_if_better_had_been_seen():
     returns = np.concatenate([[0, 0, 100], np.zeros(10), np.full(87, 10)])
     assert "lost its entropy by step 100" in diagnosis_of(returns, [10], [0.6, 0.3, 0.1] + [0.001] * 17)
+
+
+@pytest.mark.parametrize(("last", "is_lost"), [(-10, False), (-20, True)])
+def test_the_entropy_of_nested_actions_counts_all_their_numbers(last, is_lost):
+    """Eight parts lose 8 ln 10 = 18.4 nats when each σ falls to a tenth."""
+    returns, half = np.concatenate([[0, 0, 100], np.zeros(10), np.full(87, 10)]), spaces.Box(-1, 1, (4,))
+    text = diagnosis_of(returns, [10], [0, 0, 0] + [last] * 17, actions=spaces.Tuple([half, half]))
+    assert ("lost its entropy" in (text or "")) == is_lost
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from scipy import stats
 import purerl
 from purerl import InputError, RunError
 from tests.support.cli import cli_json
-from tests.support.envs import MaskInInfo
+from tests.support.envs import MaskByMethod, MaskInInfo
 from tests.support.work import HERE, Dial, Paid, Weather, copy_the_coin, digests, rows, small
 
 RULE = f"{HERE}:copy_the_coin"
@@ -67,6 +67,14 @@ def test_a_rule_plays_the_built_in_tasks_episodes_too():
     policy = next(purerl.train("cartpole-ppo")).policy
     as_rule = purerl.evaluate(lambda seen: purerl.act(policy, seen), "purerl/CartPole-v1")
     assert as_rule == purerl.evaluate(policy, "purerl/CartPole-v1")
+
+
+def test_a_rule_gets_the_mask_that_a_policy_would():
+    class Both(MaskByMethod):
+        def reset(self, **arguments):
+            return super().reset(**arguments)[0], {"action_mask": None}
+
+    assert purerl.evaluate(lambda _, mask: np.flatnonzero(mask)[0], Both).lengths == (10,) * 10
 
 
 def test_a_rule_gets_the_mask_and_its_faults_are_its_own():

@@ -5,12 +5,11 @@ import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-
+from purerl.analysis.comparison import pair_of
 from purerl.analysis.figures import figure
-from purerl.analysis.statistics import FEWEST_SEEDS, p_value, probability_better
+from purerl.analysis.statistics import FEWEST_SEEDS
 from purerl.analysis.tuning.results import UNTUNED, Finalist, Trial
-from purerl.experiments.overrides import as_typed
+from purerl.experiments.typed import as_typed
 from purerl.system import files
 from purerl.system.digits import score_text
 
@@ -51,6 +50,6 @@ def verdict_of(leader: Finalist, untuned: Finalist) -> str:
     sentence += score_text(untuned.mean_return)
     if seeds < FEWEST_SEEDS:
         return f"{sentence}. It takes {FEWEST_SEEDS} seeds or more (--seeds) to tell that from chance."
-    samples = np.array(leader.returns), np.array(untuned.returns)
-    is_clear = (p := p_value(*samples)) < 0.05 and probability_better(*samples) > 0.5
-    return f"{sentence}, {'a clear gain' if is_clear else 'which could be chance'} (p = {p:.2g})."
+    pair = pair_of(leader, untuned)
+    judgement = "a clear gain" if pair.is_clear else "which could be chance"
+    return f"{sentence}, {judgement} (p = {pair.p_value:.2g})."

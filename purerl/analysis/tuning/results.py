@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from purerl.core.records import as_table, settings
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.overrides import as_typed
+from purerl.experiments.typed import as_typed
 from purerl.system.digits import score_text
-from purerl.system.notebook import Readable, Summary
+from purerl.system.summary import Readable, Summary
 
 UNTUNED = "untuned"
 

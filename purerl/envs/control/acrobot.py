@@ -8,9 +8,9 @@ from math import cos, pi, sin
 
 import numpy as np
 
-from purerl.core.records import Array, freeze
+from purerl.core.records import Array, freeze, within
 from purerl.core.spaces import Choices, Spaces
-from purerl.envs.control.task import ARM, BODY, GROUND, Stroke, Task, box, within
+from purerl.envs.control.task import ARM, BODY, GROUND, Stroke, Task, box
 
 GRAVITY, DT, FASTEST = 9.8, 0.2, freeze([4 * pi, 9 * pi])
 

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from purerl.core.records import Array
+from purerl.core.records import Array, within
 from purerl.core.spaces import Choices, Spaces
-from purerl.envs.control.task import ARM, BODY, GROUND, Stroke, Task, box, within
+from purerl.envs.control.task import ARM, BODY, GROUND, Stroke, Task, box
 
 LEFT, RIGHT, FASTEST, GRAVITY = -1.2, 0.6, 0.07, 0.0025
 DISCRETE_GOAL, CONTINUOUS_GOAL = 0.5, 0.45

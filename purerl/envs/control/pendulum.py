@@ -4,9 +4,9 @@ from math import cos, pi, sin
 
 import numpy as np
 
-from purerl.core.records import Array
+from purerl.core.records import Array, within
 from purerl.core.spaces import Spaces
-from purerl.envs.control.task import ARM, BODY, Stroke, Task, box, within
+from purerl.envs.control.task import ARM, BODY, Stroke, Task, box
 
 DT, FASTEST, STRONGEST = 0.05, 8.0, 2.0
 GRAVITY, MOTOR = 15.0, 3.0

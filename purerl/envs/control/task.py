@@ -45,11 +45,6 @@ def box(low: Sequence[float], high: Sequence[float]) -> Box:
     return Box(shape=(len(low),), low=tuple(lowest), high=tuple(highest))
 
 
-def within(x: Array, low: float | Array, high: float | Array) -> Array:
-    """`np.clip`, which is several times slower on small arrays."""
-    return np.asarray(np.minimum(np.maximum(x, low), high))
-
-
 class Copies:
     def __init__(self, task: Task, count: int, limit: int) -> None:
         self._task, self._limit, self._age = task, np.array(limit), np.zeros(count, np.int64)

@@ -43,6 +43,7 @@ AGENTS = {
     "trpo": Row({"name": "trpo", "critic_epochs": 3, **BATCHED}),
     "reinforce": Row({"name": "reinforce", **EPISODIC}, (VALUES, TIME_LIMIT)),
     "reinforce-baseline": Row({"name": "reinforce", "baseline": True, **EPISODIC}, (TIME_LIMIT,)),
+    "reinforce-bootstrap": Row({"name": "reinforce", "baseline": True, "bootstrap": True, **EPISODIC}),
     "actor-critic": Row({"name": "actor-critic", **NET}),
     "dqn": Row({"name": "dqn", **REPLAY}, (CONTINUOUS,)),
     **{name: Row({"name": name, **REPLAY, "least_updates": 0}, (CHOICE,)) for name in ("sac", "td3", "tqc")},

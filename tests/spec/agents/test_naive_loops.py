@@ -198,5 +198,7 @@ def test_networks_start_orthogonal_with_the_usual_gains(name):
 @given(randoms)
 def test_reinforce_that_bootstraps_after_a_time_limit(choices, random):
     chosen = {"name": "reinforce", "batch_size": 4, "baseline": True, "bootstrap": True}
-    for plain, rollout, key, rate, _, _ in side_by_side(random, choices, **chosen):
+    for plain, rollout, key, rate, metrics, _ in side_by_side(random, choices, **chosen):
         naive.reinforce(plain, rollout, key, rate=rate, size=4, bootstrap=True)
+        earned = 0.99 ** np.arange(len(rollout.reward)) @ rollout.reward
+        assert metrics["discounted_return"] == pytest.approx(earned.mean())

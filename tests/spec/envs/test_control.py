@@ -29,6 +29,7 @@ def test_a_whole_episode_matches_gymnasiums_step_for_step(name, seed, random):
     ours, theirs = gymnasium.make(f"purerl/{name}"), gymnasium.make(name)
     assert (ours.observation_space, ours.action_space) == (theirs.observation_space, theirs.action_space)
     assert ours.spec.max_episode_steps == theirs.spec.max_episode_steps
+    assert ours.spec.reward_threshold == theirs.spec.reward_threshold
     observation, ended = theirs.reset(seed=seed)[0], False
     assert np.array_equal(ours.reset(seed=seed)[0], observation)
     while not ended:

@@ -1,6 +1,8 @@
 """The laws of every module. A new one is one more row in `ROWS`."""
 
 import pickle
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -286,3 +288,8 @@ def test_a_product_has_the_same_bytes_alone_as_in_a_stack_and_keeps_nan(rows, in
     a, b = (random.choice(np.float32([0, -1, 2]), (2, *shape)) for shape in ((rows, inner), (inner, columns)))
     assert product(a, b)[:1].tobytes() == product(a[:1], b[:1]).tobytes()  # even the sign of a zero
     assert np.isnan(product(np.nan * a[:1], 0 * b[:1])).all()
+
+
+def test_a_stored_module_can_be_read_before_anything_else_is_imported():
+    program = "import purerl; purerl.Chain(modules=({'kind': 'gru', 'inputs': 2, 'size': 2},))"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

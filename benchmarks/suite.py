@@ -1,14 +1,17 @@
 """The time to a good policy, beside Stable-Baselines3 with RL Zoo's recipes.
 
-Usage: python benchmarks/suite.py [TASK ...] [--seeds 1000 1001 1002] [--keep FILE]
+Usage: python benchmarks/suite.py [TASK ...] [--seeds 1000 1001 1002] [--keep FILE] [--whole]
 
 The rule is that of `purerl run --stop-at`, for both. Every so many steps the policy plays 10 greedy episodes.
 If their mean reaches the mark, 20 fresh ones must do so too, and the process ends. Outside the clock, that
 policy then plays 50 more. `--keep` stores the peer's results in a file, and uses those that are there.
+`--whole` instead trains both to the end of their budgets, and only then asks for the mark.
 """
 
 import argparse
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 from tempfile import TemporaryDirectory
@@ -62,22 +65,28 @@ def theirs(task: Task, seed: int) -> Result:
     return Result(sample.seconds - sample.output["check_seconds"], sample.output["reached"], sample.score)
 
 
+def to_the_end(side: Callable[[Task, int], Result], task: Task, seed: int) -> Result:
+    result = side(task._replace(mark=10**9, every=10**9), seed)
+    return result._replace(reached=result.checked >= task.mark)
+
+
 def shown(found: list[Result]) -> list[str]:
     """A run that did not reach the mark would have needed more than its time."""
     each = ", ".join(f"{'' if result.reached else '> '}{result.seconds:.1f}" for result in found)
     return [each, f"{median(result.checked for result in found):.0f}"]
 
 
-def main(names: list[str], seeds: list[int], keep: Path | None) -> None:
+def main(names: list[str], seeds: list[int], keep: Path | None, whole: bool) -> None:
     kept = json.loads(keep.read_text()) if keep and keep.exists() else {}
     rows, ratios = [], []
+    our_side, their_side = (partial(to_the_end, side) if whole else side for side in (ours, theirs))
     for name in names:
         task, own, peers = TASKS[name], [], []
         for seed in seeds:
-            own.append(ours(task, seed))
+            own.append(our_side(task, seed))
             if not peers or peers[0].seconds < CUT_OFF:
-                key = f"{name}/{seed}"
-                kept[key] = kept.get(key) or theirs(task, seed)
+                key = f"{name}/{seed}" + "/whole" * whole
+                kept[key] = kept.get(key) or their_side(task, seed)
                 peers.append(Result(*kept[key]))
             if keep:
                 keep.write_text(json.dumps(kept))
@@ -97,7 +106,9 @@ if __name__ == "__main__":
     parser.add_argument("tasks", nargs="*", metavar="TASK", help=", ".join(TASKS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[1000, 1001, 1002])
     parser.add_argument("--keep", type=Path)
+    parser.add_argument("--whole", action="store_true")
     asked = parser.parse_args()
     if unknown := set(asked.tasks) - set(TASKS):
         parser.error(f"there is no task {unknown.pop()}. Choose from: {', '.join(TASKS)}")
-    main(asked.tasks or [name for name, task in TASKS.items() if task.env != HIDDEN], asked.seeds, asked.keep)
+    suite = [name for name, task in TASKS.items() if task.env != HIDDEN]
+    main(asked.tasks or suite, asked.seeds, asked.keep, asked.whole)

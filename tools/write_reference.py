@@ -7,7 +7,7 @@ import json
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
-from typing import get_args, get_type_hints
+from typing import Literal, get_args, get_origin, get_type_hints
 
 import purerl
 from purerl.agents import NAMES, agent_named
@@ -64,7 +64,11 @@ def limits(kind: type, name: str) -> str:
         hint = waiting.pop(0)
         for rule in getattr(hint, "metadata", ()):
             found |= {sign: getattr(rule, word) for word, sign in signs.items() if hasattr(rule, word)}
+        if get_origin(hint) is Literal and len(get_args(hint)) > 1:
+            return ", ".join(f"`{choice}`" for choice in get_args(hint))
         waiting += get_args(hint)
+    if ">" in found:
+        found = {">": found[">"]} | {sign: bound for sign, bound in found.items() if sign != "≥"}
     return ", ".join(f"{sign} {bound:,}" for sign, bound in found.items() if bound != 10**12)
 
 
@@ -85,10 +89,17 @@ def settings_page() -> str:
         "A setting is a dotted path, for `--set`, `--grid`, `configure` or a TOML file.",
     ]
     lines += [
-        "These are the defaults of a file that leaves one out. `purerl presets NAME` prints a preset's.",
+        "The defaults apply when a file omits a setting. A preset's differ: see `purerl presets NAME`.",
         "",
     ]
-    lines += ["## Presets", "", "| Name | What |", "| --- | --- |"]
+    lines += [
+        "## Presets",
+        "",
+        "[Results](results.md) introduces the student report.",
+        "",
+        "| Name | What |",
+        "| --- | --- |",
+    ]
     lines += [f"| `{name}` | {text} |" for name, text in purerl.presets().items()]
     lines += ["", "## The experiment", "", *header, *rows(Experiment), *rows(EnvConfig, "env.")]
     lines += [*rows(EvalConfig, "eval."), *rows(LogConfig, "log."), "", "## Agents", ""]
@@ -138,7 +149,8 @@ def entry(name: str) -> list[str]:
         )
     else:
         call = name
-    text = " ".join((ast.get_docstring(source) or "").split())
+    lines = (ast.get_docstring(source) or "").splitlines()
+    text = " ".join(f"`{line.strip()}`<br>" if line.startswith("    ") else line for line in lines if line)
     return [f"- [`{call}`](../purerl/{link})" + f"  \n  {text}" * bool(text)]
 
 

@@ -54,8 +54,10 @@ def compare(
         from purerl.system.files import unused
 
         comparison = purerl.compare(run_dirs, out := out or unused(Path("compare.png")))
-        rows = [[f"{p.a} beats {p.b}", f"{p.probability:.2f}", f"{p.p_value:.2g}"] for p in comparison.pairs]
-        pairs = [table(["", "probability", "p"], rows), ""] if rows else []
+        rows = [
+            [f"{p.a} against {p.b}", f"{p.probability:.2f}", f"{p.p_value:.2g}"] for p in comparison.pairs
+        ]
+        pairs = [table(["", "chance that its seed wins", "p"], rows), ""] if rows else []
         text = [_ranking(comparison), "", *pairs, f"Wrote {out}", *comparison.notes, comparison.verdict]
         terminal.result(as_table(comparison) | {"plot": out}, "\n".join(text))
 
@@ -78,7 +80,7 @@ def sweep(
     allow: o.Allow = None,
     as_json: o.Json = False,
 ) -> None:
-    """Train every combination over several seeds, and rank them. The same --out carries on."""
+    """Train every combination over several seeds, and rank them. To resume, repeat it with the same --out."""
     with session(as_json, rerun_resumes=True) as terminal:
         import purerl
         from purerl.experiments.typed import parse_grid
@@ -124,7 +126,7 @@ def reproduce(
     workers: o.Workers = None,
     as_json: o.Json = False,
 ) -> None:
-    """Run the report's experiments again, redraw its figures and judge its claims."""
+    """Repeat the experiments of the report that purerl implements, and judge its claims."""
     with session(as_json, rerun_resumes=True) as terminal:
         import purerl
         from purerl.core.records import as_table

@@ -33,7 +33,7 @@ def tune(
     allow: o.Allow = None,
     as_json: o.Json = False,
 ) -> None:
-    """Search for better settings, and write them to best.toml. The same --out carries on."""
+    """Search for better settings, and write them to best.toml. To resume, repeat it with the same --out."""
     with session(as_json, rerun_resumes=True) as terminal:
         import purerl
         from purerl.experiments.overrides import given

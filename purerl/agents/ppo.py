@@ -72,7 +72,7 @@ class PPOConfig(BatchedConfig):
     kl_penalty: Positive = 1.0
     """β at the start, for the `kl-penalty` objective."""
     kl_target: NonNegative = 0.01
-    """For that objective, β doubles or halves to keep each update's KL near this. 0 keeps β fixed."""
+    """For `kl-penalty`, β doubles or halves to keep each update's KL near this. 0 keeps β fixed."""
     estimator: Literal["gae", "monte-carlo"] = "gae"
     """GAE, or Â = G − v(s) from plain returns, with the current critic at each mini-batch."""
     gae_lambda: Fraction = 0.95

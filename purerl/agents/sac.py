@@ -48,9 +48,9 @@ class SoftConfig(CriticsConfig):
     """The settings of the temperature."""
 
     temperature: Positive = 0.03
-    """α at the start, for rewards as they are after scaling."""
+    """The weight of the entropy at the start, for rewards as they are after scaling."""
     target_entropy: Real = -0.5
-    """The entropy that α steers towards, in nats for each part of the action."""
+    """The entropy that the temperature steers towards, in nats for each part of the action."""
 
     search_space: ClassVar[SearchSpace] = {**CriticsConfig.search_space, "target_entropy": "-2.0..0.3"}
 
@@ -64,7 +64,7 @@ class SACConfig(SoftConfig):
     """At the start, the weight in the target of the critics' mean, against their minimum. The paper has 0.
     The mean makes an agent try what it is unsure of, and the minimum makes its last policy safe."""
     optimism_schedule: Schedule = Linear(until=0.7)
-    """How that weight changes."""
+    """How `optimism` changes."""
 
 
 @record

@@ -41,11 +41,11 @@ class TD3Config(CriticsConfig):
     name: str = "td3"
     tau: Fraction = 0.04
     exploration_std: NonNegative = 0.2
-    """The deviation of the noise that it explores with, where an action runs from −1 to 1."""
+    """The deviation of the noise that TD3 explores with, where an action runs from −1 to 1."""
     smoothing_std: NonNegative = 0.2
     """The deviation of the noise on the target's action, so that a narrow peak of Q counts for little."""
     smoothing_clip: NonNegative = 0.5
-    """The most that this noise may be."""
+    """The limit on the noise of `smoothing_std`."""
 
     search_space: ClassVar[SearchSpace] = {**CriticsConfig.search_space, "exploration_std": "0.05..0.5"}
 

@@ -45,9 +45,9 @@ class TQCConfig(SoftConfig):
 
     name: str = "tqc"
     quantiles: Annotated[Count, Field(le=200)] = 10
-    """How many each critic learns."""
+    """How many quantiles each critic learns."""
     dropped: Annotated[Whole, Field(ge=0)] = 1
-    """How many of the highest the target leaves out, for each critic."""
+    """How many of the highest quantiles the target leaves out, for each critic."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

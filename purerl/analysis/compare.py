@@ -62,7 +62,7 @@ def compare_results(results: Mapping[str, RunResult], *, every_pair: bool = True
 
 def draw_comparison(comparison: Comparison, path: str | Path) -> None:
     groups = comparison.ranking[::-1]
-    with figure(path, x="final evaluation return", y="", height=1.6 + 0.4 * len(groups)) as axes:
+    with figure(path, x="final evaluation return", y="", height=1.8 + 0.4 * len(groups), full=True) as axes:
         for row, group in enumerate(groups):
             first = row == 0
             heights = [row - 0.2] * len(group.returns)

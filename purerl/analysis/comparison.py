@@ -48,6 +48,8 @@ class Pair:
 
 @settings
 class Comparison(Readable):
+    """What `compare` found."""
+
     groups: tuple[Ranked, ...]
     pairs: tuple[Pair, ...]
     verdict: str

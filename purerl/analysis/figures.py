@@ -46,8 +46,13 @@ def _import_matplotlib() -> None:
 
 
 @contextmanager
-def figure(path: str | Path, *, x: str, y: str, title: str = "", height: float = 4.2) -> Iterator["Axes"]:
-    """Axes to draw on. They are saved to `path` afterwards, with a legend if any line has a label."""
+def figure(
+    path: str | Path, *, x: str, y: str, title: str = "", height: float = 4.2, full: bool = False
+) -> Iterator["Axes"]:
+    """Axes to draw on. They are saved to `path` afterwards, with a legend if any line has a label.
+
+    Where the axes are `full`, it stands below them.
+    """
     _import_matplotlib()
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -57,8 +62,9 @@ def figure(path: str | Path, *, x: str, y: str, title: str = "", height: float =
         axes = (page := Figure((7.5, height), dpi=110, layout="constrained")).subplots()
         axes.set(xlabel=x, ylabel=y, title=title)
         yield axes
-        if axes.get_legend_handles_labels()[0]:
-            axes.legend()
+        if labels := axes.get_legend_handles_labels()[1]:
+            columns = max(1, 110 // (6 + max(map(len, labels))))
+            page.legend(loc="outside lower center", ncols=columns) if full else axes.legend()
         with files.replacing(path) as file, warnings.catch_warnings(record=True) as complaints:
             page.savefig(file, format=path.suffix[1:].lower())
     lacking = f"{path} shows boxes for letters that Matplotlib's font lacks."  # it warns of each one

@@ -27,6 +27,8 @@ from purerl.system.summary import Readable, Summary
 
 @settings
 class SweepResult(Readable):
+    """What `sweep` found."""
+
     out: Path
     comparison: Comparison | None
     """Of the combinations that finished, named like their folders. None if none did."""

@@ -34,6 +34,8 @@ _CANNOT_RENDER = (
 
 @settings
 class Showing:
+    """The episode that `watch` played."""
+
     steps: int
     total_return: float
     cut: bool

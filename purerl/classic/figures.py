@@ -32,7 +32,7 @@ def _curves(
     path: Path, title: str, y: str, top: float | None, curves: Mapping[str, Array], window: int = 50
 ) -> Path:
     smoothed = {arm: _smoothed(values, window) for arm, values in curves.items()}
-    with figure(path, x=next(iter(smoothed.values()))[3], y=y, title=title) as axes:
+    with figure(path, x=next(iter(smoothed.values()))[3], y=y, title=title, full=len(curves) > 2) as axes:
         for arm, (x, means, _, _) in smoothed.items():
             seeds_band(axes, x, means, ARMS[arm].label)
         if top:

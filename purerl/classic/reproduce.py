@@ -29,6 +29,8 @@ CARTPOLE_STUDIES = ("q-learning", "optimizers", "reinforce-vs-ppo")
 
 @settings
 class Reproduction:
+    """What `reproduce` found and drew."""
+
     out: Path
     verdicts: tuple[Verdict, ...]
     figures: tuple[Path, ...]

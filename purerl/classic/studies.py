@@ -186,6 +186,8 @@ CLAIMS = (
 
 @settings
 class Verdict:
+    """Whether one of the report's claims holds."""
+
     study: str
     claim: str
     verdict: str

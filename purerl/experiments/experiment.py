@@ -40,6 +40,8 @@ def _listed(value: Any) -> Any:
 
 @settings
 class Wrapper:
+    """A wrapper around an environment."""
+
     name: str
     """`module:Class`, such as `gymnasium.wrappers:TimeAwareObservation`."""
     kwargs: Kwargs = FrozenMapping({})
@@ -69,6 +71,8 @@ class EnvConfig:
 
 @settings
 class EvalConfig:
+    """When and how a run scores its policy."""
+
     every: Annotated[Whole, Field(ge=0)] = 20_000
     """Steps between evaluations; 0 for none. There is always one at the end."""
     every_episodes: Annotated[Whole, Field(ge=0)] = 0
@@ -89,6 +93,8 @@ class EvalConfig:
 
 @settings
 class LogConfig:
+    """What a run writes, and how often."""
+
     every: Count = 1
     """Updates between rows of `metrics.csv`."""
     checkpoint_seconds: NonNegative = 30
@@ -119,7 +125,7 @@ def _agent_config(value: Any, others: ValidationInfo) -> Any:
 class Experiment:
     """Every setting of a run.
 
-    Two fields are no settings. `algorithm` is the agent's record, and `changed` lists the agent's settings
+    Two fields are not settings. `algorithm` is the agent's record, and `changed` lists the agent's settings
     that somebody gave a new value, which must then have an effect.
     """
 

@@ -33,6 +33,10 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
     Setting `steps` drops `episodes`, and the reverse. A new `name`, as in `agent.optimizer.name`, starts
     its table from the defaults.
     """
+    if not isinstance(experiment, Experiment):
+        raise InputError(
+            f"configure takes an Experiment, such as purerl.preset('ppo'), not {experiment!r:.60}."
+        )
     if "steps" in changes and "episodes" in changes:
         raise InputError("Give one budget: either steps or episodes.")
     table, algorithm = as_settings(experiment), experiment.algorithm

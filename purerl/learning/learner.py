@@ -49,7 +49,7 @@ class NetworkConfig(AgentConfig):
     min_std: NonNegative = 0.0
     """After each update, σ is raised to at least this, so that exploration cannot die early."""
     min_std_schedule: Schedule = Constant()
-    """How that floor changes."""
+    """How `min_std` changes."""
     noise_correlation: Decay = 0.0
     """How much of a Gaussian policy's noise carries over to the next step. It explores with larger
     movements, at the price of a biased gradient, since the loss treats steps as independent."""
@@ -72,9 +72,9 @@ class NetworkConfig(AgentConfig):
     learning_rate: Positive = 1e-3
     """The step size α at the start."""
     critic_learning_rate: Positive | None = None
-    """The critic's, where it differs."""
+    """The critic's learning rate, if it is not `learning_rate`."""
     schedule: Schedule = Linear()
-    """How both rates change: `linear`, `constant` or `logarithmic`."""
+    """How the learning rates change: `linear`, `constant` or `logarithmic`."""
     max_grad_norm: NonNegative = 0.5
     """Each network's gradient is shortened to this length. 0 leaves it alone."""
     value_weight: NonNegative = 0.5

@@ -45,7 +45,7 @@ class OffPolicyConfig(ReplayConfig):
     learning_rate: Positive = 1e-3
     """The step size at the start."""
     schedule: Schedule = Linear(after=0.3)
-    """How it changes: `linear`, `constant` or `logarithmic`."""
+    """How the learning rate changes: `linear`, `constant` or `logarithmic`."""
     max_grad_norm: NonNegative = 0.0
     """Each network's gradient is shortened to this length. 0 leaves it alone."""
     tau: Fraction = 0.02

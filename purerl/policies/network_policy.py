@@ -58,7 +58,10 @@ class Model:
 
 @record
 class NetworkPolicy:
-    """A model, with all that it needs to act on raw observations."""
+    """A model, with all that it needs to act on raw observations.
+
+    `choose` gives actions as a rollout holds them, and `for_env` turns those into the environment's.
+    """
 
     kind: Literal["network"] = "network"
     spaces: Spaces

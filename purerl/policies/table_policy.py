@@ -24,6 +24,8 @@ class Axis:
 
 @record
 class TablePolicy(EpsilonGreedy):
+    """Q-learning's policy, which is its table."""
+
     kind: Literal["table"] = "table"
     spaces: Spaces
     levels: int

@@ -50,7 +50,7 @@ def require_empty(path: Path, experiment: Experiment | None = None) -> None:
         raise InputError(f"{path} already exists and is not empty. Choose another --out.")
     options = allow_options(experiment, folder.config) if experiment else []
     advice = "" if folder.result.exists() else f" {folder.how_to_finish(*options)}"
-    raise InputError(f"{path} already holds a run, so choose another --out.{advice}")
+    raise InputError(f"{path} already holds a run, so choose another --out, or out= in Python.{advice}")
 
 
 @contextmanager

@@ -15,6 +15,8 @@ from purerl.workers.job import Checkpoint, Reached
 
 @settings
 class SeedResult:
+    """How one seed of a run ended."""
+
     seed: int
     steps: int
     episodes: int
@@ -47,8 +49,8 @@ class RunResult(Readable):
         names = [name for name, _, _ in self.runs[0].score.info]
         kind = "sampled" if self.experiment.eval.sample else "greedy"
         sentences = [
-            f"Seed {run.seed} scores far below its training with greedy actions, and "
-            f"{score_text(run.sampled.mean_return)} with sampled ones (--sample)."
+            f"Seed {run.seed} scores {score_text(run.score.mean_return)} with greedy actions, far below its "
+            f"training, and {score_text(run.sampled.mean_return)} with sampled ones (purerl eval --sample)."
             for run in self.runs
             if run.sampled
         ]

@@ -28,7 +28,10 @@ from purerl.workers.local import with_cores, worker_count
 
 @record
 class Snapshot:
-    """One seed, after one update. It never changes, so keeping the best is keeping a reference."""
+    """One seed, after one update. It never changes, so keeping the best is keeping a reference.
+
+    Its `policy` can act, and its `digest` is that policy's hash.
+    """
 
     seed: int
     updates: int

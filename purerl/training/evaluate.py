@@ -17,7 +17,7 @@ from purerl.training.episodes import ALL, Episodes, Which
 
 @settings
 class Score:
-    """One policy's evaluation episodes."""
+    """One policy's evaluation episodes. `mean_return` is their mean."""
 
     returns: tuple[float, ...]
     lengths: tuple[int, ...]

@@ -143,3 +143,8 @@ def test_wrong_input_names_the_setting_and_the_fix_before_any_work(changes, mess
 def test_another_environment_keeps_the_arguments_and_wrappers():
     chosen = experiment("ppo", "Coin", env__kwargs__max_episode_steps=4, env__wrappers="a:B")
     assert purerl.configure(chosen, {"env.id": "other"}).env == replace(chosen.env, id="other")
+
+
+def test_configure_says_what_it_takes():
+    with pytest.raises(InputError, match=r"purerl.preset\('ppo'\)"):
+        purerl.configure("ppo", {})

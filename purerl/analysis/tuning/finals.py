@@ -46,7 +46,7 @@ def retrain(
         name: replace(as_stored(configure(base, {**own, **fresh})), changed=())
         for name, own in changes.items()
     }
-    logging.getLogger("purerl").info(f"Training {', '.join(changes)} on {base.seeds} fresh seeds each.")
+    logging.getLogger("purerl").info(f"Training {', '.join(changes)} on fresh seeds, {base.seeds} for each.")
     sources = {name: source_for(experiment) for name, experiment in experiments.items()}
     finalists = []
     for name, outcome in run_all(experiments, sources, root, place, watch).items():

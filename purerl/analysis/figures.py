@@ -63,7 +63,7 @@ def figure(
         axes.set(xlabel=x, ylabel=y, title=title)
         yield axes
         if labels := axes.get_legend_handles_labels()[1]:
-            columns = max(1, 110 // (6 + max(map(len, labels))))
+            columns = max(1, 125 // (6 + max(map(len, labels))))
             page.legend(loc="outside lower center", ncols=columns) if full else axes.legend()
         with files.replacing(path) as file, warnings.catch_warnings(record=True) as complaints:
             page.savefig(file, format=path.suffix[1:].lower())

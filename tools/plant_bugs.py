@@ -22,7 +22,7 @@ BUGS = {
     "TRPO's step halved": ("agents/trpo.py", "step = direction * (", "step = 0.5 * direction * (", "naive_loops"),
     "clip_schedule ignored": ("agents/ppo.py", "scheduled(config.clip_schedule,", "scheduled(Constant(),", "naive_loops"),
     "a hidden gain of 1 for √2": ("nn/modules.py", "[2**0.5] * last", "[1.0] * last", "naive_loops"),
-    "observations not centred": ("policies/network_policy.py", "(observation - seen.mean[..., None, None, :])", "observation", "naive_loops"),
+    "observations not centred": ("nn/moments.py", "x = rows - mean", "x = rows + 0 * mean", "naive_loops"),
     "the report's PPO slip: Â / r for Â · r": ("learning/losses.py", "return loss, loss", "return loss, -advantage / np.exp(log_ratio)", "objectives"),
     "the report's PPO slip: no gradient on either side of the clip": ("learning/losses.py", "np.where(loss < cap,", "np.where(np.abs(np.expm1(log_ratio)) > 0.02,", "objectives"),
     "the report's return, which skips the first reward": ("learning/returns.py", "x.swapaxes(0, -2).copy()", "np.roll(x, -1, -2).swapaxes(0, -2).copy()", "returns"),

@@ -1,7 +1,6 @@
 """PPO on two cores. Its actor and its critic learn without regard to each other, so two processes can run the
 very same update, each with the other's network frozen. The result has the bits of a single process's."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -39,24 +38,15 @@ class SplitUpdate:
             self._has_met = True
         arrays = [array for _, array in named_arrays((state, progress))]
         critic = self._pool.call(0, _fit_critic, arrays, rollout, key)
-        return _with_actor_fitted(config, state, rollout, key, progress, critic)
-
-
-def _with_actor_fitted(
-    config: ppo.PPOConfig,
-    state: ppo.PPOState,
-    rollout: Rollout,
-    key: Key,
-    progress: Progress,
-    critic: Callable[[], list[Array]],
-) -> tuple[ppo.PPOState, Metrics]:
-    state, metrics = ppo.ppo_update(
-        config, replace(state, frozen="critic"), rollout, key=key, progress=progress
-    )
-    actor = _flat_arrays(state, slice(state.policy.model.layout.actor.count))
-    parameters, m, v = (seal(np.concatenate(pair, axis=-1)) for pair in zip(actor, critic(), strict=True))
-    policy = replace(state.policy, model=replace(state.policy.model, parameters=parameters))
-    return replace(state, policy=policy, optimizer=replace(state.optimizer, m=m, v=v), frozen=None), metrics
+        state, metrics = ppo.ppo_update(
+            config, replace(state, frozen="critic"), rollout, key=key, progress=progress
+        )
+        actor = _flat_arrays(state, slice(state.policy.model.layout.actor.count))
+        parameters, m, v = (seal(np.concatenate(pair, axis=-1)) for pair in zip(actor, critic(), strict=True))
+        policy = replace(state.policy, model=replace(state.policy.model, parameters=parameters))
+        return replace(
+            state, policy=policy, optimizer=replace(state.optimizer, m=m, v=v), frozen=None
+        ), metrics
 
 
 def _meet(desk: Desk, config: ppo.PPOConfig, state: ppo.PPOState, progress: Progress) -> None:

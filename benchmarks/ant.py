@@ -2,7 +2,6 @@
 
 import sys
 import time
-from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
@@ -15,7 +14,7 @@ from purerl.core.stacks import stack
 from purerl.envs.making import make_env
 from purerl.system.blas import one_thread
 from purerl.workers.admission import admit
-from purerl.workers.collectors import SharedCollector, open_collector
+from purerl.workers.collectors import SharedCollector
 from purerl.workers.pool import open_pool
 
 REPEATS = 3
@@ -38,13 +37,8 @@ def collection(workers: int) -> float:
     """Steps a second of `ant-ppo`'s collection, with the shipped policy acting."""
     experiment, policy = purerl.preset("ant-ppo"), stack([purerl.load_policy("ant-ppo")])
     seeds = np.zeros(1, int)
-    with one_thread(), open_pool(workers if workers > 1 else 0) as pool, ExitStack() as held:
-        source, config = admit(experiment), experiment.agent
-        collector = (
-            SharedCollector(pool, source, config, [0])
-            if workers > 1
-            else held.enter_context(open_collector(source, config, [0], range(config.envs)))
-        )
+    with one_thread(), open_pool(workers - 1) as pool:
+        collector = SharedCollector(pool.everyone, admit(experiment), experiment.agent, [0])
         position, _ = collector.start(policy, seeds, None, None, False)
         start = time.perf_counter()
         for key in range(3):

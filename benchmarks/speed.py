@@ -28,12 +28,15 @@ def all_jobs() -> dict[str, dict[str, list[list[str]]]]:
             "Stable-Baselines3": threaded("sb3_ppo", "cartpole"),
             "Rejax": pinned("rejax_ppo", 1),
         },
-        "PPO on Pendulum": {"purerl": [run(HERE / "pendulum.toml")], "RLtools": threaded("rltools_ppo")},
+        "PPO on Pendulum": {
+            "purerl": [run(HERE / "pendulum.toml")],
+            "RLtools": threaded("rltools_pendulum", "PPO"),
+        },
         "SAC on Pendulum": {
             "purerl": [run(HERE / "pendulum-sac.toml")],
             "Stable-Baselines3": [peer("sb3_sac", 1)],  # a second thread only slows layers this small
             "SBX": pinned("sbx_sac"),
-            "RLtools": threaded("rltools_sac"),
+            "RLtools": threaded("rltools_pendulum", "SAC"),
         },
     }
 
@@ -75,7 +78,7 @@ def chart(samples: Samples, path: Path) -> None:
 def main(out: str = "runs/benchmarks", count: str = "3") -> None:
     Path(out).mkdir(parents=True, exist_ok=True)
     jobs = {f"{job}: {who}": setups for job, each in all_jobs().items() for who, setups in each.items()}
-    for command in (peer("rltools_ppo", 1), peer("rltools_sac", 1), run("cartpole-ppo")):
+    for command in (*(peer("rltools_pendulum", name, 1) for name in ("PPO", "SAC")), run("cartpole-ppo")):
         measure(command)  # compiles their C++, and our bytecode
     samples = rounds(jobs, int(count))
     header = ["Job", "Library", "Seconds", "÷ purerl's", "Core-seconds", "Peak MB", "Score"]

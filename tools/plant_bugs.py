@@ -27,7 +27,7 @@ BUGS = {
     "the report's PPO slip: no gradient on either side of the clip": ("learning/losses.py", "np.where(loss < cap,", "np.where(np.abs(np.expm1(log_ratio)) > 0.02,", "objectives"),
     "the report's return, which skips the first reward": ("learning/returns.py", "x.swapaxes(0, -2).copy()", "np.roll(x, -1, -2).swapaxes(0, -2).copy()", "returns"),
     "the report's fan-in, multiplied": ("nn/modules.py", "/ np.sqrt(self.inputs)", "* self.inputs", "modules"),
-    "Adam without bias correction": ("nn/optimizers.py", "rate / corrections[..., :1]", "rate", "optimizers"),
+    "Adam without bias correction": ("nn/optimizers.py", "rate / _correction(config.beta1, new.count)", "rate", "optimizers"),
     "RMSProp's ε inside the root": ("nn/optimizers.py", "(np.sqrt(v) + config.epsilon)", "np.sqrt(v + config.epsilon)", "optimizers"),
     "a float64 rate that widens float32": ("nn/optimizers.py", "np.asarray(factor, as_reals(array).dtype)", "np.asarray(factor)", "optimizers"),
     "a gradient norm taken across seeds": ("nn/optimizers.py", "np.sqrt(np.vecdot(gradient, gradient))[..., None]", "np.linalg.norm(gradient)", "optimizers"),

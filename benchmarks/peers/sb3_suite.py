@@ -1,26 +1,19 @@
-"""Stable-Baselines3 on one task of suite.py, under its rule. The recipes are DLR-RM/rl-baselines3-zoo's.
+"""Stable-Baselines3 on one task of suite.py. The recipes are DLR-RM/rl-baselines3-zoo's.
 
-Usage: sb3_suite.py ENV MARK EVERY SEED CUT_OFF CHECKED
+Usage: sb3_suite.py THREADS ENV MARK EVERY SEED FIRST CUT_OFF CHECKED
 """
 
-import json
-import pkgutil
+from rule import Judge  # isort: skip  # its clock starts when it is imported
+
 import sys
-import time
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from stable_baselines3 import DQN, PPO, SAC, TD3
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import VecNormalize
-
-BEGAN = time.perf_counter()
-sys.path.append(str(Path(__file__).parent.parent))  # for kinds_tasks
 
 
 class Recipe(NamedTuple):
@@ -67,42 +60,20 @@ def recurrent() -> Recipe:
     return Recipe(RecurrentPPO, 100_000, CARTPOLE | {"policy_kwargs": network}, 8, True, "MlpLstmPolicy")
 
 
-class Judge(BaseCallback):
-    def __init__(self, env: object, mark: float, every: int, cut_off: float) -> None:
-        super().__init__()
-        self.envs, self.mark, self.every, self.cut_off = make_vec_env(env, 10), mark, every, cut_off
-        self.due, self.reached = every, False
-
-    def score(self, episodes: int, seed: int) -> float:
-        envs = self.envs
-        if trained := self.model.get_vec_normalize_env():
-            envs = VecNormalize(envs, training=False, norm_reward=False)
-            envs.obs_rms = trained.obs_rms
-        envs.seed(seed)
-        return float(evaluate_policy(self.model, envs, episodes)[0])
-
-    def _on_step(self) -> bool:
-        if self.num_timesteps >= self.due:
-            self.due += self.every
-            self.reached = (
-                self.score(10, 10**6) >= self.mark and self.score(20, 10**7 + self.due) >= self.mark
-            )
-        return not self.reached and time.perf_counter() - BEGAN < self.cut_off
-
-
-def main(name: str, mark: str, every: str, seed: str, cut_off: str, checked: str) -> None:
-    torch.set_num_threads(1)
-    recipe, env = (RECIPES[name], name) if name in RECIPES else (recurrent(), pkgutil.resolve_name(name))
-    envs = make_vec_env(env, recipe.envs, int(seed))
+def main(recipe: Recipe, judge: Judge) -> None:
+    envs = make_vec_env(judge.make, recipe.envs, judge.seed)
     if recipe.normalised:
         envs = VecNormalize(envs, gamma=recipe.settings.get("gamma", 0.99))
-    judge = Judge(env, float(mark), int(every), float(cut_off))
-    model = recipe.kind(recipe.policy, envs, seed=int(seed), device="cpu", **recipe.settings)
-    model.learn(recipe.steps, judge)
-    ended = time.perf_counter()
-    found = {"score": judge.score(int(checked), 7), "reached": judge.reached, "steps": model.num_timesteps}
-    print(json.dumps(found | {"check_seconds": time.perf_counter() - ended}))
+    model = recipe.kind(recipe.policy, envs, seed=judge.seed, device="cpu", **recipe.settings)
+
+    def act(observations: np.ndarray, memory: object) -> tuple:
+        seen = envs.normalize_obs(observations) if recipe.normalised else observations
+        return model.predict(seen, memory, deterministic=True)
+
+    model.learn(recipe.steps, lambda *_: not judge.is_over(model.num_timesteps, act))
+    judge.report(model.num_timesteps, act)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    torch.set_num_threads(int(sys.argv[1]))
+    main(RECIPES.get(sys.argv[2]) or recurrent(), Judge(*sys.argv[2:]))

@@ -12,7 +12,7 @@ from purerl.core.agent import START, Envs, Metrics, Progress, SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
 from purerl.core.numbers import Count, Fraction, Whole
-from purerl.core.records import Array, record, settings
+from purerl.core.records import Array, record, settings, within
 from purerl.core.replay import ReplayAgent, Transitions
 from purerl.core.spaces import Spaces
 from purerl.learning.descent import Loss, stepped
@@ -22,6 +22,7 @@ from purerl.learning.losses import squared_error
 from purerl.learning.off_policy import (
     Batch,
     OffPolicyConfig,
+    batch_mean,
     each_batch,
     having_drawn,
     mean_metrics,
@@ -101,7 +102,7 @@ def dqn_loss(q: Network, x: Array, *, action: Array, target: Array) -> Loss:
     values, tape = forward(q, x)
     taken = action[..., None] == np.arange(values.shape[-1])
     loss, d_value = squared_error(np.vecdot(values, taken), target=target)
-    return loss.mean(axis=-1), backward(q, tape, taken * (d_value / loss.shape[-1])[..., None])
+    return batch_mean(loss), backward(q, tape, taken * (d_value / loss.shape[-1])[..., None])
 
 
 def double_target(policy: QNetworkPolicy, q: Network, target: Network, batch: Batch) -> Array:
@@ -123,14 +124,14 @@ def dqn_update(
     lowest, highest = return_bounds(config, policy, batches)  # infinite, unless goals are relabelled
     target, losses, values = state.target, [], []
     for batch in each_batch(policy, batches, key):
-        y = np.clip(double_target(policy, q.network, target, batch), lowest, highest)
+        y = within(double_target(policy, q.network, target, batch), lowest, highest)
         loss, gradient = dqn_loss(q.network, batch.x, action=policy.number_of(batch.action), target=y)
         q = stepped(q, gradient)
         target = towards(target, q.network, config.tau)
         losses.append(loss)
-        values.append(y.mean(axis=-1) * policy.reward_scale)
+        values.append(y)
 
-    metrics = mean_metrics(value_loss=losses, q_value=values) | {"epsilon": policy.epsilon}
+    metrics = mean_metrics(policy, value_loss=losses, q_value=values) | {"epsilon": policy.epsilon}
     epsilon = scheduled(config.epsilon_schedule, config.epsilon, progress) + np.zeros_like(policy.epsilon)
     policy = replace(policy, model=replace(policy.model, parameters=q.network.parameters), epsilon=epsilon)
     return DQNState(policy=policy, moments=q.moments, target=target), metrics

@@ -29,6 +29,7 @@ from purerl.learning.descent import Loss, stepped
 from purerl.learning.losses import squared_error
 from purerl.learning.off_policy import (
     Batch,
+    batch_mean,
     each_batch,
     having_drawn,
     mean_metrics,
@@ -102,8 +103,8 @@ def soft_actor_loss(actor: Network, critics: Network, batch: Batch, *, alpha: Ar
     action, log_prob = pi.draw(batch.noise)
     q, d_q = value_and_slope(critics, batch.x, action, the_mean)  # the critics' mean, and ∂Q/∂a
     d_outputs = pi.backward(batch.noise, action, d_action=-d_q, d_log_prob=alpha)
-    loss = (alpha * log_prob - q).mean(axis=-1)
-    return (loss, backward(actor, tape, d_outputs / q.shape[-1])), -log_prob.mean(axis=-1)
+    loss = batch_mean(alpha * log_prob - q)
+    return (loss, backward(actor, tape, d_outputs / q.shape[-1])), -batch_mean(log_prob)
 
 
 def temperature_gradient(config: SoftConfig, entropy: Array, parts: int) -> Array:
@@ -145,13 +146,12 @@ def sac_update(
         # 4. The target critics follow.
         targets = towards(targets, critics.network, config.tau)
         losses.append(loss)
-        values.append(y.mean(axis=-1) * policy.reward_scale)
-        entropies.append(-next_log_prob.mean(axis=-1))
+        values.append(y)
+        entropies.append(-next_log_prob)
 
     state = replace(state, log_temperature=log_alpha.network, temperature_moments=log_alpha.moments)
-    metrics = mean_metrics(value_loss=losses, q_value=values, entropy=entropies) | {
-        "temperature": alpha[..., 0]
-    }
+    metrics = mean_metrics(policy, value_loss=losses, q_value=values, entropy=entropies)
+    metrics["temperature"] = alpha[..., 0]
     return with_learned(state, policy, actor, critics, targets), metrics
 
 

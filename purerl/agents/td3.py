@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from purerl.core.agent import START, Metrics, Progress, SearchSpace
 from purerl.core.keys import Key
 from purerl.core.numbers import Fraction, NonNegative
-from purerl.core.records import Array, fields_of, record, settings
+from purerl.core.records import Array, fields_of, record, settings, within
 from purerl.core.replay import ReplayAgent, Transitions
 from purerl.core.spaces import Spaces
 from purerl.learning.critics import (
@@ -28,7 +28,15 @@ from purerl.learning.critics import (
 )
 from purerl.learning.descent import Loss, stepped
 from purerl.learning.losses import squared_error
-from purerl.learning.off_policy import each_batch, having_drawn, mean_metrics, observe, towards, trainee
+from purerl.learning.off_policy import (
+    batch_mean,
+    each_batch,
+    having_drawn,
+    mean_metrics,
+    observe,
+    towards,
+    trainee,
+)
 from purerl.nn.activations import tanh_chain
 from purerl.nn.network import Network, backward, forward
 from purerl.nn.squashed import DeterministicHead
@@ -73,7 +81,7 @@ def td3_actor_loss(actor: Network, critics: Network, x: Array) -> Loss:
     outputs, tape = forward(actor, x)
     action = np.tanh(outputs)
     q, d_q = value_and_slope(critics, x, action, the_first)  # d_q is ∂Q/∂a
-    return -q.mean(axis=-1), backward(actor, tape, tanh_chain(action, -d_q) / q.shape[-1])
+    return -batch_mean(q), backward(actor, tape, tanh_chain(action, -d_q) / q.shape[-1])
 
 
 def td3_update(
@@ -90,10 +98,8 @@ def td3_update(
     losses, values = [], []
     for batch in each_batch(policy, batches, key):
         # 1. a′ = π′(s′) + clipped noise, and y = r + γⁿ min Q′(s′, a′).
-        noise = np.clip(
-            config.smoothing_std * batch.next_noise, -config.smoothing_clip, config.smoothing_clip
-        )
-        next_action = np.clip(np.tanh(forward(target_actor, batch.next_x)[0]) + noise, -1, 1)
+        noise = within(config.smoothing_std * batch.next_noise, -config.smoothing_clip, config.smoothing_clip)
+        next_action = within(np.tanh(forward(target_actor, batch.next_x)[0]) + noise, -1, 1)
         y = batch.reward + batch.discount * cautious_q(targets, batch.next_x, next_action)
 
         # 2. Both critics descend (Q(s, a) − y)².
@@ -108,10 +114,10 @@ def td3_update(
             targets = towards(targets, critics.network, config.tau)
             target_actor = towards(target_actor, actor.network, config.tau)
         losses.append(loss)
-        values.append(y.mean(axis=-1) * policy.reward_scale)
+        values.append(y)
 
     state = with_learned(replace(state, target_actor=target_actor), policy, actor, critics, targets)
-    return state, mean_metrics(value_loss=losses, q_value=values)
+    return state, mean_metrics(policy, value_loss=losses, q_value=values)
 
 
 AGENT = ReplayAgent(config=TD3Config, state=TD3State, init=td3_init, observe=observe, update=td3_update)

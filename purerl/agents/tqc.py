@@ -100,13 +100,12 @@ def tqc_update(
         # 4. The target critics follow.
         targets = towards(targets, critics.network, config.tau)
         losses.append(loss)
-        values.append(y.mean(axis=(-2, -1)) * policy.reward_scale)
-        entropies.append(-next_log_prob.mean(axis=-1))
+        values.append(y)
+        entropies.append(-next_log_prob)
 
     state = replace(state, log_temperature=log_alpha.network, temperature_moments=log_alpha.moments)
-    metrics = mean_metrics(value_loss=losses, q_value=values, entropy=entropies) | {
-        "temperature": alpha[..., 0]
-    }
+    metrics = mean_metrics(policy, value_loss=losses, q_value=values, entropy=entropies)
+    metrics["temperature"] = alpha[..., 0]
     return with_learned(state, policy, actor, critics, targets), metrics
 
 

@@ -1,6 +1,7 @@
 """Observation and action spaces as plain records, so that a stored policy carries its own."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from math import inf, prod
 from typing import Annotated, Any, Literal, TypeAlias
@@ -8,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 from pydantic import Field
 
-from purerl.core.records import Array, derived, settings
+from purerl.core.records import Array, derived, seal, settings
 
 
 @settings
@@ -66,9 +67,10 @@ def is_one_hot(leaf: Box | Choices) -> bool:
     return leaf.kind in ("Discrete", "MultiDiscrete")
 
 
+@lru_cache(maxsize=64)
 def offsets(counts: tuple[int, ...]) -> Array:
     """Where each choice begins, in a mask or a one-hot vector."""
-    return np.cumsum((0, *counts[:-1]))
+    return seal(np.cumsum((0, *counts[:-1])))
 
 
 def flat_size(leaf: Box | Choices) -> int:

@@ -145,7 +145,7 @@ def mask_for(spaces: Spaces, features: Array, mask: Any, *, ended: bool = False)
         raise ValueError(
             f"the action mask has {flags.size} entries, but the actions have {spaces.mask_size} values"
         )
-    if not np.logical_or.reduceat(flags, offsets(spaces.action_counts)).all():
+    if np.count_nonzero(each := np.logical_or.reduceat(flags, offsets(spaces.action_counts))) < each.size:
         if not ended:
             raise ValueError("the action mask allows no action")
         return np.ones_like(flags)
@@ -177,7 +177,7 @@ def as_flags(mask: Any) -> Array:
     """A mask as one flat array of booleans."""
     if isinstance(mask, tuple | list) and len(mask) and not np.isscalar(mask[0]):
         return np.concatenate([as_flags(part) for part in mask])
-    array = np.ravel(mask)
-    if array.dtype != bool and np.count_nonzero((array != 0) & (array != 1)):
+    array = np.asarray(mask).ravel()
+    if np.count_nonzero((flags := array.astype(bool)) != array):
         raise ValueError(f"the action mask should hold only 0 and 1, not {array}")
-    return array.astype(bool)
+    return flags

@@ -16,6 +16,7 @@ from purerl.core.spaces import Spaces, has_image
 from purerl.core.stacks import align
 from purerl.learning.descent import Loss, Trainee
 from purerl.learning.off_policy import Batch, OffPolicyConfig
+from purerl.nn.activations import filled
 from purerl.nn.heads import Head
 from purerl.nn.network import Network, backward, init_network, input_gradient
 from purerl.nn.optimizers import OptimizerState, init_optimizer
@@ -106,9 +107,8 @@ def critics_loss(critics: Network, batch: Batch, each: Callable[[Array], Loss]) 
     outputs, tape = twin_forward(critics, batch.x, batch.action)
     loss, d_outputs = each(outputs)
     count = outputs.shape[-2] * outputs.shape[-1]
-    return loss.reshape((*loss.shape[:CRITIC], -1)).sum(axis=-1) / count, backward(
-        critics, tape, d_outputs / count
-    )
+    total = np.add.reduce(loss.reshape((*loss.shape[:CRITIC], -1)), -1)
+    return total / count, backward(critics, tape, d_outputs / count)
 
 
 def value_and_slope(critics: Network, x: Array, action: Array, shares: Callable[[Array], Array]) -> Loss:
@@ -117,23 +117,23 @@ def value_and_slope(critics: Network, x: Array, action: Array, shares: Callable[
     Q is the sum of the critics' outputs, each times its entry of `shares(outputs)`.
     """
     outputs, tape = twin_forward(critics, x, action)
-    share = shares(outputs).astype(outputs.dtype)
+    share = shares(outputs)
     d_inputs = input_gradient(critics, tape, share)[..., x.shape[-1] :]
-    return np.vecdot(share, outputs).sum(axis=-2), d_inputs[..., 0, :, :] + d_inputs[..., 1, :, :]
+    return np.add.reduce(share * outputs, (CRITIC, -1)), d_inputs[..., 0, :, :] + d_inputs[..., 1, :, :]
 
 
 def the_first(outputs: Array) -> Array:
     """Shares that make Q the first critic's value."""
-    return np.broadcast_to(np.array([1, 0])[:, None, None], outputs.shape)
+    return np.broadcast_to(np.array([1, 0], outputs.dtype)[:, None, None], outputs.shape)
 
 
 def the_mean(outputs: Array) -> Array:
     """Shares that make Q the mean of all the critics' outputs."""
-    return np.full(outputs.shape, 1 / (2 * outputs.shape[-1]))
+    return filled(1 / (2 * outputs.shape[-1]), outputs.shape, outputs.dtype)
 
 
 def is_actors_turn(config: CriticsConfig, critics: Trainee[Network]) -> bool:
-    return bool((critics.moments.count.flat[0] - 1) % config.actor_every == 0)
+    return bool((critics.moments.count.item(0) - 1) % config.actor_every == 0)
 
 
 def with_learned(

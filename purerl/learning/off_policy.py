@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import repeat
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -173,9 +174,13 @@ def each_batch(policy: ReplayPolicy, batches: Transitions, key: Key) -> Iterator
         noise=noise[0],
         next_noise=noise[1],
     )
-    for index in range(batches.reward.shape[lead]):
-        place = (slice(None),) * lead + (index,)
-        yield Batch(*[None if array is None else array[place] for array in every])  # type: ignore[arg-type]
+    columns = [repeat(None) if array is None else np.moveaxis(array, lead, 0) for array in every]
+    return map(Batch, *columns)
+
+
+def batch_mean(x: Array) -> Array:
+    """`x.mean(axis=-1)`, in a third of its time."""
+    return np.asarray(np.add.reduce(x, -1) / x.shape[-1])
 
 
 def trainee(config: OffPolicyConfig, network: N, moments: OptimizerState, progress: Progress) -> Trainee[N]:
@@ -196,6 +201,12 @@ def towards(target: N, learning: Network, tau: float) -> N:
     return moved(target, parameters)
 
 
-def mean_metrics(**each: list[Array]) -> dict[str, Array]:
-    """The mean over an update's gradient steps of each list that is not empty."""
-    return {name: sum(values[1:], values[0]) / len(values) for name, values in each.items()}
+def mean_metrics(policy: ReplayPolicy, **each: list[Array]) -> dict[str, Array]:
+    """Each seed's mean of each list, over an update's gradient steps and their samples.
+
+    `q_value` goes back into the environment's units.
+    """
+    stack = policy.epsilon.shape
+    rows = {name: np.stack(values, axis=len(stack)).reshape((*stack, -1)) for name, values in each.items()}
+    means = {name: row.mean(axis=-1) for name, row in rows.items()}
+    return means | {"q_value": means["q_value"] * policy.reward_scale}

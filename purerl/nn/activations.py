@@ -14,7 +14,7 @@ WORTH_KEEPING = 2**20
 
 
 @lru_cache(maxsize=16)
-def filled(value: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+def filled(value: float, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """A shared constant array. Some of NumPy's loops are far faster between arrays than with a scalar."""
     return seal(np.full(shape, value, dtype))
 

@@ -31,7 +31,9 @@ N = TypeVar("N", bound=Network)
 
 def moved(net: N, parameters: Array) -> N:
     """For an inner loop: the network with new parameters of the same shape, which nobody else holds."""
-    return unchecked(type(net), **fields_of(net) | {"parameters": seal(parameters)})
+    fields = fields_of(net)
+    fields["parameters"] = seal(parameters)
+    return unchecked(type(net), **fields)
 
 
 class Tape(NamedTuple):

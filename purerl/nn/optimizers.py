@@ -105,9 +105,8 @@ def adam_step(
     m = _blend(config.beta1, state.m, gradient)
     v = _blend(config.beta2, state.v, gradient * gradient)
     new = _advance(state, m, v)
-    corrections = 1 - np.array([config.beta1, config.beta2]) ** new.count
-    step = m * _like(m, rate / corrections[..., :1])
-    root = np.sqrt(v / _like(v, corrections[..., 1:]))
+    step = m * _like(m, rate / _correction(config.beta1, new.count))
+    root = np.sqrt(v / _like(v, _correction(config.beta2, new.count)))
     root += config.epsilon
     step /= root
     return new, seal(parameters - step)
@@ -138,6 +137,11 @@ def _blend(beta: float, mean: Array, sample: Array) -> Array:
     blended = beta * mean
     blended += (1 - beta) * sample
     return blended
+
+
+def _correction(beta: float, count: Array) -> Rate:
+    """1 − βᵗ. Python's power is quicker for one number, and has the bits of `float_power`."""
+    return 1 - (beta ** count.item() if count.size == 1 else np.float_power(beta, count))
 
 
 def _advance(state: OptimizerState, m: Array, v: Array) -> OptimizerState:

@@ -1,5 +1,6 @@
 """Actions between −1 and 1, as tanh of a network's outputs. A critic's gradient flows back through a draw."""
 
+from math import log
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from purerl.nn.gaussian import HALF_LOG_2_PI, standard_noise
 
 LOG_STD_MIDDLE, LOG_STD_REACH = -1.5, 3.5
 """ln σ is kept between −5 and 2, by a tanh of its own."""
+LOG_4 = log(4)
 
 
 def _mixed_noise(
@@ -29,36 +31,34 @@ class SquashedGaussian:
     outputs: Reals
 
     @derived
-    def _parts(self) -> tuple[Array, Array, Array]:
-        """μ, the tanh inside ln σ, and σ."""
+    def _parts(self) -> tuple[Array, Array, Array, Array]:
+        """μ, the tanh inside ln σ, ln σ and σ."""
         size = self.outputs.shape[-1] // 2
         spread = np.tanh(self.outputs[..., size:] + 0.3)  # an output of 0 gives a σ of 0.6
-        return self.outputs[..., :size], spread, np.exp(LOG_STD_MIDDLE + LOG_STD_REACH * spread)
+        log_std = LOG_STD_MIDDLE + LOG_STD_REACH * spread
+        return self.outputs[..., :size], spread, log_std, np.exp(log_std)
 
     def greedy(self) -> Array:
         return np.asarray(np.tanh(self._parts[0]))
 
     def sample(self, noise: Array) -> Array:
-        mean, _, std = self._parts
+        mean, _, _, std = self._parts
         return np.asarray(np.tanh(mean + std * noise))
 
     def draw(self, noise: Array) -> tuple[Array, Array]:
         """An action and its ln π, which is the normal's less Σ ln(1 − a²), for the squashing."""
-        mean, spread, std = self._parts
+        mean, _, log_std, std = self._parts
         u = mean + std * noise
-        size = np.abs(u)
-        log_slope = 2 * (
-            np.log(2).item() - size - np.log1p(np.exp(-2 * size))
-        )  # ln(1 − tanh²u), exact at any u
-        each = -0.5 * noise * noise - (LOG_STD_REACH * spread + (LOG_STD_MIDDLE + HALF_LOG_2_PI)) - log_slope
-        return np.tanh(u), np.add.reduce(each, -1)
+        fall = -2 * np.abs(u)
+        log_slope = LOG_4 + fall - 2 * np.log1p(np.exp(fall))  # ln(1 − tanh²u), exact at any u
+        return np.tanh(u), np.add.reduce(-0.5 * noise * noise - log_std - HALF_LOG_2_PI - log_slope, -1)
 
     def backward(self, noise: Array, action: Array, *, d_action: Array, d_log_prob: Array) -> Array:
         """A loss's derivative by the outputs, from those by a draw's action and ln π. The noise is held.
 
         With u = μ + σε: ∂a/∂u = 1 − a², ∂ln π/∂u = 2a, ∂u/∂ln σ = σε, and ln π also holds −ln σ itself.
         """
-        _, spread, std = self._parts
+        _, spread, _, std = self._parts
         d_u = tanh_chain(action, d_action) + 2 * action * d_log_prob[..., None]
         d_log_std = d_u * std * noise - d_log_prob[..., None]
         return np.concatenate([d_u, tanh_chain(spread, LOG_STD_REACH * d_log_std)], axis=-1)

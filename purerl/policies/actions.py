@@ -1,5 +1,6 @@
 """From what a policy chooses to what an environment accepts."""
 
+from functools import lru_cache
 from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
@@ -90,6 +91,7 @@ def refuse_mixed(spaces: Spaces, who: str, advice: str = "Use 'ppo'.") -> None:
         raise InputError(f"{who} cannot take actions that mix discrete parts with a Box. {advice}")
 
 
+@lru_cache(maxsize=64)
 def _simple_decoder(space: Box | Choices, levels: int, widest_action: float) -> Decoder:
     dtype = np.dtype(space.dtype)
     if isinstance(space, Choices):

@@ -1,13 +1,19 @@
 """Acting ε-greedily on action values, whether a table or a network gives them."""
 
+from functools import lru_cache
 from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from purerl.core.records import Array, derived
+from purerl.core.records import Array, derived, seal
 from purerl.core.spaces import offsets
 from purerl.policies.actions import Decoder
+
+
+@lru_cache(maxsize=16)
+def _combinations(counts: tuple[int, ...]) -> Array:
+    return seal(np.indices(counts).reshape(len(counts), prod(counts)).T)
 
 
 class EpsilonGreedy:
@@ -26,8 +32,7 @@ class EpsilonGreedy:
     @derived
     def parts(self) -> Array:
         """The parts of each numbered action, `[actions, parts]`."""
-        counts = self.decoder.counts
-        return np.indices(counts).reshape(len(counts), prod(counts)).T
+        return _combinations(self.decoder.counts)
 
     @derived
     def mask_places(self) -> Array:
@@ -35,7 +40,7 @@ class EpsilonGreedy:
         return np.asarray(self.parts + offsets(self.decoder.counts))
 
     def number_of(self, action: Array) -> Array:
-        return np.asarray(np.ravel_multi_index(tuple(np.moveaxis(action, -1, 0)), self.decoder.counts))
+        return np.asarray(np.ravel_multi_index(tuple(action.T), self.decoder.counts)).T
 
     def allowed(self, mask: Array) -> Array:
         """Which numbered actions a mask allows."""
@@ -54,7 +59,9 @@ class EpsilonGreedy:
         q = self.q_values(observation, mask)
         if noise is not None:
             q = np.where((noise[..., :1] < self._epsilon()) & (q > -np.inf), np.inf, q)
-            q = np.where(q == q.max(axis=-1, keepdims=True), noise[..., 1:], -1)  # lots break ties too
+            q = np.where(
+                q == np.maximum.reduce(q, -1, keepdims=True), noise[..., 1:], -1
+            )  # lots break ties too
         return np.asarray(self.parts[q.argmax(axis=-1)])
 
     def probabilities(self, observation: Array, mask: Array | None = None) -> Array:

@@ -1,6 +1,8 @@
 """An ε-greedy policy over a table of action values."""
 
-from typing import Literal
+from functools import lru_cache
+from math import prod
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -22,6 +24,31 @@ class Axis:
     spacing: float = 1.0
 
 
+class _Grid(NamedTuple):
+    """The evenly spaced axes, side by side. A point along an axis is `stride` rows of the table."""
+
+    features: Array
+    low: Array
+    spacing: Array
+    last: Array
+    strides: Array
+
+
+@lru_cache(maxsize=16)
+def _layout(axes: tuple[Axis, ...], dtype: np.dtype[Any]) -> tuple[_Grid, list[tuple[slice, int]]]:
+    """The grid, and the features and stride of each one-hot axis."""
+    each = [(axis, prod(later.points for later in axes[i + 1 :])) for i, axis in enumerate(axes)]
+    rows = [(a.first_feature, a.low, a.spacing, a.points - 1, stride) for a, stride in each if not a.one_hot]
+    features, low, spacing, last, strides = np.reshape(rows, (-1, 5)).T
+    grid = _Grid(features.astype(int), low.astype(dtype), spacing.astype(dtype), last, strides.astype(int))
+    return grid, [(slice(a.first_feature, a.first_feature + a.points), n) for a, n in each if a.one_hot]
+
+
+@lru_cache(maxsize=16)
+def _members(stack: tuple[int, ...], rank: int) -> tuple[Array, ...]:
+    return tuple(seal(align(each, rank)) for each in np.indices(stack, sparse=True))
+
+
 @record
 class TablePolicy(EpsilonGreedy):
     """Q-learning's policy, which is its table."""
@@ -40,15 +67,12 @@ class TablePolicy(EpsilonGreedy):
 
     def state_of(self, observation: Array) -> Array:
         """The table's row for each observation: the nearest point on every axis, clamped."""
-        state = np.zeros(observation.shape[:-1], np.int64)
-        for axis in self.axes:
-            if axis.one_hot:
-                point = observation[..., axis.first_feature : axis.first_feature + axis.points].argmax(-1)
-            else:
-                place = (observation[..., axis.first_feature] - axis.low) / axis.spacing
-                point = within(np.rint(place), 0, axis.points - 1).astype(np.int64)
-            state = state * axis.points + point
-        return state
+        grid, choices = _layout(self.axes, np.result_type(observation, 0.0))
+        place = (observation.take(grid.features, axis=-1) - grid.low) / grid.spacing
+        state = within(np.rint(place), 0, grid.last).astype(np.int64) @ grid.strides
+        for features, stride in choices:
+            state = state + stride * observation[..., features].argmax(-1)
+        return np.asarray(state)
 
     def all_q_values(self, observation: Array) -> Array:
         return np.asarray(self.q[self._rows(observation)])
@@ -69,8 +93,7 @@ class TablePolicy(EpsilonGreedy):
         return seal(q)
 
     def _rows(self, observation: Array) -> tuple[Array, ...]:
-        members = np.indices(observation.shape[:-1], sparse=True)[: self.epsilon.ndim]
-        return *members, self.state_of(observation)
+        return *_members(self.epsilon.shape, observation.ndim - 1), self.state_of(observation)
 
     def for_env(self, action: Array) -> Array:
         return self.decoder(action)

@@ -89,7 +89,7 @@ def play(
         raise error.placed(name, now.age[error.slot], "during evaluation") from error
 
 
-def score(
+def tally(
     simulator: Simulator,
     policy: Behaviour,
     seeds: Array,
@@ -100,10 +100,11 @@ def score(
     skip: int = 0,
     sample: bool = False,
     info: Sequence[str] = (),
-) -> list[Score]:
-    """Score a stack of policies, in a simulator with `at_once` slots for each.
+) -> Array:
+    """`[seed, episode, column]`: each episode's return, its length, whether it was cut, and its `info`.
 
-    The first `skip` episodes are only begun, which moves on an environment that counts them.
+    The simulator has `at_once` slots for each policy of the stack. The first `skip` episodes are only begun,
+    which moves on an environment that counts them.
     """
     for number in range(skip if at_once == 1 else 0):
         next(play(simulator, policy, seeds, np.array([number]), max_steps=max_steps, sample=False))
@@ -113,6 +114,11 @@ def score(
         [(now, cut)] = deque(play(simulator, policy, seeds, numbers, max_steps=max_steps, sample=sample), 1)
         told = np.array([now.info(row, info) for row in range(cut.size)], float).reshape(cut.size, len(info))
         columns.append(np.column_stack([now.total, now.age, cut, told]).reshape(len(seeds), len(numbers), -1))
+    return np.concatenate(columns, axis=1)
+
+
+def scores_of(tallies: Array, info: Sequence[str] = ()) -> list[Score]:
+    """Each seed's score, from a `tally`."""
     return [
         Score(
             returns=tuple(total),
@@ -124,5 +130,12 @@ def score(
                 if np.isfinite(x).any()
             ),
         )
-        for total, age, cut, *told in np.concatenate(columns, axis=1).mT
+        for total, age, cut, *told in tallies.mT
     ]
+
+
+def score(
+    simulator: Simulator, policy: Behaviour, seeds: Array, *, info: Sequence[str] = (), **rules: Any
+) -> list[Score]:
+    """Score a stack of policies, under the `rules` of `tally`."""
+    return scores_of(tally(simulator, policy, seeds, info=info, **rules), info)

@@ -17,7 +17,7 @@ from purerl.envs.shim import Shim
 from purerl.envs.source import Source
 from purerl.training.collect import Collected, Collector, join
 from purerl.training.position import Position, join_positions
-from purerl.workers.pool import Desk, Pool
+from purerl.workers.pool import Caller, Desk
 
 
 @contextmanager
@@ -63,17 +63,18 @@ def batching_note(source: Source, config: AgentConfig) -> str | None:
 
 
 class SharedCollector:
-    """A collector in each child of a pool, for an equal share of the environments."""
+    """A collector in each of these processes, for an equal share of the environments."""
 
-    def __init__(self, pool: Pool, source: Source, config: AgentConfig, seeds: Sequence[int]) -> None:
+    def __init__(
+        self, callers: Sequence[Caller], source: Source, config: AgentConfig, seeds: Sequence[int]
+    ) -> None:
         rows = source.batching.rows if source.batching else 1  # an instance is never divided
-        instances = -(-config.envs // rows)
-        borders = {min(instances * i // len(pool) * rows, config.envs) for i in range(len(pool) + 1)}
+        instances, count = -(-config.envs // rows), len(callers)
+        borders = {min(instances * i // count * rows, config.envs) for i in range(count + 1)}
         ends = list(pairwise(sorted(borders)))
-        self._pool, self._shares = pool, [slice(*each) for each in ends]
-        for opened in [
-            pool.call(i, _open, source, config, seeds, range(*each)) for i, each in enumerate(ends)
-        ]:
+        self._callers, self._shares = callers[: len(ends)], [slice(*each) for each in ends]
+        shared = zip(self._callers, ends, strict=True)
+        for opened in [call(_open, source, config, seeds, range(*each)) for call, each in shared]:
             opened()
 
     def start(
@@ -101,7 +102,7 @@ class SharedCollector:
         return sums
 
     def _ask(self, method: str, each: Iterable[tuple[Any, ...]]) -> Callable[[], list[Any]]:
-        pending = [self._pool.call(index, _answer, method, arguments) for index, arguments in enumerate(each)]
+        pending = [call(_answer, method, given) for call, given in zip(self._callers, each, strict=True)]
 
         def replies() -> list[Any]:
             results = [result() for result in pending]

@@ -60,8 +60,10 @@ class Job(NamedTuple):
     """One for each seed, or none at the start."""
     experience: Mapping[int, Iterable[Chunk]] = {}
     """What each seed's replay buffer held at its checkpoint."""
-    collectors: int = 0
-    """The child processes that share out the environments. With none, they are stepped in this one."""
+    children: int = 0
+    """How many child processes help."""
+    shares: bool = False
+    """Whether they step environments too."""
     splits: bool = False
     """Whether a child process fits PPO's critic."""
     starts: Mapping[int, Policy] = {}

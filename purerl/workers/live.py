@@ -1,6 +1,6 @@
 """A job with its environments open: started afresh, or brought back to its checkpoints."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -28,7 +28,7 @@ from purerl.training.replay import Judge, Replay, pace
 from purerl.training.trail import Recorder
 from purerl.workers.collectors import SharedCollector, open_collector
 from purerl.workers.job import Job
-from purerl.workers.pool import open_pool
+from purerl.workers.pool import Caller, open_pool
 from purerl.workers.scoring import evaluate_stack, rules_of
 from purerl.workers.second_core import SplitUpdate
 
@@ -45,6 +45,8 @@ class Live(NamedTuple):
     notices: list[str]
     stopped: set[int]
     """A seed that is added here trains no further."""
+    scorers: Sequence[Caller]
+    """The processes that can share out an evaluation."""
 
     def evaluate(
         self, config: EvalConfig, state: TrainState, *, seeds: Array | None = None, skip: int = 0
@@ -56,7 +58,7 @@ class Live(NamedTuple):
         policy, seeds = state.agent.policy, state.seed if seeds is None else seeds
         if self.source.config.copies != 1:
             source = self.source._replace(config=config.applied_to(self.source.config))
-            return evaluate_stack(source, config, policy, seeds, skip=skip)
+            return evaluate_stack(source, config, policy, seeds, skip=skip, callers=self.scorers)
         collector = self.recorder.collector
         assert isinstance(collector, Collector)
         while True:
@@ -77,10 +79,12 @@ def started(job: Job) -> Iterator[Live]:
     elif job.starts:
         source = source.as_seen_by(job.starts[min(job.starts)].spaces)
     with ExitStack() as held:
-        pool = held.enter_context(open_pool(job.collectors or int(job.splits)))
+        pool = held.enter_context(open_pool(job.children))
+        # An agent with replay learns here while the children collect.
+        callers = pool.children if isinstance(config, ReplayConfig) else pool.everyone
         collector: Collects = (
-            SharedCollector(pool, source, config, job.seeds)
-            if job.collectors
+            SharedCollector(callers, source, config, job.seeds)
+            if job.shares
             else held.enter_context(open_collector(source, config, job.seeds, range(config.envs)))
         )
         if job.splits and isinstance(agent, Agent):
@@ -107,7 +111,9 @@ def started(job: Job) -> Iterator[Live]:
         iterations = iterate(
             agent, config, budget, state, recorder, replay, stopped=stopped, restrain=restrain
         )
-        yield Live(source, state, iterations, recorder, replay, notices, stopped)
+        yield Live(
+            source, state, iterations, recorder, replay, notices, stopped, pool.everyone if job.shares else ()
+        )
 
 
 def _begun(job: Job, source: Source, collector: Collects) -> TrainState:

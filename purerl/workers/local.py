@@ -85,10 +85,12 @@ def with_cores(job: Job, count: int, *, insist: bool) -> Job:
     if count == 1:
         return job
     if isinstance(config, ReplayConfig):  # this process learns while the others collect
-        return job._replace(collectors=min(count - 1, config.envs) * (job.source.config.copies != 1))
-    share = config.envs > 1 and (insist or (not job.source.is_pure and config.rollout_size >= WORTH_SHARING))
+        shares = job.source.config.copies != 1
+        return job._replace(children=min(count - 1, config.envs) * shares, shares=shares)
+    shares = config.envs > 1 and (insist or (not job.source.is_pure and config.rollout_size >= WORTH_SHARING))
     splits = can_split(job.experiment) and (insist or getattr(config, "epochs", 0) >= WORTH_SPLITTING)
-    return job._replace(collectors=min(count, config.envs) if share else 0, splits=splits)
+    children = min(count, config.envs) - 1 if shares else int(splits)
+    return job._replace(children=children, shares=shares, splits=splits)
 
 
 def _batch_size(config: AgentConfig) -> int:

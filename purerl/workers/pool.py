@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from purerl.envs.generators import borrowed_generators
 from purerl.system.blas import one_thread
@@ -15,28 +15,46 @@ T = TypeVar("T")
 
 
 class Desk(ExitStack):
-    """What a child keeps between calls. It is closed when the child ends."""
+    """What a process keeps between calls. It is closed when the pool is."""
 
     def __init__(self) -> None:
         super().__init__()
         self.kept: dict[str, Any] = {}
 
 
+class Caller(Protocol):
+    """Has one process begin `function(desk, ...)`. What comes back waits for the result."""
+
+    def __call__(
+        self, function: Callable[Concatenate[Desk, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[], T]: ...
+
+
 class Pool:
     """Numbered children. Each works through its calls in order."""
 
-    def __init__(self, children: list[Child], inbox: Inbox) -> None:
-        self._children, self._inbox = children, inbox
+    def __init__(self, children: list[Child], inbox: Inbox, desk: Desk) -> None:
+        self._children, self._inbox, self._desk = children, inbox, desk
         self._replies: defaultdict[Child, deque[Any]] = defaultdict(deque)
         self._started: set[Child] = set()
 
-    def __len__(self) -> int:
-        return len(self._children)
+    @property
+    def children(self) -> list[Caller]:
+        return [partial(self.call, index) for index in range(len(self._children))]
+
+    @property
+    def everyone(self) -> list[Caller]:
+        """This process and then its children. It does its part when asked for the result, so ask it first."""
+        return [self._call_here, *self.children]
+
+    def _call_here(
+        self, function: Callable[Concatenate[Desk, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[], T]:
+        return partial(function, self._desk, *args, **kwargs)
 
     def call(
         self, index: int, function: Callable[Concatenate[Desk, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> Callable[[], T]:
-        """Have a child begin `function(desk, ...)`. What comes back waits for the result."""
         self._children[index].send((function, args, kwargs))
         return partial(self._result, self._children[index])
 
@@ -66,7 +84,8 @@ def open_pool(count: int) -> Iterator[Pool]:
     children: list[Child] = []
     try:
         children.extend(Child(_serve, inbox) for _ in range(count))
-        yield Pool(children, inbox)
+        with Desk() as desk:
+            yield Pool(children, inbox, desk)
     finally:
         stop(children)
 

@@ -181,7 +181,7 @@ def main() -> None:
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     requests = map(pickle.loads, iter(messages.get, None))
-    with suppress(KeyboardInterrupt, OSError, StopIteration):
+    try:
         threading.Thread(target=listen, daemon=True).start()
         try:
             with closing(next(requests)(requests)) as replies:
@@ -189,4 +189,6 @@ def main() -> None:
                     _write(outgoing, packed(reply))
         except Exception as error:
             _write(outgoing, packed(as_failure(error)))
+    except (KeyboardInterrupt, OSError, StopIteration):
+        pass  # `suppress` would run Python here, which the SIGINT could break into
     os._exit(0)

@@ -1,32 +1,61 @@
 """Scoring policies in environments that are opened for that."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from purerl.core.agent import Behaviour
 from purerl.core.records import Array
 from purerl.core.simulator import VoidStep
 from purerl.envs.source import Source
 from purerl.experiments.experiment import EvalConfig
-from purerl.training.evaluate import Score, score
+from purerl.training.evaluate import Score, scores_of, tally
+from purerl.workers.pool import Caller, Desk
 
 EVALUATED_AT_ONCE = 10
 
 
 def evaluate_stack(
-    source: Source, config: EvalConfig, policy: Behaviour, seeds: Array, *, skip: int = 0
+    source: Source,
+    config: EvalConfig,
+    policy: Behaviour,
+    seeds: Array,
+    *,
+    skip: int = 0,
+    callers: Sequence[Caller] = (),
 ) -> list[Score]:
     """Score a stack of policies in new environments. The first `skip` episodes are left out.
 
-    A user's environment may carry something over a reset, so one copy plays all of a policy's episodes.
+    `callers` share out the episodes, if those may be played side by side.
     """
-    at_once = (
-        min(config.episodes, EVALUATED_AT_ONCE) if source.from_a_library and source.config.copies != 1 else 1
-    )
+    count = min(len(callers), config.episodes // 2) if _forgets(source) else 0
+    if count < 2:
+        return scores_of(_tally(None, source, config, policy, seeds, skip), source.info)
+    shares = pairwise(config.episodes * i // count for i in range(count + 1))
+    pending = [
+        call(_tally, source, replace(config, episodes=end - start), policy, seeds, skip + start)
+        for call, (start, end) in zip(callers[:count], shares, strict=True)
+    ]
+    return scores_of(np.concatenate([result() for result in pending], axis=1), source.info)
+
+
+def _forgets(source: Source) -> bool:
+    """A user's environment may carry something over a reset, so one copy plays all of a policy's episodes."""
+    return source.from_a_library and source.config.copies != 1
+
+
+def _tally(
+    desk: Desk | None, source: Source, config: EvalConfig, policy: Behaviour, seeds: Array, skip: int
+) -> Array:
+    at_once = min(config.episodes, EVALUATED_AT_ONCE) if _forgets(source) else 1
     try:
         with source.open(len(seeds) * at_once) as simulator:
-            return score(simulator, policy, seeds, at_once=at_once, skip=skip, **rules_of(source, config))
+            return tally(simulator, policy, seeds, at_once=at_once, skip=skip, **rules_of(source, config))
     except VoidStep:
-        return evaluate_stack(source.guarded(), config, policy, seeds, skip=skip)
+        return _tally(desk, source.guarded(), config, policy, seeds, skip)
 
 
 def rules_of(source: Source, config: EvalConfig) -> dict[str, Any]:

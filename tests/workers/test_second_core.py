@@ -11,10 +11,13 @@ from hypothesis import given, strategies as st
 
 import purerl
 from purerl import RunError, ppo_update
+from purerl.core.stacks import stack
+from purerl.envs.generators import borrowed_generators
 from purerl.workers.admission import admit
 from purerl.workers.job import Job
 from purerl.workers.local import with_cores
 from purerl.workers.pool import Pool, open_pool
+from purerl.workers.scoring import evaluate_stack
 from purerl.workers.second_core import SplitUpdate
 from tests.support.make import (
     ACTIONS,
@@ -111,20 +114,33 @@ def test_a_child_ends_quietly_when_its_parent_is_killed():
 
 
 @pytest.mark.parametrize(
-    ("name", "changes", "cores", "collectors", "splits"),
+    ("name", "changes", "cores", "children", "shares", "splits"),
     [
-        ("cartpole-ppo-zoo", {}, 2, 0, True),
-        ("cartpole-ppo-zoo", {}, 1, 0, False),
-        ("cartpole-ppo-zoo", {"agent__target_kl": 0.1}, 2, 0, False),
-        ("cartpole-ppo-zoo", {"agent__estimator": "monte-carlo"}, 2, 0, False),
-        ("cartpole-ppo-classic", {}, 2, 0, False),
-        ("ppo", {}, 3, 3, True),
+        ("cartpole-ppo-zoo", {}, 2, 1, False, True),
+        ("cartpole-ppo-zoo", {}, 1, 0, False, False),
+        ("cartpole-ppo-zoo", {"agent__target_kl": 0.1}, 2, 0, False, False),
+        ("cartpole-ppo-zoo", {"agent__estimator": "monte-carlo"}, 2, 0, False, False),
+        ("cartpole-ppo-classic", {}, 2, 0, False, False),
+        ("ppo", {}, 3, 2, True, True),
+        ("dqn", {}, 2, 1, True, False),
     ],
 )
-def test_spare_cores_go_where_they_pay(name, changes, cores, collectors, splits):
+def test_spare_cores_go_where_they_pay(name, changes, cores, children, shares, splits):
     chosen = experiment(name, "CartPole-v1", **changes)
     job = with_cores(Job(chosen, admit(chosen), [0]), cores, insist=False)
-    assert (job.collectors, job.splits) == (collectors, splits)
+    assert (job.children, job.shares, job.splits) == (children, shares, splits)
+
+
+@pytest.mark.parametrize(("episodes", "sample", "messages"), [(3, False, 0), (5, True, 1), (23, False, 1)])
+def test_two_processes_give_an_evaluation_the_same_episodes(pool, episodes, sample, messages):
+    chosen = experiment("ppo", "CartPole-v1", steps=1024, eval__episodes=episodes, eval__sample=sample)
+    [snapshot] = purerl.train(chosen)
+    given, sent = (admit(chosen), chosen.eval, stack([snapshot.policy] * 2), np.array([3, 8])), []
+    here, child = pool.everyone
+    with borrowed_generators:
+        shared = evaluate_stack(*given, skip=4, callers=[here, lambda *call: sent.append(1) or child(*call)])
+        assert (shared, len(sent)) == (evaluate_stack(*given, skip=4), messages)
+    assert len(set(shared[0].returns)) > 1
 
 
 @pytest.mark.parametrize("envs", [1, 8], ids=["with a second core", "with collectors too"])

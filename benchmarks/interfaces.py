@@ -57,10 +57,10 @@ def folder(width: int = 64, preset: str = "ppo", steps: int = 1024) -> Path:
     return purerl.run(chosen, "purerl/Acrobot-v1", steps=steps, out=fresh(), workers=1).out
 
 
-def acting(env: str, width: int, preset: str = "ppo") -> Job:
+def acting(env: str, width: int, preset: str = "ppo", *, stepping: bool = False) -> Job:
     policy = trained(preset, env, 1024, hidden=[width, width])
     observation, _ = gymnasium.make(env).reset(seed=0)
-    if preset != "ppo-memory":
+    if not stepping:
         return lambda: purerl.act(policy, observation)
     _, memory = purerl.step(policy, None, observation)
     return lambda: purerl.step(policy, memory, observation)
@@ -106,7 +106,8 @@ WIDTHS = "64-64 and 208-208 units", (64, 208)
 ROWS: dict[str, tuple[str, tuple[int, int], Callable[[int], Job]]] = {
     "`act`, discrete": (*WIDTHS, lambda width: acting("Acrobot-v1", width)),
     "`act`, continuous": (*WIDTHS, lambda width: acting("Pendulum-v1", width)),
-    "`step`, with memory": (*WIDTHS, lambda width: acting("Acrobot-v1", width, "ppo-memory")),
+    "`step`": (*WIDTHS, lambda width: acting("Acrobot-v1", width, stepping=True)),
+    "`step`, with memory": (*WIDTHS, lambda width: acting("Acrobot-v1", width, "ppo-memory", stepping=True)),
     "`Predictor.predict`": ("1,000 and 10,000 rows", (1000, 10_000), predicting),
     "`evaluate`": ("10 and 100 episodes of Pendulum-v1", (10, 100), evaluating),
     "`load_policy`": (*WIDTHS, lambda width: on(folder(width), purerl.load_policy)),
@@ -130,6 +131,11 @@ ROWS: dict[str, tuple[str, tuple[int, int], Callable[[int], Job]]] = {
         "10,000 and 100,000 steps",
         (10_000, 100_000),
         lambda steps: training("q-learning", "Taxi-v4", steps),
+    ),
+    "`cartpole-q`, one step to a rollout": (
+        "1,000 and 10,000 steps",
+        (1000, 10_000),
+        lambda steps: training("cartpole-q", None, steps),
     ),
     "`trpo` on Acrobot-v1": (
         "4,096 and 40,960 steps",

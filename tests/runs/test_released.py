@@ -19,7 +19,7 @@ PAGES = sorted((ROOT / "tests/fixtures/docs-0.1.0").iterdir())
 @pytest.mark.parametrize("name", ACTIONS)
 @pytest.mark.parametrize("saved_again", [False, True])
 def test_a_released_policy_acts_as_it_did(name, saved_again):
-    policy = purerl.load_policy(name if name == "ant-ppo" else STORED / name)
+    policy = purerl.load_policy(STORED / name)
     if saved_again:
         purerl.save_policy(policy, "again.safetensors")
         policy = purerl.load_policy("again.safetensors")

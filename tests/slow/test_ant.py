@@ -100,7 +100,7 @@ print("trained", trained, "of", len(names), file=sys.stderr)
 
 
 def test_the_shipped_ant_walks_in_the_stock_environment_and_on_film():
-    assert purerl.evaluate(purerl.load_policy("ant-ppo"), "AntBulletEnv-v0", episodes=3).mean_return >= 3073
+    assert purerl.evaluate(purerl.load_policy("ant-ppo"), "AntBulletEnv-v0", episodes=3).mean_return >= 3700
     assert cli_json("eval", "ant-ppo", "--episodes", 2)["runs"][0]["mean_distance"] > 2 * 19.7
     purerl.watch("ant-ppo", "ant.gif", max_steps=8)
     assert Image.open("ant.gif").n_frames == 5

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from purerl.core.records import Frozen, record, settings
+from purerl.core.replay import ReplayConfig
 from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
 from purerl.policies import Policy
@@ -68,6 +69,14 @@ class Job(NamedTuple):
     """Whether a child process fits PPO's critic."""
     starts: Mapping[int, Policy] = {}
     """What seeds without a checkpoint start from, if not from nothing."""
+
+    @property
+    def collects_here(self) -> bool:
+        """Whether this process takes a share of the collection too.
+
+        An agent with replay is busy learning. A user's simulator may crash, which only a parent can report.
+        """
+        return self.source.from_a_library and not isinstance(self.experiment.agent, ReplayConfig)
 
 
 class Row(NamedTuple):

@@ -80,8 +80,7 @@ def started(job: Job) -> Iterator[Live]:
         source = source.as_seen_by(job.starts[min(job.starts)].spaces)
     with ExitStack() as held:
         pool = held.enter_context(open_pool(job.children))
-        # An agent with replay learns here while the children collect.
-        callers = pool.children if isinstance(config, ReplayConfig) else pool.everyone
+        callers = pool.everyone if job.collects_here else pool.children
         collector: Collects = (
             SharedCollector(callers, source, config, job.seeds)
             if job.shares

@@ -52,6 +52,6 @@ def _options(
 
 def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # finding them reads every installed package
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads would spin for a while
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # purerl uses one, and idle ones would spin
     gc.disable()  # importing makes many objects and no garbage. `session` ends that.
     app(prog_name="purerl")

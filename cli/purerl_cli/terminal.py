@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -37,6 +37,8 @@ class Terminal:
         sys.stdout = sys.stderr
         self.out: Path | None = None
         self.display = ProgressDisplay()
+        self.starting = ExitStack()
+        """What is needed only until the first report."""
         self._interrupted_at = -float("inf")
 
     def result(self, data: dict[str, Any], text: str) -> None:
@@ -48,6 +50,7 @@ class Terminal:
             self.out = status.out
             say(f"Writing to {status.out}")
         else:
+            self.starting.close()
             self.display.show(status)
 
     def interrupt(self, *_: object) -> None:
@@ -75,16 +78,19 @@ class _Messages(logging.Handler):
 
 
 @contextmanager
-def session(as_json: bool, *, rerun_resumes: bool = False) -> Iterator[Terminal]:
+def session(as_json: bool, *, rerun_resumes: bool = False, with_workers: bool = False) -> Iterator[Terminal]:
     """Exit with 2 for wrong input, 1 for a failure and 130 for an interruption, each with a short message."""
     terminal = Terminal(as_json)
 
     try:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, terminal.interrupt)
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # purerl uses one, so start no more
         if os.environ.get("MPLBACKEND", "").startswith("module://"):
             os.environ["MPLBACKEND"] = "agg"  # a notebook's, which would fail an environment that draws
+        if with_workers:
+            from purerl.workers.process import head_start
+
+            terminal.starting.enter_context(head_start())
         import purerl.runs.run  # noqa: F401
         from purerl.core.errors import InputError, MachineError, RunError
 
@@ -111,6 +117,7 @@ def session(as_json: bool, *, rerun_resumes: bool = False) -> Iterator[Terminal]
         terminal.fail(130, f"Interrupted{saved}.{_carry_on(terminal.out, rerun_resumes)}")
     finally:
         terminal.display.close()
+        terminal.starting.close()
 
 
 def _carry_on(out: Path | None, rerun_resumes: bool) -> str:

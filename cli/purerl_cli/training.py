@@ -31,7 +31,7 @@ def run(
     as_json: o.Json = False,
 ) -> None:
     """Train a preset or a settings file, such as: purerl run cartpole-ppo"""
-    with session(as_json) as terminal:
+    with session(as_json, with_workers=workers != 1 and not cluster) as terminal:
         import purerl
         from purerl.runs.loading import load_experiment
 
@@ -63,7 +63,7 @@ def resume(
     as_json: o.Json = False,
 ) -> None:
     """Finish an interrupted run, or make a run longer."""
-    with session(as_json) as terminal:
+    with session(as_json, with_workers=workers != 1 and not cluster) as terminal:
         import purerl
 
         result = purerl.resume(

@@ -14,7 +14,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import IO, Any, NamedTuple, TypeAlias
 
 import cloudpickle
@@ -37,6 +37,7 @@ class Failure(NamedTuple):
 
 
 Inbox: TypeAlias = queue.SimpleQueue[tuple["Child", bytes]]
+_early: list[subprocess.Popen[bytes]] = []
 
 
 def cores() -> int:
@@ -50,10 +51,11 @@ class Child:
 
     def __init__(self, serve: Callable[[Iterator[Any]], Iterator[Any]], inbox: Inbox) -> None:
         first = packed(serve)
-        self._process = spawn(__name__)
+        self._process = _early.pop() if _early else _spawn()
         self._inbox = inbox
         threading.Thread(target=self._listen, daemon=True).start()
         threading.Thread(target=self._watch, daemon=True).start()
+        self.send((_environment(), sys.path, os.getcwd()))  # an early child has missed any changes
         self._send(first)
 
     def send(self, message: object) -> None:
@@ -88,15 +90,32 @@ class Child:
             self._process.wait()
 
 
-def spawn(module: str) -> subprocess.Popen[bytes]:
-    """Run the `main` of a module, which starts by calling `child_pipes`."""
-    program = f"import gc; gc.disable(); import purerl.workers.journal, {module}; {module}.main()"
+@contextmanager
+def head_start() -> Iterator[None]:
+    """Start the process of the next `Child` now, so that it imports while this one does."""
+    if cores() > 1:
+        with suppress(RunError):  # it is reported if the child turns out to be needed
+            _early.append(_spawn())
+    try:
+        yield
+    finally:
+        while _early:
+            with _early.pop() as unused:
+                unused.kill()
+
+
+def _environment() -> dict[str, str]:
+    return {**os.environ, **ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+
+
+def _spawn() -> subprocess.Popen[bytes]:
+    program = f"import gc; gc.disable(); import purerl.workers.journal, {__name__}; {__name__}.main()"
     try:
         return subprocess.Popen(
             [sys.executable, "-P", "-c", program],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, **ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            env=_environment(),
             # Either way it misses the terminal's Ctrl-C: the parent decides when it stops.
             start_new_session=True,
             creationflags=NEW_PROCESS_GROUP if sys.platform == "win32" else 0,
@@ -155,7 +174,7 @@ def _frames(stream: IO[bytes]) -> Iterator[bytes]:
         yield data
 
 
-def child_pipes() -> tuple[IO[bytes], IO[bytes]]:
+def _pipes() -> tuple[IO[bytes], IO[bytes]]:
     """From the parent and to it. They move to private descriptors, where no printing can reach."""
     gc.freeze()  # it was off while importing, which makes many objects and no garbage
     gc.enable()
@@ -168,7 +187,7 @@ def child_pipes() -> tuple[IO[bytes], IO[bytes]]:
 
 def main() -> None:
     """A `Child`'s side."""
-    incoming, outgoing = child_pipes()
+    incoming, outgoing = _pipes()
     messages: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
 
     def listen() -> None:
@@ -184,6 +203,9 @@ def main() -> None:
     try:
         threading.Thread(target=listen, daemon=True).start()
         try:
+            environment, sys.path[:], folder = next(requests)
+            os.environ.update(environment)
+            os.chdir(folder)
             with closing(next(requests)(requests)) as replies:
                 for reply in replies:
                     _write(outgoing, packed(reply))

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from purerl.workers.admission import admit
 from purerl.workers.job import Job
 from purerl.workers.local import with_cores
 from purerl.workers.pool import Pool, open_pool
+from purerl.workers.process import _early, head_start
 from purerl.workers.scoring import evaluate_stack
 from purerl.workers.second_core import SplitUpdate
 from tests.support.make import (
@@ -99,6 +101,26 @@ def test_the_death_of_a_child_is_named():
         os.kill(pool.call(0, where)()[0], signal.SIGKILL)
         with pytest.raises(RunError, match="died, with signal SIGKILL"):
             pool.call(0, where, np.zeros(10**6))()
+
+
+def test_a_child_with_a_head_start_sees_what_changed_since(monkeypatch):
+    monkeypatch.setattr("purerl.workers.process.cores", lambda: 2)
+    with head_start():
+        [early] = _early
+        Path("later").mkdir()
+        Path("later/added.py").write_text("NAME = 'added'")
+        monkeypatch.syspath_prepend(Path("later").resolve())
+        monkeypatch.setenv("GEARBOX", "loose")
+        monkeypatch.chdir("later")
+        with open_pool(1) as pool:
+            seen = pool.call(
+                0, lambda _: (os.getpid(), __import__("added").NAME, os.getenv("GEARBOX"), Path.cwd())
+            )
+            assert seen() == (early.pid, "added", "loose", Path.cwd())
+    with head_start():
+        [unused] = _early
+        assert unused.poll() is None
+    assert unused.poll() is not None
 
 
 def test_a_child_ends_quietly_when_its_parent_is_killed():

@@ -17,7 +17,7 @@ from typing import Any
 import gymnasium
 
 from purerl.core.errors import InputError, suggestion
-from purerl.envs.registered import ANT
+from purerl.envs.built_in import ANT
 from purerl.experiments.experiment import EnvConfig
 from purerl.system.extras import require
 

@@ -13,11 +13,11 @@ import gymnasium
 
 from purerl.core.errors import InputError, NeedsWrapper, RunError, suggestion
 from purerl.envs.arguments import fitted
+from purerl.envs.built_in import TIME_LIMITS
 from purerl.envs.bullet import connect_privately, uses_bullet
 from purerl.envs.first_slot import as_single
 from purerl.envs.ids import canonical, find_env, import_module, not_installed
 from purerl.envs.old_gym import AnyGym, accepts
-from purerl.envs.registered import TIME_LIMITS
 from purerl.experiments.experiment import EnvConfig, Wrapper
 from purerl.experiments.typed import as_typed
 from purerl.system.extras import missing

@@ -7,12 +7,10 @@ import numpy as np
 
 from purerl.core.records import Array
 from purerl.envs import ant
-from purerl.envs.control import TASKS, acrobot, cartpole, mountain_car, pendulum
+from purerl.envs.control import acrobot, cartpole, mountain_car, pendulum
 from purerl.envs.control.task import Task
 from purerl.envs.spaces import gymnasium_space
 
-ANT = "purerl/Ant-v0"
-TIME_LIMITS = {name: task.limit for name, task in TASKS.items()} | {ANT: 1000}
 _ONLY_SLOT = np.arange(1)
 
 
@@ -95,12 +93,3 @@ class AntEnv(gymnasium.Env[Array, Array]):
 
     def close(self) -> None:
         self._ants.close()
-
-
-def register() -> None:
-    for name, limit in TIME_LIMITS.items():
-        if name not in gymnasium.registry:
-            kind = name.removeprefix("purerl/").partition("-")[0]
-            twin = gymnasium.registry.get(name.removeprefix("purerl/")) if name in TASKS else None
-            solved_at = twin.reward_threshold if twin else None
-            gymnasium.register(name, f"{__name__}:{kind}Env", solved_at, max_episode_steps=limit)

@@ -16,6 +16,7 @@ from purerl.core.spaces import Spaces
 from purerl.envs.ant import Ants
 from purerl.envs.attributes import is_from_a_library, layers
 from purerl.envs.batches import Batches, SelfResettingBatches, instance_starts
+from purerl.envs.built_in import ANT, TIME_LIMITS
 from purerl.envs.control import TASKS
 from purerl.envs.control.task import Copies
 from purerl.envs.first_slot import Batching, FirstSlot
@@ -23,7 +24,6 @@ from purerl.envs.generators import borrowed_generators, same_first_draws
 from purerl.envs.habits import ONE_COPY, Habits, find_habits
 from purerl.envs.ids import canonical, find_env, imported_modules, say_if_swapped
 from purerl.envs.making import Env, EnvFactory, opened
-from purerl.envs.registered import ANT, TIME_LIMITS
 from purerl.envs.shim import Shim
 from purerl.envs.spaces import describe, in_double, same_form
 from purerl.experiments.experiment import EnvConfig

@@ -3,7 +3,7 @@
 from purerl.envs.control import acrobot, cartpole, mountain_car, pendulum
 
 TASKS = {
-    "purerl/CartPole-v0": cartpole.TASK._replace(limit=200),
+    "purerl/CartPole-v0": cartpole.TASK,
     "purerl/CartPole-v1": cartpole.TASK,
     "purerl/Pendulum-v1": pendulum.TASK,
     "purerl/Acrobot-v1": acrobot.TASK,

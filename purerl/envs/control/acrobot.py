@@ -67,7 +67,6 @@ TASK = Task(
         observation=box([-1, -1, -1, -1, *-FASTEST], [1, 1, 1, 1, *FASTEST]),
         action=Choices(counts=(3,), starts=(0,)),
     ),
-    limit=500,
     first_state=lambda generator: generator.uniform(-0.1, 0.1, 4).astype(np.float32),
     step=step,
     observe=observe,

@@ -58,7 +58,6 @@ def picture(state: Array) -> list[Stroke]:
 
 TASK = Task(
     spaces=Spaces(observation=box([*-2 * LIMITS], [*2 * LIMITS]), action=Choices(counts=(2,), starts=(0,))),
-    limit=500,
     first_state=random_state,
     step=step,
     picture=picture,

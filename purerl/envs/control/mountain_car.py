@@ -47,7 +47,6 @@ DISCRETE = Task(
     spaces=Spaces(
         observation=box([LEFT, -FASTEST], [RIGHT, FASTEST]), action=Choices(counts=(3,), starts=(0,))
     ),
-    limit=200,
     first_state=lambda generator: np.array([generator.uniform(-0.6, -0.4), 0]),
     step=discrete_step,
     picture=partial(picture, DISCRETE_GOAL),
@@ -55,7 +54,6 @@ DISCRETE = Task(
 )
 CONTINUOUS = DISCRETE._replace(
     spaces=Spaces(observation=DISCRETE.spaces.observation, action=box([-1], [1])),
-    limit=999,
     step=continuous_step,
     picture=partial(picture, CONTINUOUS_GOAL),
 )

@@ -39,7 +39,6 @@ TASK = Task(
     spaces=Spaces(
         observation=box([-1, -1, -FASTEST], [1, 1, FASTEST]), action=box([-STRONGEST], [STRONGEST])
     ),
-    limit=200,
     first_state=lambda generator: generator.uniform((-pi, -1), (pi, 1)),
     step=step,
     observe=observe,

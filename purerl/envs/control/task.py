@@ -30,7 +30,6 @@ class Task(NamedTuple):
     """States are arrays `[..., numbers]`, and `step` and `observe` take any batch of them."""
 
     spaces: Spaces
-    limit: int
     first_state: Callable[[np.random.Generator], Array]
     step: Callable[[Array, Array], tuple[Array, Array, Array]]
     """From states and actions to the next states, the rewards, and whether each episode has ended."""

@@ -3,7 +3,7 @@
 Usage: python benchmarks/update_rate.py
 """
 
-from timeit import repeat
+from timeit import timeit
 
 import numpy as np
 from gymnasium import spaces
@@ -44,10 +44,9 @@ with one_thread():
     modules.product = noted
     purerl.sac_update(config, state, batches)
     modules.product = real
-    whole, alone = (
-        1000 * min(repeat(job, number=1, repeat=7)) / SHAPE[0]
-        for job in (lambda: purerl.sac_update(config, state, batches), bare)
-    )
+    jobs = lambda: purerl.sac_update(config, state, batches), bare
+    in_turn = [[timeit(job, number=1) for job in jobs] for _ in range(21)]
+whole, alone = 1000 * np.median(in_turn, axis=0) / SHAPE[0]
 print(
     f"{cpu()}\nAn update takes {whole:.2f} ms, and its products {alone:.2f} ms, which is {alone / whole:.0%}."
 )

@@ -78,7 +78,7 @@ def test_onnx_agrees_with_act_on_any_spaces(observation_space, action_space, act
         ("q-learning", "ManyChoices", {}),
         ("q-learning", "Pendulum-v1", {"agent__levels": 3}),
         ("ant-ppo-classic", None, {}),
-        ("ant-ppo", None, {"agent__levels": 5, "agent__envs": 2}),
+        ("ant-ppo", None, {"agent__levels": 5, "agent__envs": 4}),
     ],
 )
 def test_onnx_agrees_with_act_for_every_kind_of_policy(name, env, changes):

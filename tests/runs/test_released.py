@@ -6,14 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium.spaces import flatten, unflatten
 
 import purerl
+from purerl.envs.spaces import gymnasium_space
 from tests.conftest import ROOT
 from tests.support.pages import run_examples
 
 STORED = ROOT / "tests/fixtures/format-1"
 ACTIONS = json.loads((STORED / "actions.json").read_text())
-PAGES = sorted((ROOT / "tests/fixtures/docs-0.1.0").iterdir())
+PLAYED = json.loads((STORED.with_name("format-2") / "actions.json").read_text())
+PAGES = sorted(STORED.parent.glob("docs-*/*"))
 
 
 @pytest.mark.parametrize("name", ACTIONS)
@@ -29,6 +32,25 @@ def test_a_released_policy_acts_as_it_did(name, saved_again):
         assert then["value"] is None or purerl.value(policy, then["observation"]) == pytest.approx(
             then["value"], rel=1e-4
         )
+
+
+@pytest.mark.parametrize("name", PLAYED)
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_policy_of_format_2_acts_as_it_did(name, saved_again):
+    policy, memory = purerl.load_policy(STORED.with_name("format-2") / name), None
+    if saved_again:
+        purerl.save_policy(policy, "again.safetensors")
+        policy = purerl.load_policy("again.safetensors")
+    seen, done = map(gymnasium_space, (policy.spaces.observation, policy.spaces.action))
+    mask = np.ones(policy.spaces.mask_size, bool) if policy.spaces.masks == "given" else None
+    for key, then in enumerate(PLAYED[name]):
+        observation = unflatten(seen, np.array(then["features"]))
+        sampled, _ = purerl.step(policy, memory, observation, key, mask=mask, reward=1.0)
+        greedy, memory = purerl.step(policy, memory, observation, mask=mask, reward=1.0)
+        found = [flatten(done, greedy), flatten(done, sampled)]
+        np.testing.assert_allclose(found, [then["greedy"], then["sampled"]], rtol=1e-5, atol=1e-6)
+        if then["value"] is not None:
+            assert purerl.value(policy, observation, mask=mask) == pytest.approx(then["value"], rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -49,6 +71,6 @@ def test_a_stored_run_opens_whole_and_resumes(stored, caplog):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
 def test_the_released_manuals_examples_run(page):
     run_examples(page)

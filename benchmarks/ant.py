@@ -12,7 +12,7 @@ import purerl
 from measure import measure, peer, run, table
 from purerl.core.stacks import stack
 from purerl.envs.making import make_env
-from purerl.system.blas import one_thread
+from purerl.system.machine import one_thread
 from purerl.workers.admission import admit
 from purerl.workers.collectors import SharedCollector
 from purerl.workers.pool import open_pool

@@ -16,7 +16,7 @@ import psutil
 
 import purerl
 from measure import table
-from purerl.runs.writer import Writer
+from purerl.runs.disk.writer import Writer
 
 MARKS, BETWEEN_CHECKPOINTS = (100_000, 1_000_000), 10_000
 

@@ -18,7 +18,7 @@ import numpy as np
 
 import purerl
 from measure import say, table
-from purerl.runs.folder import Folder
+from purerl.runs.disk.folder import Folder
 
 Job = Callable[[], object]
 NUMBERS = count()

@@ -5,8 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from measure import measure, run, table
-from purerl.runs.checkpoints import read_checkpoint, read_notes, save_checkpoint
-from purerl.runs.folder import Folder
+from purerl.runs.disk.checkpoints import read_checkpoint, read_notes, save_checkpoint
+from purerl.runs.disk.folder import Folder
 
 PAIRS = {
     "CartPole, steps": ("cartpole-ppo", "cartpole-ppo --steps 1e6"),

@@ -17,7 +17,7 @@ import numpy as np
 import kinds
 import purerl
 from measure import table
-from purerl.runs.folder import Folder
+from purerl.runs.disk.folder import Folder
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))  # for goal_tasks
 

@@ -11,7 +11,7 @@ from gymnasium import spaces
 import purerl
 from measure import cpu
 from purerl.nn import modules
-from purerl.system.blas import one_thread
+from purerl.system.machine import one_thread
 
 FEATURES, PARTS, SHAPE = 17, 6, (32, 256)
 

@@ -45,7 +45,7 @@ from .analysis.compare import compare as compare
 from .analysis.comparison import Comparison as Comparison, Pair as Pair, Ranked as Ranked
 from .analysis.figures import plot as plot
 from .analysis.sweep import SweepResult as SweepResult, sweep as sweep
-from .analysis.tuning.results import Finalist as Finalist, Trial as Trial, TuneResult as TuneResult
+from .analysis.tuning.outcome import Finalist as Finalist, Trial as Trial, TuneResult as TuneResult
 from .analysis.tuning.tune import tune as tune
 from .analysis.versus import Lead as Lead, Versus as Versus, versus as versus
 from .analysis.watch import Showing as Showing, watch as watch
@@ -91,9 +91,9 @@ from .deploy.acting import (
 )
 from .deploy.onnx_model import export_onnx as export_onnx
 from .deploy.predictor import Predictor as Predictor
-from .envs.control.cartpole import cartpole_reset as cartpole_reset, cartpole_step as cartpole_step
-from .envs.habits import Habits as Habits
+from .envs.probing import Habits as Habits
 from .envs.spaces import describe as describe
+from .envs.tasks.cartpole import cartpole_reset as cartpole_reset, cartpole_step as cartpole_step
 from .experiments.experiment import (
     EnvConfig as EnvConfig,
     EvalConfig as EvalConfig,
@@ -211,15 +211,15 @@ from .policies.replay_policies import (
     QNetworkPolicy as QNetworkPolicy,
 )
 from .policies.table_policy import Axis as Axis, TablePolicy as TablePolicy
-from .runs.checking import Findings as Findings, check as check
-from .runs.checkpoints import save_policy as save_policy
+from .runs.disk.checkpoints import save_policy as save_policy
+from .runs.disk.folder import load_policy as load_policy
 from .runs.drive import Status as Status
-from .runs.folder import load_policy as load_policy
-from .runs.players import Player as Player
+from .runs.first_look import Findings as Findings, check as check
+from .runs.playing.players import Player as Player
+from .runs.playing.rules import Rule as Rule
+from .runs.playing.scores import evaluate as evaluate, evaluate_run as evaluate_run
 from .runs.results import RunResult as RunResult, SeedResult as SeedResult
-from .runs.rules import Rule as Rule
 from .runs.run import resume as resume, run as run
-from .runs.scoring import evaluate as evaluate, evaluate_run as evaluate_run
 from .runs.train import Snapshot as Snapshot, train as train
 from .training.evaluate import Score as Score
 from .workers.job import Reached as Reached

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
-from purerl.system.blas import one_thread
+from purerl.system.machine import one_thread
 
 ROOT = Path(__file__).parent.parent
 

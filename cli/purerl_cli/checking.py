@@ -23,7 +23,7 @@ def check(
     with session(as_json) as terminal:
         import purerl
         from purerl.core.records import as_table
-        from purerl.system.shell import command
+        from purerl.system.commands import command
 
         changes = o.changes(assignments, False, env)
         if others := [path for path in changes if not path.startswith("env.")]:
@@ -42,9 +42,9 @@ def check(
 
 
 def _lines(found: "Findings") -> dict[str, str]:
-    from purerl.envs.habits import TROUBLE
+    from purerl.envs.probing import TROUBLE
     from purerl.envs.spaces import gymnasium_space
-    from purerl.system.digits import score_text
+    from purerl.system.text import score_text
 
     spaces, habits, returns = found.spaces, found.habits, found.random_returns
     repeats = "yes" if habits.repeats else "no: the same seed and actions gave other steps the second time"

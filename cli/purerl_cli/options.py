@@ -72,8 +72,8 @@ def changes(
 ) -> dict[str, Any]:
     """The settings that `--set` and the other options give, by their dotted paths."""
     from purerl import InputError
+    from purerl.experiments.as_text import parse_value, split_assignment
     from purerl.experiments.overrides import given
-    from purerl.experiments.typed import parse_value, split_assignment
 
     typed = {key: parse_value(text) for key, text in map(split_assignment, assignments or [])}
     own = given(**{"env.id": env, "log.tensorboard": tensorboard or None}, **options)

@@ -55,7 +55,7 @@ def evaluate(
     """Score the policy of each of a run's seeds, or a baseline, or one against the other."""
     with session(as_json) as terminal:
         import purerl
-        from purerl.runs.players import is_baseline
+        from purerl.runs.playing.players import is_baseline
 
         own = {"seed": seed, "eval.episodes": episodes, "eval.max_steps": max_steps}
         changes = o.changes(assignments, False, env, **own)
@@ -70,7 +70,7 @@ def evaluate(
 
 
 def _report_scores(terminal: Terminal, scores: "dict[int, Score]", title: str) -> None:
-    from purerl.system.digits import score_text
+    from purerl.system.text import score_text
 
     say_if_cut(list(scores.values()), "--max-steps")
     told = {each: {name: mean for name, mean, _ in score.info} for each, score in scores.items()}
@@ -121,7 +121,7 @@ def watch(
     """Show one episode in a window, or write it as a film."""
     with session(as_json) as terminal:
         import purerl
-        from purerl.system.digits import score_text
+        from purerl.system.text import score_text
 
         say("Playing one episode...")
         shown = purerl.watch(

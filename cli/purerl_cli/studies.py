@@ -83,7 +83,7 @@ def sweep(
     """Train every combination over several seeds, and rank them. To resume, repeat it with the same --out."""
     with session(as_json, rerun_resumes=True) as terminal:
         import purerl
-        from purerl.experiments.typed import parse_grid
+        from purerl.experiments.as_text import parse_grid
         from purerl.runs.loading import load_experiment
 
         changes = o.changes(

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
 def command_on(name: str, run_dir: Path, experiment: "Experiment", *options: object) -> str:
     """A command to copy, for the folder of an experiment that this process has already trusted."""
-    from purerl.runs.folder import Folder
+    from purerl.runs.disk.folder import Folder
     from purerl.runs.loading import allow_options
-    from purerl.system.shell import command
+    from purerl.system.commands import command
 
     return command(name, run_dir, *options, *allow_options(experiment, Folder(run_dir).config))
 
@@ -123,8 +123,8 @@ def session(as_json: bool, *, rerun_resumes: bool = False, with_workers: bool = 
 def _carry_on(out: Path | None, rerun_resumes: bool) -> str:
     if out is None:
         return ""
-    from purerl.runs.folder import Folder
-    from purerl.system.shell import command
+    from purerl.runs.disk.folder import Folder
+    from purerl.system.commands import command
 
     if not rerun_resumes:
         return f"\nCarry on with: {command_on('resume', out, Folder(out).experiment())}"

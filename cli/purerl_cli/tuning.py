@@ -58,7 +58,7 @@ def tune(
 
 def _space(assignments: list[str]) -> dict[str, Any]:
     """A single value can only be a range."""
-    from purerl.experiments.typed import parse_grid
+    from purerl.experiments.as_text import parse_grid
 
     return {
         path: values[0] if len(values) == 1 else values for path, values in parse_grid(assignments).items()

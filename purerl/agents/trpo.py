@@ -35,8 +35,8 @@ from purerl.learning.samples import (
     standardised,
     state_values,
 )
-from purerl.nn.conjugate_gradient import conjugate_gradient
 from purerl.nn.network import backward, tangent
+from purerl.nn.optimizers import conjugate_gradient
 from purerl.policies.network_policy import Actor
 
 

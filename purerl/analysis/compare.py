@@ -1,13 +1,19 @@
 """Comparing finished runs."""
 
+import inspect
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from purerl.analysis.comparison import Comparison, compare_returns
 from purerl.analysis.figures import FORMATS, figure, short_names
-from purerl.analysis.tasks import task_of, tasks_of
 from purerl.core.errors import InputError
-from purerl.runs.folder import find_runs
+from purerl.core.records import as_table
+from purerl.envs.names import canonical, import_module
+from purerl.envs.tasks.registered import TASKS
+from purerl.envs.trust import objection
+from purerl.experiments.experiment import EnvConfig, Wrapper
+from purerl.runs.disk.folder import Folder, find_runs
 from purerl.runs.results import RunResult
 from purerl.runs.run import finished
 from purerl.system import files
@@ -82,3 +88,45 @@ def draw_comparison(comparison: Comparison, path: str | Path) -> None:
 
 def _listing(values: Mapping[str, str]) -> str:
     return "; ".join(f"{name} has {value}" for name, value in values.items())
+
+
+_OBSERVATION_BASES = {"gymnasium.core.ObservationWrapper", "gym.core.ObservationWrapper"}
+_FRAME_STACKS = {"FrameStackObservation", "FrameStack", "TimeAwareObservation"}
+"""The libraries' wrappers that step by themselves, and still change only the observation."""
+
+
+def task_of(env: EnvConfig) -> str:
+    """Two runs have the same environment if this is the same. Our control tasks are Gymnasium's."""
+    name = canonical(env.id)
+    name = name.removeprefix("purerl/") if name in TASKS else name
+    parts = [f"{key}={value!r}" for key, value in sorted(env.kwargs.items())]
+    parts += [f"options.{key}={value!r}" for key, value in sorted(env.options.items())]
+    parts += [f"{wrapper.name}({as_table(wrapper.kwargs) or ''})" for wrapper in env.wrappers]
+    return f"{name} ({', '.join(parts)})" if parts else name
+
+
+def tasks_of(results: Mapping[str, RunResult]) -> dict[str, str]:
+    """The task that each run was evaluated on. Wrappers are looked into only where they differ."""
+    envs = {name: each.experiment.eval.applied_to(each.experiment.env) for name, each in results.items()}
+    if len({repr(as_table(env.wrappers)) for env in envs.values()}) > 1:
+        for name, env in envs.items():
+            file = Folder(results[name].out).config
+            others = [each for each in env.wrappers if not _only_observes(each, file)]
+            envs[name] = replace(env, wrappers=tuple(others))
+    return {name: task_of(env) for name, env in envs.items()}
+
+
+def _only_observes(wrapper: Wrapper, settings_file: Path) -> bool:
+    """A class that cannot be found, or that the file may not name, counts as a part of the task."""
+    module, _, name = wrapper.name.rpartition(":")
+    try:
+        is_allowed = not objection(wrapper.name, "wrapper", settings_file)
+        kind = getattr(import_module(module), name, None) if is_allowed else None
+    except InputError:
+        return False
+    if not inspect.isclass(kind):
+        return False
+    stepper = next((each for each in kind.__mro__ if "step" in vars(each)), kind)
+    if stepper.__name__ in _FRAME_STACKS:
+        return stepper.__module__.startswith(("gymnasium.", "gym."))
+    return f"{stepper.__module__}.{stepper.__name__}" in _OBSERVATION_BASES

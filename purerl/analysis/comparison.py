@@ -8,8 +8,7 @@ import numpy as np
 
 from purerl.analysis.statistics import FEWEST_SEEDS, bootstrap, iqm, p_value, probability_better
 from purerl.core.records import settings
-from purerl.system.digits import score_text
-from purerl.system.summary import Readable, Summary
+from purerl.system.text import Readable, Summary, score_text
 
 
 class Seeds(Protocol):

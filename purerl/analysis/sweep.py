@@ -12,17 +12,17 @@ from purerl.analysis.comparison import Comparison
 from purerl.core.errors import InputError
 from purerl.core.records import as_table, settings
 from purerl.experiments.experiment import Experiment
-from purerl.runs.claiming import file_name, locked, new_directory, require_empty
+from purerl.runs.disk.folder import Folder
+from purerl.runs.disk.new_folders import file_name, locked, new_directory, require_empty
 from purerl.runs.drive import Watcher, place_for
-from purerl.runs.folder import Folder
 from purerl.runs.loading import allow_options, load_experiment
-from purerl.runs.preparing import as_stored, with_origin
+from purerl.runs.opening import as_stored, with_origin
 from purerl.runs.results import RunResult
 from purerl.runs.run import run_name
 from purerl.runs.side_by_side import MAX_RUNS, prepare_all, run_all
 from purerl.system import files
-from purerl.system.shell import command
-from purerl.system.summary import Readable, Summary
+from purerl.system.commands import command
+from purerl.system.text import Readable, Summary
 
 
 @settings

@@ -11,12 +11,11 @@ from purerl.analysis.statistics import Estimate, mean_with_interval
 from purerl.core.errors import InputError
 from purerl.core.records import settings
 from purerl.envs.making import EnvFactory
-from purerl.experiments.typed import env_text
-from purerl.runs.folder import load_policy
-from purerl.runs.players import Player, arrange, is_baseline
-from purerl.runs.scoring import as_player, playing_changes, score_of
-from purerl.system.digits import score_text
-from purerl.system.summary import Readable, Summary
+from purerl.experiments.as_text import env_text
+from purerl.runs.disk.folder import load_policy
+from purerl.runs.playing.players import Player, arrange, is_baseline
+from purerl.runs.playing.scores import as_player, playing_changes, score_of
+from purerl.system.text import Readable, Summary, score_text
 from purerl.training.evaluate import Score
 
 EPISODES, FEWEST_EPISODES = 100, 5

@@ -12,7 +12,7 @@ from purerl.classic.gaits import film_gaits
 from purerl.classic.studies import ARMS, AUTHORS_ANT, BITS, PERFECT, STUDIES, Runs
 from purerl.core.records import Array
 from purerl.nn.categorical import Categorical
-from purerl.runs.folder import Folder
+from purerl.runs.disk.folder import Folder
 
 Folders: TypeAlias = Mapping[str, Folder]
 

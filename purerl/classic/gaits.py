@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from purerl.analysis.films import write_gif
+from purerl.analysis.watch import write_gif
 from purerl.core.records import Array
 from purerl.core.stacks import stack
-from purerl.envs.ant import Ants
-from purerl.runs.folder import Folder
+from purerl.envs.tasks.ant import Ants
+from purerl.runs.disk.folder import Folder
 from purerl.training.evaluate import play
 
 STAGES = (3000, 5000, 10_000, 30_000)

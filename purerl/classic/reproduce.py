@@ -16,13 +16,13 @@ from purerl.core.records import field_names, fields_of, settings
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure, given
 from purerl.experiments.settings_files import preset
-from purerl.runs.claiming import new_directory, require_empty
+from purerl.runs.disk.folder import Folder
+from purerl.runs.disk.new_folders import new_directory, require_empty
 from purerl.runs.drive import Watcher, place_for
-from purerl.runs.folder import Folder
-from purerl.runs.log_checks import require_whole
+from purerl.runs.resuming.log_checks import require_whole
 from purerl.runs.side_by_side import prepare_all, run_all
 from purerl.system import files
-from purerl.system.digits import score_text
+from purerl.system.text import score_text
 
 CARTPOLE_STUDIES = ("q-learning", "optimizers", "reinforce-vs-ppo")
 

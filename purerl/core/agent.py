@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -68,41 +68,49 @@ START = Progress(fraction=np.zeros(()), episodes=np.zeros((), np.int64))
 """The progress of a run that has just begun."""
 
 
-class Behaviour(Protocol):
-    """A policy, as the loop sees it."""
+class Behaviour:
+    """What every policy is: a `@record` with a field `spaces`, which acts on flattened observations.
 
-    @property
-    def spaces(self) -> Spaces: ...
+    One without memory defines `noise`, `choose` and `for_env`. Its memory has a width of 0.
+    """
+
+    if TYPE_CHECKING:
+
+        @property
+        def spaces(self) -> Spaces: ...
+
+    memory_size = 0
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        """The randomness that `choose` needs for steps of that shape, whose first axis is time."""
+        """The randomness that `step` needs for steps of that shape, whose first axis is time."""
+        raise NotImplementedError
 
     def choose(self, observation: Array, *, noise: Array | None = None, mask: Array | None = None) -> Array:
         """Actions `[*stack, env, parts]` for observations `[*stack, env, features]`; greedy without noise.
 
         A row's result does not depend on the other rows, to the last bit.
         """
+        raise NotImplementedError
+
+    def step(
+        self, memory: Array, observation: Array, *, noise: Array | None = None, mask: Array | None = None
+    ) -> tuple[Array, Array]:
+        """The one call that plays a policy: the actions, and the next memory `[*stack, env, memory_size]`.
+
+        The caller keeps a memory for each environment, and zeroes it when an episode begins.
+        """
+        return self.choose(observation, noise=noise, mask=mask), memory
+
+    def rewarded(self, memory: Array, reward: Array) -> Array:
+        """That next memory, once the step's reward is known."""
+        return memory
 
     def for_env(self, action: Array) -> Array:
         """Chosen actions as members of the action space, `[..., *space.shape]`.
 
         For a Dict or Tuple they are `[..., n]`: the numbers of its parts, side by side.
         """
-
-
-class Remembering(Behaviour, Protocol):
-    """A policy with memory. The loop keeps that for each environment, and zeroes it at each reset."""
-
-    @property
-    def memory_size(self) -> int: ...
-
-    def step(
-        self, memory: Array, observation: Array, *, noise: Array | None = None, mask: Array | None = None
-    ) -> tuple[Array, Array]:
-        """What the loop calls instead of `choose`: the actions, and the next memory."""
-
-    def rewarded(self, memory: Array, reward: Array) -> Array:
-        """That memory, once the step's reward is known."""
+        raise NotImplementedError
 
 
 class AgentState(Protocol):

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from purerl.deploy.onnx_graph import Graph
-from purerl.deploy.onnx_modules import through
+from purerl.deploy.onnx_modules import Graph, through
 from purerl.policies import Policy
 from purerl.policies.recurrent_policy import RecurrentPolicy, Stages
 

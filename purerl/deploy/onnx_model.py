@@ -10,9 +10,8 @@ from purerl.core.errors import InputError
 from purerl.core.nesting import leaf_columns, leaf_names
 from purerl.core.records import Array
 from purerl.core.spaces import Choices, Group, Space, flat_size, is_one_hot, leaves, offsets
-from purerl.deploy.onnx_graph import Graph, port
 from purerl.deploy.onnx_memory import memory_inputs, recurrent_outputs, write_next_memory
-from purerl.deploy.onnx_modules import through
+from purerl.deploy.onnx_modules import Graph, port, through
 from purerl.nn.categorical import NEVER, CategoricalHead
 from purerl.nn.gaussian import GaussianHead
 from purerl.nn.mixed import MixedHead
@@ -21,9 +20,9 @@ from purerl.policies import NetworkPolicy, Policy, TablePolicy, as_policy
 from purerl.policies.greedy import EpsilonGreedy
 from purerl.policies.recurrent_policy import RecurrentPolicy
 from purerl.policies.separate_heads import SeparateHeads
-from purerl.runs.folder import load_policy
+from purerl.runs.disk.folder import load_policy
 from purerl.system import files
-from purerl.system.extras import require
+from purerl.system.commands import require
 
 OPSET, IR_VERSION = 17, 8
 

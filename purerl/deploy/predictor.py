@@ -8,8 +8,8 @@ from purerl.core.errors import InputError
 from purerl.core.keys import derive, generators
 from purerl.core.records import Array
 from purerl.core.spaces import Group, Space
-from purerl.deploy.inputs import NEEDS_REWARD, batch_of_many, batch_of_one
-from purerl.envs.shim import as_env_actions
+from purerl.deploy.acting import NEEDS_REWARD, batch_of_many, batch_of_one
+from purerl.envs.adapters.singles import as_env_actions
 from purerl.policies import Policy, as_policy
 from purerl.policies.recurrent_policy import RecurrentPolicy
 

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,18 +11,17 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 import gymnasium
+from pydantic import ValidationError
 
 from purerl.core.errors import InputError, NeedsWrapper, RunError, suggestion
-from purerl.envs.arguments import fitted
-from purerl.envs.built_in import TIME_LIMITS
-from purerl.envs.bullet import connect_privately, uses_bullet
-from purerl.envs.first_slot import as_single
-from purerl.envs.ids import canonical, find_env, import_module, not_installed
-from purerl.envs.old_gym import AnyGym, accepts
-from purerl.experiments.experiment import EnvConfig, Wrapper
-from purerl.experiments.typed import as_typed
-from purerl.system.extras import missing
-from purerl.system.shell import quoted
+from purerl.envs.adapters.bullet import connect_privately, uses_bullet
+from purerl.envs.adapters.first_slot import as_single
+from purerl.envs.adapters.old_gym import AnyGym, accepts
+from purerl.envs.names import canonical, find_env, find_wrapper, import_module, not_installed
+from purerl.envs.tasks import TIME_LIMITS
+from purerl.experiments.as_text import as_typed
+from purerl.experiments.experiment import EnvConfig, Wrapper, adapter
+from purerl.system.commands import missing, quoted
 
 Env: TypeAlias = gymnasium.Env[Any, Any]
 EnvFactory: TypeAlias = Callable[..., Any]
@@ -55,11 +55,11 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
             f"env.kwargs.max_episode_steps = {limit!r}: should be a number of steps, at least 1."
         )
     try:
-        found = factory or find_env(canonical(config.id))
+        found = factory or find_env(config)
         render_mode = "rgb_array" if render else None
         raw, limit = _build(found, dict(config.kwargs), int(limit) if limit else None, render_mode)
         raw = as_single(raw, config, limit)
-        wrappers = [(_wrapper(each), each) for each in config.wrappers]
+        wrappers = [(find_wrapper(config, each), each) for each in config.wrappers]
         if uses_bullet(getattr(raw, "unwrapped", raw)):
             connect_privately(raw)
         # Wrappers written for old Gym want to see its API and its spaces, so they go on first.
@@ -125,22 +125,49 @@ def _build(
     return env, limit
 
 
-def _wrapper(wrapper: Wrapper) -> Any:
-    module, _, name = wrapper.name.rpartition(":")
-    if not module:
-        raise InputError(
-            f"env.wrappers: {wrapper.name!r} should be module:Class, as in gymnasium.wrappers:ClipAction."
-        )
-    if not callable(kind := getattr(import_module(module), name, None)):
-        raise InputError(
-            f"env.wrappers: {module} has no {name!r}. {suggestion(name, dir(import_module(module)))}"
-        )
-    return kind
-
-
 def _is_modern(kind: Any) -> bool:
     return inspect.isclass(kind) and issubclass(kind, gymnasium.Env)
 
 
 def _wrap(env: Any, kind: Any, wrapper: Wrapper) -> Any:
     return kind(env, **fitted(kind, wrapper.kwargs, f"env.wrappers ({wrapper.name})", env))
+
+
+def fitted(function: Any, kwargs: Mapping[str, Any], setting: str, *first: Any) -> dict[str, Any]:
+    """`kwargs` as `function` means them. Any text would count as true, so a flag's text is read."""
+    signature = inspect.signature(function)
+    try:
+        signature.bind(*first, **kwargs)
+    except TypeError as error:
+        unknown = [name for name in kwargs if not accepts(function, name)]
+        hint = suggestion(unknown[0], [*signature.parameters, "max_episode_steps"]) if unknown else ""
+        raise InputError(
+            f"{setting}: {getattr(function, '__name__', 'it')} {error}. {hint}".strip()
+        ) from None
+    return {
+        name: _read(value, _declared(function, name), f"{setting}.{name}") if type(value) is str else value
+        for name, value in kwargs.items()
+    }
+
+
+def _read(text: str, types: set[str], setting: str) -> str | bool:
+    if types == {"bool"}:
+        try:
+            return bool(adapter(bool).validate_python(text))
+        except ValidationError:
+            raise InputError(f"{setting} = {text!r}: should be true or false.") from None
+    if not types and text.lower() in ("no", "off", "false"):
+        logging.getLogger("purerl").warning(
+            f"{setting} = {text!r} is passed as text, which counts as true. For a flag, write false."
+        )
+    return text
+
+
+def _declared(function: Any, name: str) -> set[str]:
+    """Which of bool and str a parameter's annotation and default show. A class may inherit the parameter."""
+    takers = [vars(kind)["__init__"] for kind in getattr(function, "__mro__", ()) if "__init__" in vars(kind)]
+    for taker in (function, *takers):
+        if parameter := inspect.signature(taker).parameters.get(name):
+            written = re.findall(r"\w+", str(parameter.annotation).replace("Literal", "str"))
+            return {*written, type(parameter.default).__name__} & {"bool", "str"}
+    return set()

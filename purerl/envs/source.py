@@ -13,19 +13,19 @@ from gymnasium.envs.registration import EnvSpec
 from purerl.core.errors import InputError
 from purerl.core.simulator import Simulator
 from purerl.core.spaces import Spaces
-from purerl.envs.ant import Ants
+from purerl.envs.adapters.batches import Batches, SelfResettingBatches, instance_starts
+from purerl.envs.adapters.first_slot import Batching, FirstSlot
+from purerl.envs.adapters.generators import borrowed_generators, same_first_draws
+from purerl.envs.adapters.singles import Shim
 from purerl.envs.attributes import is_from_a_library, layers
-from purerl.envs.batches import Batches, SelfResettingBatches, instance_starts
-from purerl.envs.built_in import ANT, TIME_LIMITS
-from purerl.envs.control import TASKS
-from purerl.envs.control.task import Copies
-from purerl.envs.first_slot import Batching, FirstSlot
-from purerl.envs.generators import borrowed_generators, same_first_draws
-from purerl.envs.habits import ONE_COPY, Habits, find_habits
-from purerl.envs.ids import canonical, find_env, imported_modules, say_if_swapped
 from purerl.envs.making import Env, EnvFactory, opened
-from purerl.envs.shim import Shim
+from purerl.envs.names import canonical, find_env, imported_modules, say_if_swapped
+from purerl.envs.probing import ONE_COPY, Habits, find_habits
 from purerl.envs.spaces import describe, in_double, same_form
+from purerl.envs.tasks import ANT, TIME_LIMITS
+from purerl.envs.tasks.ant import Ants
+from purerl.envs.tasks.control import Copies
+from purerl.envs.tasks.registered import TASKS
 from purerl.experiments.experiment import EnvConfig
 
 
@@ -150,7 +150,7 @@ def _one(config: EnvConfig, factory: EnvFactory | None, render: bool = False) ->
     with ExitStack() as stack:
         # What an import draws must not shift what the first copy draws. `opened` reports a failure.
         with same_first_draws(), suppress(Exception, SystemExit):
-            _ = factory or find_env(canonical(config.id))
+            _ = factory or find_env(config)
         with same_first_draws():
             env = stack.enter_context(opened(config, factory, render=render))
         yield env

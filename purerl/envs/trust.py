@@ -9,7 +9,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from purerl.envs.ids import canonical, import_module, looking_here
+from purerl.envs.names import canonical, import_module, looking_here
 
 Role: TypeAlias = Literal["environment", "wrapper", "agent"]
 _BASES: dict[Role, set[str]] = {

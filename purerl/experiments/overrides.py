@@ -14,10 +14,10 @@ from purerl.core.errors import InputError, suggestion
 from purerl.core.numbers import named
 from purerl.core.records import field_names
 from purerl.core.replay import AnyAgent, ReplayAgent
+from purerl.experiments.as_text import as_settings
 from purerl.experiments.experiment import Experiment, adapter
 from purerl.experiments.outside import name_of
 from purerl.experiments.sb3_names import our_name
-from purerl.experiments.typed import as_settings
 
 _OTHER_BUDGET = {"steps": "episodes", "episodes": "steps"}
 

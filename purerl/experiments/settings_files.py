@@ -10,9 +10,9 @@ from typing import Any
 import tomli_w
 
 from purerl.core.errors import InputError, suggestion
+from purerl.experiments.as_text import as_settings
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import from_table
-from purerl.experiments.typed import as_settings
 
 _PRESETS = Path(__file__).parent / "presets"
 

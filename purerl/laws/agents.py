@@ -21,8 +21,8 @@ from purerl.experiments.experiment import Experiment
 from purerl.experiments.outside import name_of
 from purerl.experiments.overrides import from_table
 from purerl.laws import probes
+from purerl.runs.playing.scores import evaluate
 from purerl.runs.run import resume, run
-from purerl.runs.scoring import evaluate
 from purerl.runs.train import Snapshot, train
 
 

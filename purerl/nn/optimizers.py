@@ -3,6 +3,7 @@
 `rate` is a number, or an array that broadcasts against the parameters `[*stack, P]`.
 """
 
+from collections.abc import Callable
 from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
@@ -152,3 +153,20 @@ def _like(array: Array, factor: Rate) -> Array:
     """A float64 factor would silently widen a float32 array. One without axes is quicker to multiply by."""
     factor = np.asarray(factor, as_reals(array).dtype)
     return factor.reshape(()) if factor.size == 1 else factor
+
+
+def conjugate_gradient(product: Callable[[Array], Array], b: Array, iterations: int) -> Array:
+    """An approximate x, for a symmetric positive-definite A given as `product(v) = Av`."""
+    x, residual, direction = np.zeros_like(b), b, b
+    size = residual @ residual
+    enough = size * np.finfo(b.dtype).eps ** 2
+    for _ in range(iterations):
+        moved = product(direction)
+        curvature = direction @ moved
+        if size <= enough or curvature <= 0:
+            break
+        x = x + size / curvature * direction
+        residual = residual - size / curvature * moved
+        previous, size = size, residual @ residual
+        direction = residual + size / previous * direction
+    return x

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from purerl.core.agent import Behaviour
 from purerl.core.records import Array, derived, seal
 from purerl.core.spaces import offsets
 from purerl.policies.actions import Decoder
@@ -16,7 +17,7 @@ def _combinations(counts: tuple[int, ...]) -> Array:
     return seal(np.indices(counts).reshape(len(counts), prod(counts)).T)
 
 
-class EpsilonGreedy:
+class EpsilonGreedy(Behaviour):
     """An action with several parts is numbered as a whole, like a state."""
 
     if TYPE_CHECKING:

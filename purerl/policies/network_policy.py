@@ -4,6 +4,7 @@ from typing import Literal, cast
 
 import numpy as np
 
+from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError
 from purerl.core.records import Array, Reals, derived, record, seal, settings
 from purerl.core.spaces import Spaces
@@ -57,7 +58,7 @@ class Model:
 
 
 @record
-class NetworkPolicy:
+class NetworkPolicy(Behaviour):
     """A model, with all that it needs to act on raw observations.
 
     `choose` gives actions as a rollout holds them, and `for_env` turns those into the environment's.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from purerl.core.agent import Behaviour
 from purerl.core.records import Array, derived, settings
 from purerl.core.spaces import Spaces
 from purerl.nn.categorical import CategoricalHead
@@ -9,7 +10,7 @@ from purerl.policies.actions import Decoder, decoder
 
 
 @settings
-class RandomPolicy:
+class RandomPolicy(Behaviour):
     """Every allowed action is equally likely. An unbounded number is drawn from −1 to 1."""
 
     spaces: Spaces

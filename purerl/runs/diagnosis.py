@@ -10,8 +10,8 @@ import numpy as np
 from purerl.core.records import Array
 from purerl.core.spaces import Spaces
 from purerl.experiments.experiment import Experiment
-from purerl.runs.folder import Folder
-from purerl.runs.logs import Log
+from purerl.runs.disk.folder import Folder
+from purerl.runs.disk.logs import Log
 
 FEWEST_EPISODES = 20
 FIRST_EPISODES = 20

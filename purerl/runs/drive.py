@@ -5,15 +5,16 @@ from collections.abc import Callable, Container, Generator, Iterable, Iterator, 
 from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
+from html import escape
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from purerl.core.errors import InputError, MachineError
 from purerl.experiments.experiment import Experiment
+from purerl.runs.disk.writer import Writer
 from purerl.runs.results import RunResult
-from purerl.runs.writer import Writer
-from purerl.system.digits import score_text
-from purerl.system.notebook import in_notebook
+from purerl.system.display import display, in_notebook
+from purerl.system.text import score_text
 from purerl.workers.cluster import connected, run_on_cluster
 from purerl.workers.job import Checkpoint, Job
 from purerl.workers.local import News, plan, run_here, stream_here, worker_count
@@ -44,11 +45,7 @@ Watcher: TypeAlias = Callable[[Status], None]
 
 def default_watcher() -> Watcher | None:
     """A notebook shows progress without being asked."""
-    if not in_notebook():
-        return None
-    from purerl.runs.inline_progress import InlineProgress
-
-    return InlineProgress()
+    return InlineProgress() if in_notebook() else None
 
 
 class Place(NamedTuple):
@@ -157,3 +154,25 @@ class _Meter:
             seconds_left=seconds * (1 - fraction) / gained if gained > 0 else None,
             recent_return=sum(recent) / len(recent) if recent else None,
         )
+
+
+REDRAW_SECONDS = 0.3
+
+
+class InlineProgress:
+    """A run's progress in a notebook's cell, as one line that is redrawn."""
+
+    def __init__(self) -> None:
+        self._handle: Any = None
+        self._drawn = -float("inf")
+
+    def __call__(self, status: Status) -> None:
+        if status.fraction < 1 and time.monotonic() - self._drawn < REDRAW_SECONDS:
+            return
+        self._drawn, line = time.monotonic(), str(status)
+        bar = f'<progress value="{status.fraction:.3f}" max="1"></progress>'
+        forms = {"text/html": f"{bar} {escape(line)}", "text/plain": line}
+        if self._handle is None:
+            self._handle = display(forms, display_id=True)
+        else:
+            self._handle.update(forms, raw=True)

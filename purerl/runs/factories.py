@@ -9,8 +9,8 @@ from pathlib import Path
 from types import CodeType
 
 from purerl.core.errors import InputError
-from purerl.envs.ids import FROM_PYTHON
 from purerl.envs.making import EnvFactory
+from purerl.envs.names import FROM_PYTHON
 from purerl.envs.source import require_factory
 from purerl.envs.trust import objection
 

@@ -8,14 +8,14 @@ from typing import Any
 from purerl.core.agent import Agent, AgentConfig
 from purerl.core.errors import InputError, suggestion
 from purerl.core.replay import AnyAgent, ReplayAgent
-from purerl.envs.ids import import_module
+from purerl.envs.names import import_module
 from purerl.envs.trust import Role, objection
+from purerl.experiments.as_text import as_settings
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.outside import UnloadedConfig
 from purerl.experiments.overrides import configure, from_table
 from purerl.experiments.settings_files import experiment_from, leaves, preset, presets, settings_file
-from purerl.experiments.typed import as_settings
-from purerl.system.shell import quoted
+from purerl.system.commands import quoted
 
 CHANCES_TO_STOP = 20
 FIRST_WEIGHTS = ("init", "initial_log_std")

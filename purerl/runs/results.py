@@ -7,8 +7,7 @@ from typing import Any
 from purerl.core.records import settings
 from purerl.core.stacks import digest
 from purerl.experiments.experiment import Experiment
-from purerl.system.digits import score_text
-from purerl.system.summary import Readable, Summary
+from purerl.system.text import Readable, Summary, score_text
 from purerl.training.evaluate import Score
 from purerl.workers.job import Checkpoint, Reached
 

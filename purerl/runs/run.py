@@ -11,16 +11,15 @@ from purerl.envs.making import EnvFactory
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import given
 from purerl.policies import Policy
-from purerl.runs.claiming import claimed, locked, new_directory
+from purerl.runs.disk.folder import Folder, find_run
+from purerl.runs.disk.new_folders import claimed, locked, new_directory
+from purerl.runs.disk.writer import Writer
 from purerl.runs.drive import Place, Watcher, drive, place_for
-from purerl.runs.edits import extended, record_changes
-from purerl.runs.folder import Folder, find_run
 from purerl.runs.loading import load_experiment
-from purerl.runs.past import Past
-from purerl.runs.preparing import as_stored, named, prepare, require_start_fits, with_origin
-from purerl.runs.reopening import read_past, require_fit
+from purerl.runs.opening import as_stored, named, prepare, require_start_fits, with_origin
 from purerl.runs.results import RunResult, is_complete, seed_results
-from purerl.runs.writer import Writer
+from purerl.runs.resuming.checks import read_past, require_fit
+from purerl.runs.resuming.edits import Past, extended, record_changes
 
 
 def run(

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from purerl.core.errors import InputError, RunError
 from purerl.envs.source import Source
+from purerl.experiments.as_text import as_settings
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.typed import as_settings
-from purerl.runs.claiming import claimed, locked, new_directory
+from purerl.runs.disk.folder import Folder
+from purerl.runs.disk.new_folders import claimed, locked, new_directory
+from purerl.runs.disk.writer import Writer
 from purerl.runs.drive import Place, Watcher, drive
-from purerl.runs.folder import Folder
-from purerl.runs.preparing import prepare, require_start_fits, with_origin
-from purerl.runs.reopening import read_past, require_fit
+from purerl.runs.opening import prepare, require_start_fits, with_origin
 from purerl.runs.results import RunResult
+from purerl.runs.resuming.checks import read_past, require_fit
 from purerl.runs.run import finished
-from purerl.runs.writer import Writer
 
 MAX_RUNS = 500
 """Each holds a lock, and so an open file."""

@@ -18,12 +18,12 @@ from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import given
 from purerl.policies import Policy
 from purerl.runs.loading import load_experiment
-from purerl.runs.preparing import require_start_fits, with_origin
+from purerl.runs.opening import require_start_fits, with_origin
 from purerl.training.loop import Iteration
 from purerl.workers.admission import admit
 from purerl.workers.job import Job
-from purerl.workers.live import isolated, started
 from purerl.workers.local import with_cores, worker_count
+from purerl.workers.starting import isolated, started
 
 
 @record

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from purerl.core.agent import AgentConfig
+from purerl.core.nesting import packed
 from purerl.core.records import Array, Frozen, record
 from purerl.core.replay import ReplayConfig
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces, leaves
 from purerl.core.stacks import map_arrays
-from purerl.training.packing import packed
 
 
 @record

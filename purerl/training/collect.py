@@ -13,8 +13,7 @@ from purerl.core.keys import EPISODE_SEEDS, Key, episode_seeds, generators
 from purerl.core.records import Array, fields_of, seal
 from purerl.core.rollout import Rollout
 from purerl.core.simulator import SelfResetting, Simulator, SlotError, VoidStep
-from purerl.training.episodes import ALL, Episodes, Which
-from purerl.training.position import Position, join_positions
+from purerl.training.episodes import ALL, Episodes, Position, Which, join_positions
 
 NOISE_BLOCK = 256
 
@@ -141,7 +140,7 @@ class Collector:
                 log.write(t, live, observation=now.observation[live], action=action, age=now.age[live])
                 if now.masked:
                     log.write(t, live, mask=now.mask[live])
-                if now.memory is not None:
+                if now.memory.size:
                     log.write(t, live, memory=now.memory[live])
                 if self._idle:
                     log.write(t, live, idle=(idle := self._idle(now.slots[live])))
@@ -154,7 +153,7 @@ class Collector:
                 )  # fmt: skip
                 if now.masked:
                     log.write(t, live, next_mask=now.mask[live])
-                if now.memory is not None:
+                if now.memory.size:
                     log.write(t, live, next_memory=now.memory[live])
                 if config.whole_episodes:
                     log.write(t, live, valid=playing[live])

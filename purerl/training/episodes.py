@@ -1,15 +1,40 @@
-"""The running tally of a simulator's episodes, which collection and evaluation share."""
+"""Episodes in progress: each is its seed and its actions so far, which is enough to restore any simulator.
+
+Collection and evaluation share the running tally of them.
+"""
 
 from collections.abc import Sequence
-from typing import Self, TypeAlias, cast
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from purerl.core.agent import Behaviour, Remembering
-from purerl.core.records import Array, field_names, fields_of
+from purerl.core.agent import Behaviour
+from purerl.core.records import Array, Frozen, field_names, fields_of, record
 from purerl.core.simulator import Simulator, SlotError
 from purerl.core.spaces import Spaces, offsets
-from purerl.training.position import Position
+from purerl.core.stacks import map_arrays
+
+
+@record
+class Position:
+    """Where each environment stands. Every array starts with the axes `[*stack, env]`."""
+
+    seed: Frozen
+    """The seed of the episode's reset."""
+    age: Frozen
+    """Its steps so far."""
+    total: Frozen
+    """Its reward so far."""
+    observation: Frozen
+    mask: Frozen
+    memory: Frozen
+    """What the policy remembers of the episode."""
+
+
+def join_positions(parts: Sequence[Position]) -> Position:
+    """Stacked positions of neighbouring environments, as one."""
+    return map_arrays(lambda *arrays: np.concatenate(arrays, axis=1), *parts)
+
 
 Which: TypeAlias = slice | Array
 ALL = slice(None)
@@ -25,34 +50,31 @@ class Episodes:
     total: Array
     observation: Array
     mask: Array
-    memory: Array | None = None
+    memory: Array
 
     def __init__(self, simulator: Simulator, slots: Array, position: Position) -> None:
         self._simulator, self.slots, self._shape = simulator, slots, position.age.shape
         for name, array in fields_of(position).items():
-            if array is not None:
-                setattr(self, name, array.reshape((slots.size, *array.shape[len(self._shape) :])).copy())
+            setattr(self, name, array.reshape((slots.size, *array.shape[len(self._shape) :])).copy())
         self.masked = not self.mask.all()
-        self._pending: tuple[Remembering, Array] | None = None
+        self._pending: tuple[Behaviour, Array] | None = None
 
     @classmethod
     def unstarted(cls, simulator: Simulator, slots: Array, seeds: Array, policy: Behaviour) -> Self:
         """Episodes with these `seeds`, waiting for `reset`."""
-        spaces, remembered = policy.spaces, getattr(policy, "memory_size", 0)
+        spaces = policy.spaces
         position = Position(
             seed=seeds,
             age=np.zeros(seeds.shape, np.int64),
             total=np.zeros(seeds.shape),
             observation=np.zeros((*seeds.shape, spaces.features), spaces.row_dtype),
             mask=np.ones((*seeds.shape, spaces.mask_size), bool),
-            memory=np.zeros((*seeds.shape, remembered), np.float32) if remembered else None,
+            memory=np.zeros((*seeds.shape, policy.memory_size), np.float32),
         )
         return cls(simulator, slots, position)
 
     def position(self) -> Position:
-        arrays = {
-            name: getattr(self, name) for name in field_names(Position) if getattr(self, name) is not None
-        }
+        arrays = {name: getattr(self, name) for name in field_names(Position)}
         return Position(
             **{name: array.reshape(self._shape + array.shape[1:]) for name, array in arrays.items()}
         )
@@ -61,11 +83,8 @@ class Episodes:
         """The policy's choice for every row. A row's memory moves on only when the row is stepped."""
         mask = self.mask.reshape((*self._shape, -1)) if self.masked else None
         observation = self.observation.reshape((*self._shape, -1))
-        if self.memory is None:
-            return policy.choose(observation, noise=noise, mask=mask).reshape(self.slots.size, -1)
-        policy = cast(Remembering, policy)
         action, memory = policy.step(
-            self.memory.reshape((*self._shape, -1)), observation, noise=noise, mask=mask
+            self.memory.reshape((*self._shape, policy.memory_size)), observation, noise=noise, mask=mask
         )
         self._pending = policy, memory.reshape(self.memory.shape)
         return action.reshape(self.slots.size, -1)
@@ -73,8 +92,7 @@ class Episodes:
     def begin_anew(self, which: Which) -> None:
         """Count these rows as being at the start of an episode."""
         self.age[which], self.total[which] = 0, 0
-        if self.memory is not None:
-            self.memory[which] = 0
+        self.memory[which] = 0
 
     def reset(self, which: Which) -> None:
         self.begin_anew(which)
@@ -85,7 +103,7 @@ class Episodes:
         observation, reward, terminated, truncated, mask = self._simulator.step(self.slots[which], actions)
         self.age[which] += 1
         self.total[which] += reward
-        if self._pending and self.memory is not None:
+        if self._pending and self.memory.size:
             policy, memory = self._pending
             self.memory[which] = policy.rewarded(memory[which], reward)
         self._see(which, observation, mask)

@@ -13,7 +13,7 @@ from purerl.core.replay import AnyAgent, ReplayAgent
 from purerl.core.rollout import Rollout
 from purerl.core.stacks import named_arrays, take
 from purerl.training.collect import Ended
-from purerl.training.position import Position
+from purerl.training.episodes import Position
 from purerl.training.replay import Replay
 from purerl.training.trail import Recorder
 

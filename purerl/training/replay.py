@@ -7,13 +7,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from purerl.core.keys import Key, generators
+from purerl.core.nesting import unpacked
 from purerl.core.records import Array, seal
 from purerl.core.replay import ReplayConfig, Transitions
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import map_arrays, take
 from purerl.training.buffer import Buffer, Chunk, chunk_of
-from purerl.training.packing import unpacked
 
 Judge: TypeAlias = Callable[[Array, Array], tuple[Array, Array | None]]
 """From rows of achieved and desired goals to their rewards and, if the task can tell, their endings."""

@@ -10,8 +10,7 @@ from purerl.core.keys import Key
 from purerl.core.records import Array
 from purerl.core.simulator import VoidStep
 from purerl.training.collect import Collected, Collects
-from purerl.training.episodes import LONGEST_REPLAY
-from purerl.training.position import Position
+from purerl.training.episodes import LONGEST_REPLAY, Position
 
 MOST_PIECES = 64
 

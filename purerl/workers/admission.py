@@ -6,17 +6,16 @@ from contextlib import nullcontext
 from purerl.core.errors import InputError
 from purerl.core.replay import ReplayConfig
 from purerl.core.spaces import Spaces
-from purerl.envs.generators import borrowed_generators
-from purerl.envs.habits import ONE_COPY, TROUBLE
+from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.making import EnvFactory
+from purerl.envs.probing import ONE_COPY, TROUBLE
 from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import Experiment
 from purerl.learning.encoders import encoder_note
-from purerl.system.blas import one_thread
-from purerl.system.memory import require_memory
+from purerl.system.machine import one_thread, require_memory
 from purerl.training.buffer import row_bytes
 from purerl.workers.collectors import batching_note
-from purerl.workers.live import open_judge
+from purerl.workers.starting import open_judge
 
 MAX_NUMBERS = 10**9
 BYTES_A_NUMBER = 32

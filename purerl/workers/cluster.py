@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from purerl.core.errors import InputError, MachineError, RunError
 from purerl.core.replay import ReplayConfig
-from purerl.system.extras import require
+from purerl.system.commands import require
 from purerl.training.buffer import joined, oldest_needed
 from purerl.workers.job import Job, Report
 from purerl.workers.journal import work

@@ -12,11 +12,11 @@ from purerl.core.records import Array
 from purerl.core.replay import ReplayConfig
 from purerl.core.simulator import VoidStep
 from purerl.core.stacks import map_arrays
+from purerl.envs.adapters.singles import Shim
 from purerl.envs.attributes import fingerprint
-from purerl.envs.shim import Shim
 from purerl.envs.source import Source
 from purerl.training.collect import Collected, Collector, join
-from purerl.training.position import Position, join_positions
+from purerl.training.episodes import Position, join_positions
 from purerl.workers.pool import Caller, Desk
 
 

@@ -15,7 +15,7 @@ from purerl.training.buffer import is_worth_storing
 from purerl.training.evaluate import Score, falls_far_below
 from purerl.training.loop import Iteration, TrainState
 from purerl.workers.job import Checkpoint, Job, Reached, Report, Row
-from purerl.workers.live import Live, isolated, started
+from purerl.workers.starting import Live, isolated, started
 
 REPORT_SECONDS = 0.4
 RECENT_EPISODES = 50
@@ -144,13 +144,13 @@ class _Journal:
                 continue
             alone = take(state, np.array([member]))
             fresh = (derive(alone.seed, "confirm", alone.updates) % EPISODE_SEEDS).astype(np.int64)
-            [score] = self._live.evaluate(longer, alone, seeds=fresh, skip=usual.episodes)
+            [score] = self._live.evaluator.evaluate(longer, alone, seeds=fresh, skip=usual.episodes)
             if score.mean_return >= target:
                 own.reached = Reached(target=target, seconds=own.seconds, confirmation=score)
                 self._live.stopped.add(seed)
 
     def _evaluate(self, state: TrainState) -> None:
-        scores = self._live.evaluate(self._experiment.eval, state)
+        scores = self._live.evaluator.evaluate(self._experiment.eval, state)
         for member, (seed, score) in enumerate(zip(state.seed.tolist(), scores, strict=True)):
             own = self._seeds[seed]
             own.score = score
@@ -163,7 +163,7 @@ class _Journal:
         """Greedy play can be stuck where sampled play works, so a bad last score gets a second look."""
         own, config = self._seeds[int(state.seed[0])], self._experiment.eval
         if own.score and not config.sample and falls_far_below(own.score, own.recent):
-            [own.sampled] = self._live.evaluate(replace(config, sample=True), state)
+            [own.sampled] = self._live.evaluator.evaluate(replace(config, sample=True), state)
 
     def report(self, *, failed: bool = False) -> Report:
         """After a failure, the environments have moved past the last state, and may be gone."""

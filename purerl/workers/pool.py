@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from purerl.envs.generators import borrowed_generators
-from purerl.system.blas import one_thread
+from purerl.envs.adapters.generators import borrowed_generators
+from purerl.system.machine import one_thread
 from purerl.workers.process import Child, Failure, Inbox, receive, stop
 
 P = ParamSpec("P")

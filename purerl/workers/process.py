@@ -20,7 +20,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 import cloudpickle
 
 from purerl.core.errors import InputError, MachineError, RunError
-from purerl.system.quota import cpu_quotas
+from purerl.system.machine import cpu_quotas
 
 PIPE_BYTES = 2**18
 GRACE = 2.0

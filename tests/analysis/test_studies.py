@@ -10,8 +10,8 @@ from PIL import Image
 
 import purerl
 from purerl import InputError
-from purerl.runs.curves import read_curve
-from purerl.runs.folder import Folder
+from purerl.runs.disk.curves import read_curve
+from purerl.runs.disk.folder import Folder
 from tests.support.cli import contents
 from tests.support.envs import Offsets
 from tests.support.make import experiment
@@ -153,7 +153,7 @@ def test_watch_says_what_to_do_without_a_display_or_a_picture(monkeypatch):
     ],
 )
 def test_a_missing_extra_gets_the_command_that_installs_it(extra, call, monkeypatch):
-    monkeypatch.setattr("purerl.system.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("purerl.system.commands.find_spec", lambda name: None)
     with pytest.raises(InputError, match=rf"pip install .*\[{extra}\]"):
         call()
     assert not Path("runs").exists()

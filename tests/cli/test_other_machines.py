@@ -12,7 +12,7 @@ import pytest
 
 import purerl
 from purerl import InputError
-from purerl.system.memory import memory_limit
+from purerl.system.machine import memory_limit
 from purerl.workers import process
 from tests.support.cli import cli
 from tests.support.envs import Coin
@@ -120,8 +120,8 @@ def in_control_groups(membership, files, monkeypatch):
     for name, text in (files | {"membership": membership}).items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(f"{text}\n")
-    monkeypatch.setattr("purerl.system.quota.MEMBERSHIP", Path("membership"))
-    monkeypatch.setattr("purerl.system.quota.GROUPS", Path())
+    monkeypatch.setattr("purerl.system.machine.MEMBERSHIP", Path("membership"))
+    monkeypatch.setattr("purerl.system.machine.GROUPS", Path())
 
 
 def test_on_windows_commands_have_double_quotes(monkeypatch):

@@ -93,7 +93,7 @@ def test_the_callers_own_draws_between_snapshots_are_theirs():
 @pytest.mark.parametrize("env", ["CartPole-v1", f"{envs.__name__}:Coin"])
 def test_a_well_behaved_environment_never_has_generators_switched(env, monkeypatch):
     snapshots = purerl.train(experiment("ppo", env, **SMALL))
-    monkeypatch.delattr("purerl.envs.generators.Turns.give")
+    monkeypatch.delattr("purerl.envs.adapters.generators.Turns.give")
     assert len(list(snapshots)) == 8
 
 

@@ -11,10 +11,10 @@ from hypothesis import given, settings
 
 import purerl
 from purerl import InputError, RunError
-from purerl.envs.old_gym import AnyGym
+from purerl.envs.adapters.old_gym import AnyGym
+from purerl.envs.adapters.values import flattener
 from purerl.envs.spaces import gymnasium_space, record_of
-from purerl.envs.values import flattener
-from purerl.runs.folder import Folder
+from purerl.runs.disk.folder import Folder
 from tests.support import envs
 from tests.support.make import ENVS, action_spaces, experiment, final, observation_spaces
 

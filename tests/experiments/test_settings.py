@@ -7,8 +7,8 @@ import pytest
 
 import purerl
 from purerl import InputError
+from purerl.experiments.as_text import parse_grid, parse_value
 from purerl.experiments.settings_files import experiment_from, to_toml
-from purerl.experiments.typed import parse_grid, parse_value
 from tests.support.make import experiment, final
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import purerl
 from purerl import InputError, RunError
-from purerl.experiments.typed import parse_value
+from purerl.experiments.as_text import parse_value
 from tests.support.envs import Coin
 from tests.support.kinds import Spot
 from tests.support.make import experiment
@@ -176,7 +176,7 @@ def test_grid_values_of_any_script_name_their_folders(monkeypatch):
 
 
 def test_a_score_keeps_its_digits():
-    from purerl.system.digits import score_text
+    from purerl.system.text import score_text
 
     texts = ["0.965", "0.05", "500.0", "-3318.2", "123456.7", "0.0", "1e-07", "0.99996"]
     assert [score_text(float(text)) for text in texts] == texts

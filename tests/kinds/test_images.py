@@ -11,7 +11,7 @@ from hypothesis import given
 
 import purerl
 from purerl import InputError
-from purerl.experiments.typed import parse_value
+from purerl.experiments.as_text import parse_value
 from purerl.learning.encoders import first_moments, image_axes
 from purerl.nn.moments import merge, moments_of
 from tests.support import kinds

@@ -7,7 +7,7 @@ from hypothesis import given
 
 import purerl
 from purerl import InputError
-from purerl.envs.values import mask_for
+from purerl.envs.adapters.values import mask_for
 from tests.support import kinds
 from tests.support.kinds import Anything, Valves, small
 from tests.support.make import experiment, final

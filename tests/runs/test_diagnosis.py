@@ -8,9 +8,9 @@ import pytest
 from gymnasium import spaces
 
 import purerl
-from purerl.experiments.typed import parse_value
+from purerl.experiments.as_text import parse_value
 from purerl.runs.diagnosis import diagnose
-from purerl.runs.folder import Folder
+from purerl.runs.disk.folder import Folder
 from tests.conftest import ROOT
 from tests.support.make import AGENTS, experiment, final
 from tests.support.work import HERE, Dial, Paid, small

@@ -10,8 +10,8 @@ import pytest
 
 import purerl
 from purerl import InputError
-from purerl.runs.curves import read_curve
-from purerl.runs.folder import Folder
+from purerl.runs.disk.curves import read_curve
+from purerl.runs.disk.folder import Folder
 from tests.conftest import ROOT
 from tests.support.cli import contents
 from tests.support.envs import Coin

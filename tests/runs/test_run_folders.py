@@ -15,8 +15,8 @@ from safetensors import safe_open
 
 import purerl
 from purerl import InputError
-from purerl.runs.claiming import locked, new_directory
-from purerl.runs.folder import Folder
+from purerl.runs.disk.folder import Folder
+from purerl.runs.disk.new_folders import locked, new_directory
 from tests.support.cli import contents
 from tests.support.make import experiment
 
@@ -196,7 +196,7 @@ def with_metadata(**changes):
         (lambda data: pickle.dumps(print), "damaged"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "altered"),
         (lambda data: data.replace(b"tanh", b"relu"), "altered"),
-        (lambda data: with_metadata(format_version="3"), "format version 3.*Upgrade"),
+        (lambda data: with_metadata(format_version="4"), "format version 4.*Upgrade"),
         (lambda data: safetensors.numpy.save({"x": np.ones(1)}), "not a purerl checkpoint"),
     ],
 )

@@ -59,14 +59,14 @@ def test_collecting_beside_learning_changes_nothing(name, env):
 
 def test_a_checkpoint_writes_only_what_is_new_and_the_disk_holds_under_twice_the_buffer(monkeypatch):
     monkeypatch.setattr("purerl.workers.journal.REPORT_SECONDS", 99)
-    written, most, write = [], [], purerl.runs.stored_buffers.write_chunk
+    written, most, write = [], [], purerl.runs.disk.buffers.write_chunk
 
     def noting(chunk, path):
         write(chunk, path)
         written.append((chunk.start, chunk.end))
         most.append(sum(end - start for start, end in stored_rows()))
 
-    monkeypatch.setattr("purerl.runs.stored_buffers.write_chunk", noting)
+    monkeypatch.setattr("purerl.runs.disk.buffers.write_chunk", noting)
     purerl.run(small(agent__buffer_size=500), out="run", workers=1)
     starts, ends = zip(*written, strict=True)
     assert (starts, ends[-1]) == ((0, *ends[:-1]), 2016)

@@ -10,9 +10,9 @@ from gymnasium import spaces
 from hypothesis import given, settings, strategies as st
 
 import purerl
+from purerl.envs.adapters.values import mask_for
 from purerl.envs.spaces import gymnasium_space
-from purerl.envs.values import mask_for
-from purerl.runs.folder import Folder
+from purerl.runs.disk.folder import Folder
 from tests.support import envs, kinds
 from tests.support.cli import cli
 from tests.support.make import action_spaces, experiment, final, observation_spaces

@@ -1,7 +1,5 @@
 """A simulator and a policy so simple that a test can play them by hand."""
 
-from typing import NamedTuple
-
 import numpy as np
 from gymnasium import spaces
 
@@ -83,10 +81,11 @@ class Counters:
         self.trouble = trouble
 
 
-class Lots(NamedTuple):
+@purerl.settings
+class Lots(purerl.Behaviour):
     """Takes the allowed action with the highest noise, or greedily the highest allowed."""
 
-    spaces: object = SPACES
+    spaces: purerl.Spaces = SPACES
 
     def noise(self, generator, shape):
         return generator.random((*shape, 3))

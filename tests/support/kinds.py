@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import purerl
 from purerl.workers.admission import admit
 from purerl.workers.job import Job
-from purerl.workers.live import isolated, started
+from purerl.workers.starting import isolated, started
 from tests.support.make import action_spaces, experiment, interrupted
 
 SMALL = {"agent__envs": 3, "agent__rollout_steps": 8, "agent__batch_size": 8, "agent__epochs": 2}

@@ -13,13 +13,13 @@ from hypothesis import given, strategies as st
 import purerl
 from purerl import RunError, ppo_update
 from purerl.core.stacks import stack
-from purerl.envs.generators import borrowed_generators
+from purerl.envs.adapters.generators import borrowed_generators
 from purerl.workers.admission import admit
+from purerl.workers.evaluation import evaluate_stack
 from purerl.workers.job import Job
 from purerl.workers.local import with_cores
 from purerl.workers.pool import Pool, open_pool
 from purerl.workers.process import _early, head_start
-from purerl.workers.scoring import evaluate_stack
 from purerl.workers.second_core import SplitUpdate
 from tests.support.make import (
     ACTIONS,

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from purerl.analysis.tuning.results import UNTUNED, Finalist, Trial
+from purerl.analysis.tuning.outcome import UNTUNED, Finalist, Trial
 from purerl.core.errors import MachineError, RunError
 from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure
 from purerl.runs.drive import Place, Watcher
-from purerl.runs.preparing import as_stored
+from purerl.runs.opening import as_stored
 from purerl.runs.results import RunResult
 from purerl.runs.side_by_side import run_all
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from purerl.analysis.tuning.results import Trial
+from purerl.analysis.tuning.outcome import Trial
 from purerl.analysis.tuning.study import Study
 from purerl.core.errors import InputError, MachineError, RunError
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure
 from purerl.runs.drive import Place, Status, Watcher
-from purerl.system.digits import score_text
+from purerl.system.text import score_text
 from purerl.workers.job import Job, Report
 from purerl.workers.process import Failure
 

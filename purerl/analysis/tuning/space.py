@@ -9,9 +9,9 @@ from optuna import Trial
 from purerl.core.agent import SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.spaces import Spaces
+from purerl.experiments.as_text import as_settings, as_typed, parse_value
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure
-from purerl.experiments.typed import as_settings, as_typed, parse_value
 from purerl.runs.loading import FIRST_WEIGHTS
 
 _SHAPE_OF_THE_TASK = ("env.id", "agent.name")

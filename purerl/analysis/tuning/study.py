@@ -11,7 +11,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import DatabaseError
 
-from purerl.analysis.tuning.results import Trial
+from purerl.analysis.tuning.outcome import Trial
 from purerl.analysis.tuning.space import Dimensions
 from purerl.core.errors import InputError
 from purerl.core.keys import derive

@@ -8,8 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from purerl.analysis.tuning.finals import leaders, retrain
-from purerl.analysis.tuning.reports import draw_importances, verdict_of, write_trials
-from purerl.analysis.tuning.results import UNTUNED, Finalist, Trial, TuneResult
+from purerl.analysis.tuning.outcome import (
+    UNTUNED,
+    Finalist,
+    Trial,
+    TuneResult,
+    draw_importances,
+    verdict_of,
+    write_trials,
+)
 from purerl.core.agent import SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.replay import AnyAgent
@@ -18,14 +25,13 @@ from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure, given
 from purerl.experiments.settings_files import to_toml
-from purerl.runs.claiming import locked, new_directory, require_empty
+from purerl.runs.disk.new_folders import locked, new_directory, require_empty
 from purerl.runs.drive import Watcher, default_watcher, place_for
 from purerl.runs.loading import allow_options, load_experiment
-from purerl.runs.preparing import as_stored, named, prepare, require_start_fits, with_origin
+from purerl.runs.opening import as_stored, named, prepare, require_start_fits, with_origin
 from purerl.runs.run import run_name
 from purerl.system import files
-from purerl.system.extras import require
-from purerl.system.shell import command
+from purerl.system.commands import command, require
 from purerl.workers.admission import require_fit
 from purerl.workers.job import Job, Starts
 

@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given, settings, strategies as st
 
 import purerl
-from purerl.envs.control import TASKS
+from purerl.envs.tasks.registered import TASKS
 from tests.support.make import experiment, final, randoms
 
 NAMES = [name.removeprefix("purerl/") for name in TASKS if name != "purerl/CartPole-v0"]

@@ -7,8 +7,7 @@ from hypothesis import given, strategies as st
 import purerl
 from purerl import Adam, Linear, Logarithmic, Momentum, Progress, RmsProp, Sgd, init_optimizer, scheduled
 from purerl.core.stacks import take
-from purerl.nn.conjugate_gradient import conjugate_gradient
-from purerl.nn.optimizers import optimizer_step
+from purerl.nn.optimizers import conjugate_gradient, optimizer_step
 from tests.support.make import randoms
 
 # From θ = 1 at rate 0.1, with the gradients 2 and then −4.

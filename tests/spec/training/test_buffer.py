@@ -9,11 +9,11 @@ from hypothesis import example, given, settings, strategies as st
 
 import purerl
 from purerl import RunError
+from purerl.core.nesting import packed, unpacked
 from purerl.core.spaces import leaves
 from purerl.core.stacks import map_arrays, named_arrays, stack, take
-from purerl.envs.values import flattener
+from purerl.envs.adapters.values import flattener
 from purerl.training.buffer import Buffer, chunk_of, joined, oldest_needed, row_bytes
-from purerl.training.packing import packed, unpacked
 from purerl.training.replay import Pace, Replay, draw, pace
 from tests.support.make import observation_spaces, randoms
 

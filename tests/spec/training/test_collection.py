@@ -8,7 +8,7 @@ import purerl
 from purerl.core.keys import episode_seeds
 from purerl.workers.admission import admit
 from purerl.workers.job import Job
-from purerl.workers.live import isolated, started
+from purerl.workers.starting import isolated, started
 from tests.support.make import experiment, final
 
 

@@ -13,8 +13,8 @@ from purerl import RunError
 from purerl.core.records import fields_of
 from purerl.core.stacks import take
 from purerl.training.collect import join, noise_stream
+from purerl.training.episodes import join_positions
 from purerl.training.evaluate import score
-from purerl.training.position import join_positions
 from purerl.training.trail import Recorder
 from tests.support.collecting import ByHand, collector_for, configs, rollouts, seed_lists
 from tests.support.counters import Counters, Lots, seen

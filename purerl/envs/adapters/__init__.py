@@ -1,0 +1,1 @@
+"""Every kind of environment as one checked `Simulator`."""

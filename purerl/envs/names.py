@@ -1,0 +1,188 @@
+"""From an environment's id, in any of its forms, to a registry's entry or a class."""
+
+import importlib
+import inspect
+import logging
+import os
+import pkgutil
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import PurePath
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+
+from purerl.core.errors import InputError, suggestion
+from purerl.envs.tasks import ANT
+from purerl.experiments.experiment import EnvConfig, Wrapper
+from purerl.system.commands import require
+
+FROM_PYTHON = "<python>"
+"""Stands for the module of a class or function that only its own program can make again."""
+_PORTED = re.compile(
+    "(InvertedPendulum(Swingup)?|InvertedDoublePendulum|Reacher|Pusher|Thrower|Walker2D|HalfCheetah|Hopper"
+    "|Humanoid(Flagrun(Harder)?)?)PyBulletEnv-v0"
+)
+"""The ids of pybulletgym's tasks that pybullet-envs-gymnasium has too."""
+_DIFFERENCES = {"HalfCheetahPyBulletEnv-v0": "pybulletgym's episodes end on a fall, and these do not. "}
+_OLD_SETUPTOOLS = '"setuptools<81"'
+_PYBULLETGYM = (
+    f"It needs Python 3.11, pip install gym==0.23.1 {_OLD_SETUPTOOLS} pybullet, "
+    "and pybulletgym itself from github.com/benelot/pybullet-gym."
+)
+
+
+def canonical(name: str) -> str:
+    """One id for each task. pybulletgym's names become our Ant or the maintained port's tasks."""
+    if name == "AntPyBulletEnv-v0":
+        return ANT
+    return name.replace("PyBullet", "Bullet") if _PORTED.fullmatch(name) else name.removeprefix("purerl:")
+
+
+def say_if_swapped(name: str) -> None:
+    """Our Ant is held to the original by a test. The port's tasks are not, so their use is announced."""
+    if _PORTED.fullmatch(name):
+        logging.getLogger("purerl").warning(
+            f"{name} runs as {canonical(name)} of pybullet-envs-gymnasium. "
+            f"{_DIFFERENCES.get(name, '')}For pybulletgym's own task, write gym:{name}"
+        )
+
+
+def imported_modules(config: EnvConfig) -> list[str]:
+    """The modules that making this environment will import because the settings name them."""
+    names = [canonical(config.id), *(wrapper.name for wrapper in config.wrappers)]
+    modules = dict.fromkeys(name.partition(":")[0] for name in names if ":" in name)
+    return [module for module in modules if module != FROM_PYTHON]
+
+
+def find_env(config: EnvConfig) -> Any:
+    """A registry's entry, or a class or function."""
+    if not (name := canonical(config.id)):
+        raise InputError("This preset names no environment. Add one, such as: --env Acrobot-v1")
+    module_name, _, short = name.rpartition(":")
+    if module_name == FROM_PYTHON:
+        raise InputError(
+            f"This run's environment came from the Python function or class {short.partition('#')[0]}, which "
+            "cannot be imported. Give it again from Python, as in purerl.resume(folder, env=...) or "
+            "purerl.evaluate_run(folder, env=...). To eval or watch, --env can name one with the same spaces."
+        )
+    if module_name == "gym":
+        return _in_old_gym(short)
+    module = import_module(module_name) if module_name else None
+    if _is_pybulletgyms(short) and short not in gymnasium.registry and not module:
+        raise InputError(f"{short} has no port to Gymnasium. For pybulletgym's own, write gym:{short}")
+    if "BulletEnv-" in short and short not in gymnasium.registry and not module:
+        require("bullet", short, "pybullet", "pybullet_envs_gymnasium")
+        import_module("pybullet_envs_gymnasium")
+    if callable(found := getattr(module, short, None)):
+        return found
+    old = _old_registry() if module and "gym" in sys.modules else {}
+    # Where both registries know the id, the module's own entry wins.
+    specs = [registry[short] for registry in (gymnasium.registry, old) if short in registry]
+    if specs:
+        return max(specs, key=lambda spec: bool(module_name) and module_name in repr(spec.entry_point))
+    own = [key for key, value in vars(module).items() if inspect.isclass(value)] if module else []
+    versions = [each for each in gymnasium.registry if each.lower().startswith(f"{short.lower()}-v")]
+    hint = (
+        f"Did you mean {max(versions)!r}?"
+        if versions
+        else suggestion(short, [*gymnasium.registry, *old, *own])
+    )
+    if not hint.startswith("Did"):
+        hint = "Give a Gymnasium id such as Acrobot-v1, or my_module:MyEnv for your own."
+    raise InputError(f"There is no environment {name!r}. {hint}{'' if module else _package_hint(short)}")
+
+
+def find_wrapper(config: EnvConfig, wrapper: Wrapper) -> Any:
+    module, _, name = wrapper.name.rpartition(":")
+    if not module:
+        raise InputError(
+            f"env.wrappers: {wrapper.name!r} should be module:Class, as in gymnasium.wrappers:ClipAction."
+        )
+    if not callable(kind := getattr(import_module(module), name, None)):
+        raise InputError(
+            f"env.wrappers: {module} has no {name!r}. {suggestion(name, dir(import_module(module)))}"
+        )
+    return kind
+
+
+def _is_pybulletgyms(name: str) -> bool:
+    return name.endswith(("PyBulletEnv-v0", "MuJoCoEnv-v0"))
+
+
+def _package_hint(name: str) -> str:
+    """A package registers its ids only once it is imported. Most are named like their ids' first word."""
+    word = re.split("[-/_]", name.lower())[0]
+    modules = (each.name for each in pkgutil.iter_modules([os.getcwd(), *sys.path]))
+    alike = [each for each in modules if word in each.lower().split("_")]
+    package = min(set(alike) - sys.stdlib_module_names, key=len, default="")
+    example = f"{package}:{name}" if package else "minigrid:MiniGrid-Empty-5x5-v0"
+    return f" If a package registers it, put that module's name in front, as in {example}"
+
+
+def _in_old_gym(name: str) -> Any:
+    if _is_pybulletgyms(name) and not (
+        find_spec("gym") and (_found("pybulletgym") or name in _old_registry())
+    ):
+        raise InputError(f"gym:{name} is a task of pybulletgym, which is not installed. {_PYBULLETGYM}")
+    if not find_spec("gym"):
+        raise InputError(f"gym:{name} needs the old Gym. Install it with: pip install gym")
+    for package in ("pybulletgym", "pybullet_envs") if "Env-v" in name else ():
+        if name not in _old_registry() and _found(package) and ("Bullet" in name or "MuJoCo" in name):
+            import_module(package)
+    if name not in (registry := _old_registry()):
+        raise InputError(f"Old Gym has no environment {name!r}. {suggestion(name, registry)}")
+    return registry[name]
+
+
+def _old_registry() -> dict[str, Any]:
+    registry = import_module("gym").envs.registry
+    return registry if isinstance(registry, dict) else {spec.id: spec for spec in registry.all()}
+
+
+def import_module(name: str) -> ModuleType:
+    """Import a module, looking in the current folder first."""
+    if name.endswith(".py") or not all(part.replace("-", "_").isidentifier() for part in name.split(".")):
+        stem = PurePath(name).name.removesuffix(".py")
+        raise InputError(f"{name!r} is not a module's name. From the file's folder, write {stem}:YourName.")
+    if name in sys.modules:
+        return sys.modules[name]
+    try:
+        with looking_here():
+            return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            raise InputError(
+                f"There is no module {name!r}. Install it, or put {name}.py in this folder."
+            ) from None
+        raise InputError(not_installed(f"The module {name!r}", error)) from None
+
+
+def not_installed(importer: str, error: ModuleNotFoundError) -> str:
+    if error.name is None:  # the importer's own words
+        return f"{importer} cannot be imported: {error}"
+    fix = f" Later setuptools dropped it: pip install {_OLD_SETUPTOOLS}" * (error.name == "pkg_resources")
+    return f"{importer} imports {error.name!r}, which is not installed.{fix}"
+
+
+def _found(package: str) -> bool:
+    with looking_here():
+        return find_spec(package) is not None
+
+
+@contextmanager
+def looking_here() -> Iterator[None]:
+    """Imports look in the current folder first."""
+    here = os.getcwd()
+    sys.path.insert(0, here)
+    try:
+        importlib.invalidate_caches()
+        yield
+    finally:
+        sys.path.remove(here)
+        if here not in sys.path:  # for the module's own later imports, where it can shadow nothing
+            sys.path.append(here)

@@ -1,0 +1,77 @@
+"""Claiming a folder for a new run, and holding it. Neither ever overwrites a run."""
+
+import re
+import time
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from purerl.core.errors import InputError
+from purerl.experiments.experiment import Experiment
+from purerl.experiments.settings_files import to_toml
+from purerl.runs.disk.folder import Folder
+from purerl.runs.loading import allow_options
+from purerl.system import files
+
+LOCK = ".lock"
+NAME_BYTES = 100
+
+
+def file_name(text: str) -> str:
+    """`text` as a name that any system takes. Letters of every script stay."""
+    printable = "".join(filter(str.isprintable, unicodedata.normalize("NFC", text)))
+    name = re.sub(r"[^\w.=,+\x80-\U0010ffff-]+", "_", printable).strip("._-")
+    return name.encode()[:NAME_BYTES].decode(errors="ignore") or "run"
+
+
+def new_directory(out: str | Path | None, name: str) -> Path:
+    """`out`, or a new folder under `runs/`. Making it is the claim, so runs that start together differ."""
+    try:
+        if out is not None:
+            Path(out).mkdir(parents=True, exist_ok=True)
+            return Path(out)
+        Path("runs").mkdir(exist_ok=True)
+        stem = f"{file_name(name).replace('.', '-')}-{time.strftime('%Y%m%d-%H%M%S')}"
+        for path in files.numbered(Path("runs", stem)):
+            with suppress(FileExistsError):
+                path.mkdir()
+                break
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {out or 'runs'}: {error.strerror}.") from None
+    return path
+
+
+def require_empty(path: Path, experiment: Experiment | None = None) -> None:
+    """`experiment` is what was to be run there. Advice allows only what it names."""
+    if all(each.name == LOCK or each.suffix == files.PARTIAL for each in path.iterdir()):
+        return
+    if not (folder := Folder(path)).config.exists():
+        raise InputError(f"{path} already exists and is not empty. Choose another --out.")
+    options = allow_options(experiment, folder.config) if experiment else []
+    advice = "" if folder.result.exists() else f" {folder.how_to_finish(*options)}"
+    raise InputError(f"{path} already holds a run, so choose another --out, or out= in Python.{advice}")
+
+
+@contextmanager
+def claimed(path: Path, experiment: Experiment) -> Iterator[Folder]:
+    require_empty(path, experiment)
+    with locked(path):
+        require_empty(path, experiment)  # another run may have come and gone
+        files.write((folder := Folder(path)).config, to_toml(experiment).encode())
+        yield folder
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """The operating system holds the lock, so it goes when its process does, however that ends."""
+    from filelock import FileLock, Timeout
+
+    try:
+        lock = FileLock(path / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{path} is in use by another purerl process.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {path}: {error.strerror}.") from None
+    with lock:
+        yield

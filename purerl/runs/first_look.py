@@ -1,0 +1,101 @@
+"""What can be found out about an environment before training, and what to try on it."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from purerl.core.errors import InputError
+from purerl.core.records import settings
+from purerl.core.spaces import Spaces
+from purerl.envs.adapters.generators import borrowed_generators
+from purerl.envs.making import EnvFactory
+from purerl.envs.probing import TROUBLE, Habits
+from purerl.envs.source import Source, source_for
+from purerl.experiments.experiment import EnvConfig
+from purerl.experiments.overrides import configure
+from purerl.experiments.settings_files import preset
+from purerl.policies.random_policy import RandomPolicy
+from purerl.training.evaluate import play
+from purerl.workers.admission import require_fit
+
+MOST_EPISODES, MOST_STEPS, MOST_SECONDS = 10, 1000, 3.0
+PRESET = "ppo"
+
+
+@settings
+class Findings:
+    """What `check` found out. `preset` with `changes` is the experiment to try first."""
+
+    spaces: Spaces
+    habits: Habits
+    steps: int
+    """How many steps the random policy took."""
+    steps_per_second: float
+    random_returns: tuple[float, ...]
+    """The return of each episode that it finished."""
+    preset: str
+    changes: Mapping[str, Any]
+
+
+def check(env: str | EnvConfig | EnvFactory) -> Findings:
+    """Try an environment for about a thousand steps, or fewer if it is slow. `env` is as for `train`."""
+    source = source_for(env).examined()
+    changes = {"env.copies": 1} if source.habits.copies in TROUBLE else {}
+    changes |= _sizes(source.spaces)
+    with borrowed_generators:
+        steps, seconds, returns = _play_at_random(source)
+    return Findings(
+        spaces=source.spaces,
+        habits=source.habits,
+        steps=steps,
+        steps_per_second=steps / seconds,
+        random_returns=tuple(returns),
+        preset=PRESET,
+        changes=changes,
+    )
+
+
+def _sizes(spaces: Spaces) -> dict[str, Any]:
+    """Smaller rollouts, if the preset's own would not fit."""
+    try:
+        require_fit(preset(PRESET), spaces)
+    except InputError:
+        smaller = {"agent.envs": 1, "agent.rollout_steps": 128}
+        require_fit(configure(preset(PRESET), smaller), spaces)
+        return smaller
+    return {}
+
+
+def _play_at_random(source: Source) -> tuple[int, float, list[float]]:
+    """The steps, the seconds that the environment took over them, and the finished episodes' returns."""
+    policy, seeds, steps, returns = RandomPolicy(spaces=source.spaces), np.zeros(1, np.int64), 0, []
+    with source.guarded().shim(1) as shim:
+        timed = shim.envs[0] = _Timed(shim.envs[0])
+        for number in range(MOST_EPISODES):
+            for now, playing in play(
+                shim, policy, seeds, np.array([number]), max_steps=MOST_STEPS, sample=True
+            ):
+                steps += bool(now.age[0])
+                returns += [] if playing[0] else [float(now.total[0])]
+                if steps and (steps == MOST_STEPS or timed.seconds > MOST_SECONDS):
+                    return steps, timed.seconds, returns
+    return steps, timed.seconds, returns
+
+
+class _Timed(gymnasium.Wrapper[Any, Any, Any, Any]):
+    seconds = 0.0
+
+    def reset(self, **arguments: Any) -> Any:
+        return self._timed(self.env.reset, **arguments)
+
+    def step(self, action: Any) -> Any:
+        return self._timed(self.env.step, action)
+
+    def _timed(self, call: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        began = time.perf_counter()
+        result = call(*arguments, **keywords)
+        self.seconds += time.perf_counter() - began
+        return result

@@ -1,0 +1,1 @@
+"""Scoring stored policies, rules and random play."""

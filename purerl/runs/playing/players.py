@@ -1,0 +1,119 @@
+"""Who plays in an evaluation or a film, and where: a run's policies, a policy file, or a baseline."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from purerl.core.errors import InputError, suggestion
+from purerl.envs.making import EnvFactory
+from purerl.envs.names import import_module
+from purerl.envs.source import Source, source_of
+from purerl.experiments.experiment import EvalConfig, Experiment
+from purerl.experiments.overrides import given
+from purerl.experiments.settings_files import preset
+from purerl.policies import Policy
+from purerl.runs.disk.folder import Folder, find_run, load_policy
+from purerl.runs.factories import say_if_other
+from purerl.runs.loading import load_experiment
+from purerl.runs.opening import named
+from purerl.runs.playing.rules import Rule
+
+Player: TypeAlias = Policy | Rule | Literal["random"]
+"""What can be scored: a policy, a rule, or random actions."""
+PLAYING = ("seed", "eval.episodes", "eval.max_steps", "eval.sample")
+"""Beside the environment's settings, those that bear on playing."""
+
+
+class Match(NamedTuple):
+    """Players by the seed of their run, and the environment and the rules that they play under."""
+
+    players: dict[int, Player]
+    source: Source
+    config: EvalConfig
+    seed: int | None
+    """The seed of everybody's episodes. Without one, each plays those of its own."""
+    skip: int
+    """How many episodes to leave out, since they chose the player and would flatter it."""
+
+    def seed_of(self, run_seed: int) -> int:
+        return run_seed if self.seed is None else self.seed
+
+
+def arrange(
+    what: str | Path,
+    env: str | EnvFactory | None,
+    changes: Mapping[str, Any],
+    *,
+    best: bool,
+    at: int | None,
+    run_seed: int | None,
+    allow: Collection[str],
+    first_only: bool = False,
+) -> Match:
+    for path in changes:
+        if path not in PLAYING and not path.startswith(("env.", "eval.kwargs")):
+            raise InputError(
+                f"{path} would have no effect on playing. Only the settings of env and eval do."
+                + f" For an argument of the environment, write env.kwargs.{path}." * ("." not in path)
+            )
+    env_id, factory = named(env)
+    changes = {"eval.sample": False, **changes, **given(**{"env.id": env_id})}
+    players, folder = _players(what, best=best, at=at, run_seed=run_seed, first_only=first_only)
+    if folder is None and "env.id" not in changes:
+        raise InputError(f"{what} does not say which environment to play in. Add one with --env ID.")
+    if changes["eval.sample"] and is_baseline(what):
+        raise InputError("--sample would have no effect on a baseline.")
+    own = folder.experiment() if folder else preset("ppo")
+    if folder and factory:
+        say_if_other(factory, own.env.id)
+    chosen = load_experiment(
+        folder.config if folder else own, _held_out(own, changes), allow=allow, trains=False
+    )
+    if not chosen.eval.episodes and "eval.episodes" in changes:
+        raise InputError("episodes = 0: should be at least 1.")
+    return Match(
+        players=players,
+        source=source_of(chosen.env, factory),
+        config=replace(chosen.eval, episodes=chosen.eval.episodes or EvalConfig.episodes),
+        seed=chosen.seed if "seed" in changes else None,
+        skip=own.eval.episodes if best else 0,
+    )
+
+
+def _held_out(own: Experiment, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The run's `eval.kwargs` apply, as in its own evaluations, but give way to the caller's."""
+    stored = {f"env.kwargs.{name}": value for name, value in own.eval.kwargs.items()}
+    asked = {re.sub(r"^eval\.kwargs", "env.kwargs", path): value for path, value in changes.items()}
+    return asked if "env.kwargs" in asked else stored | asked
+
+
+def _players(
+    what: str | Path, *, best: bool, at: int | None, run_seed: int | None, first_only: bool
+) -> tuple[dict[int, Player], Folder | None]:
+    if not is_baseline(what) and not Path(what).is_file():
+        folder = find_run(what, shipped=True)
+        seeds = folder.seeds(run_seed)[: 1 if first_only else None]
+        return {seed: folder.policy(seed, best=best, at=at) for seed in seeds}, folder
+    if best or at is not None or run_seed is not None:
+        raise InputError(f"--best, --at and --run-seed pick among a run's policies, and {what} is no run.")
+    return {0: baseline_named(str(what)) if is_baseline(what) else load_policy(what)}, None
+
+
+def is_baseline(what: str | Path) -> bool:
+    """Whether it is `random` or `module:function`. A run or a file of that name comes first."""
+    is_stored = Path(what).is_file() or Folder(what).config.is_file()
+    return not is_stored and bool(re.fullmatch(r"random|[\w./-]+:\w+", str(what)))
+
+
+def baseline_named(name: str) -> Rule | Literal["random"]:
+    if name == "random":
+        return "random"
+    module_name, _, attribute = name.rpartition(":")
+    module = import_module(module_name)
+    found: Callable[..., Any] | None = getattr(module, attribute, None)
+    if not callable(found):
+        functions = [each for each, value in vars(module).items() if callable(value)]
+        raise InputError(f"{module_name} has no function {attribute!r}. {suggestion(attribute, functions)}")
+    return found

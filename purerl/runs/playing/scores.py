@@ -1,0 +1,119 @@
+"""Scoring a policy, a baseline, or a run's policies."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from purerl.core.agent import Behaviour
+from purerl.core.errors import InputError
+from purerl.core.stacks import stack
+from purerl.envs.adapters.generators import borrowed_generators
+from purerl.envs.adapters.singles import Shim
+from purerl.envs.making import EnvFactory
+from purerl.envs.source import Source, source_for
+from purerl.experiments.experiment import EnvConfig, EvalConfig
+from purerl.experiments.overrides import given
+from purerl.policies import as_policy
+from purerl.policies.random_policy import RandomPolicy
+from purerl.runs.playing.players import Player, arrange, baseline_named, is_baseline
+from purerl.runs.playing.rules import following
+from purerl.system.machine import one_thread
+from purerl.training.evaluate import Score, score
+from purerl.workers.evaluation import evaluate_stack
+
+
+def evaluate(
+    policy: Player,
+    env: str | EnvConfig | EnvFactory,
+    *,
+    episodes: int = 10,
+    seed: int = 0,
+    sample: bool = False,
+    max_steps: int = 10_000,
+) -> Score:
+    """Play `episodes` greedy or sampled episodes, each cut after `max_steps`. `env` is as for `train`.
+
+    `policy` may also be a function from observation to action, or `"random"`. With the same `seed`, all
+    play the same episodes.
+    """
+    rules = EvalConfig(episodes=episodes, sample=sample, max_steps=max_steps)
+    if not rules.episodes:
+        raise InputError("episodes = 0: should be at least 1.")
+    return score_of(as_player(policy), source_for(env), rules, seed)
+
+
+def evaluate_run(
+    run_dir: str | Path,
+    *,
+    episodes: int | None = None,
+    seed: int | None = None,
+    sample: bool = False,
+    best: bool = False,
+    at: int | None = None,
+    max_steps: int | None = None,
+    env: str | EnvFactory | None = None,
+    changes: Mapping[str, Any] | None = None,
+    run_seed: int | None = None,
+    allow: Collection[str] = (),
+) -> dict[int, Score]:
+    """The score of each seed's last or best policy, or of its kept one nearest to the step `at`.
+
+    By default each plays the episodes of its run's own evaluations. With `seed`, all play that seed's.
+    The best policy plays the episodes after those, since they chose it. `run_seed` picks one seed's policy.
+    Actions are greedy unless `sample` is set. `env` replaces the id, and keeps arguments and wrappers.
+    `changes` replaces settings, as in `{"env.kwargs.demand": 8}`. With `env`, `run_dir` may also be a policy
+    file, `"random"` or `"module:function"`. `allow` is as for `run`.
+    """
+    asked = playing_changes(changes, episodes=episodes, seed=seed, sample=sample, max_steps=max_steps)
+    match = arrange(run_dir, env, asked, best=best, at=at, run_seed=run_seed, allow=allow)
+    return {
+        each: score_of(player, match.source, match.config, match.seed_of(each), match.skip)
+        for each, player in match.players.items()
+    }
+
+
+def playing_changes(
+    changes: Mapping[str, Any] | None, *, seed: int | None, sample: bool, **others: int | None
+) -> dict[str, Any]:
+    """`changes` together with the arguments that stand for settings of `eval`."""
+    own = given(seed=seed, **{f"eval.{name}": value for name, value in others.items()})
+    return {**(changes or {}), **own, **({"eval.sample": True} if sample else {})}
+
+
+def as_player(thing: object) -> Player:
+    if isinstance(thing, str) and is_baseline(thing):
+        return baseline_named(thing)
+    return thing if callable(thing) else as_policy(thing)
+
+
+def score_of(player: Player, source: Source, config: EvalConfig, seed: int, skip: int = 0) -> Score:
+    seeds = np.array([seed])
+    with one_thread(), borrowed_generators:
+        if not callable(player):
+            seen, behaviour = _behaviour(player, source)
+            rules = replace(config, sample=config.sample or isinstance(player, str))
+            return evaluate_stack(seen, rules, behaviour, seeds, skip=skip)[0]
+        with seated(player, source) as (shim, behaviour):
+            limits: dict[str, Any] = {"episodes": config.episodes, "max_steps": config.max_steps}
+            return score(shim, behaviour, seeds, **limits, skip=skip, sample=True, info=source.info)[0]
+
+
+@contextmanager
+def seated(player: Player, source: Source, *, render: bool = False) -> Iterator[tuple[Shim, Behaviour]]:
+    """One environment, and what acts in it. A baseline must be played with sampled actions."""
+    seen, behaviour = _behaviour(player, source)
+    with (
+        seen.guarded().shim(1, render=render) as shim,
+        following(player, shim) if callable(player) else nullcontext(),
+    ):
+        yield shim, behaviour
+
+
+def _behaviour(player: Player, source: Source) -> tuple[Source, Behaviour]:
+    if isinstance(player, str) or callable(player):
+        return source, RandomPolicy(spaces=source.spaces)
+    return source.as_seen_by(player.spaces), stack([player])

@@ -1,0 +1,77 @@
+"""What this process may use of the machine: cores, memory and threads."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from functools import cache
+from math import ceil, inf
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from purerl.core.errors import InputError
+
+MEMBERSHIP, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def cpu_quotas() -> Iterator[int]:
+    """The limit, in cores, of each group that has one and holds this process."""
+    for group in _groups("cpu"):
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):  # versions 2 and 1
+            with suppress(OSError):
+                quota, period = " ".join((group / name).read_text() for name in names).split()
+                if quota.isdecimal():  # no limit is "max" or -1
+                    yield ceil(int(quota) / int(period))
+
+
+def memory_quotas() -> Iterator[int]:
+    """The same in bytes of memory."""
+    for group in _groups("memory"):
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):  # no limit is "max"
+                yield int((group / name).read_text())
+
+
+def _groups(controller: str) -> Iterator[Path]:
+    with suppress(OSError):
+        for line in MEMBERSHIP.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                own, root = Path(path.lstrip("/")), GROUPS / controller if controllers else GROUPS
+                yield from (root / each for each in (own, *own.parents))
+
+
+def memory_limit() -> float:
+    """In bytes: the least of the machine's memory, a container's quota and `ulimit -v`."""
+    if sys.platform == "win32":
+        return inf
+    import resource
+
+    limits = [
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        resource.getrlimit(resource.RLIMIT_AS)[0],
+        *memory_quotas(),
+    ]
+    return min(limit for limit in limits if limit > 0)
+
+
+def require_memory(size: float, what: str, advice: str) -> None:
+    if size > (limit := memory_limit()):
+        raise InputError(
+            f"{what} would need {size / 1e9:,.1f} GB of memory, and there are {limit / 1e9:,.1f}. {advice}"
+        )
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """More BLAS threads only slow products this small, and would change their last bits."""
+    return _pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _pools() -> ThreadpoolController:
+    # Once glibc has freed a block this large, it stops handing smaller ones back to the system. Otherwise
+    # every large temporary array would fault its pages in anew, which costs a tenth of an update.
+    np.empty(30_000_000, np.uint8)
+    return ThreadpoolController()

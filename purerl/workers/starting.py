@@ -1,0 +1,155 @@
+"""A job with its environments open: started afresh, or brought back to its checkpoints."""
+
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from purerl.core.agent import Agent
+from purerl.core.keys import derive
+from purerl.core.replay import ReplayConfig
+from purerl.core.stacks import stack
+from purerl.envs.adapters.generators import borrowed_generators
+from purerl.envs.adapters.singles import Shim
+from purerl.envs.goals import judge_of
+from purerl.envs.source import Source
+from purerl.system.machine import one_thread
+from purerl.training.collect import Collector, Collects
+from purerl.training.episodes import LONGEST_REPLAY
+from purerl.training.loop import Iteration, TrainState, first_state, iterate
+from purerl.training.replay import Judge, Replay, pace
+from purerl.training.trail import Recorder
+from purerl.workers.collectors import SharedCollector, open_collector
+from purerl.workers.evaluation import Evaluator
+from purerl.workers.job import Job
+from purerl.workers.pool import open_pool
+from purerl.workers.second_core import SplitUpdate
+
+T = TypeVar("T")
+CATCH_UP_SECONDS = 60
+
+
+class Live(NamedTuple):
+    source: Source
+    first: TrainState
+    iterations: Iterator[Iteration]
+    recorder: Recorder
+    replay: Replay | None
+    notices: list[str]
+    stopped: set[int]
+    """A seed that is added here trains no further."""
+    evaluator: Evaluator
+
+
+@contextmanager
+def started(job: Job) -> Iterator[Live]:
+    config, agent, source = job.experiment.agent, job.experiment.working_agent(), job.source
+    if job.checkpoints:
+        source = source.as_seen_by(job.checkpoints[0].state.agent.policy.spaces)
+    elif job.starts:
+        source = source.as_seen_by(job.starts[min(job.starts)].spaces)
+    with ExitStack() as held:
+        pool = held.enter_context(open_pool(job.children))
+        callers = pool.everyone if job.collects_here else pool.children
+        collector: Collects = (
+            SharedCollector(callers, source, config, job.seeds)
+            if job.shares
+            else held.enter_context(open_collector(source, config, job.seeds, range(config.envs)))
+        )
+        if job.splits and isinstance(agent, Agent):
+            agent = replace(agent, update=SplitUpdate(pool))
+        recorder = Recorder(collector, {int(each.state.seed): each.trail for each in job.checkpoints})
+        if job.checkpoints:
+            state, notices = _resumed(job, recorder)
+        else:
+            state, notices = _begun(job, source, collector), []
+        replay = None
+        if isinstance(config, ReplayConfig):
+            judge = held.enter_context(open_judge(source, collector)) if config.relabel else None
+            stored = {seed: job.experience.get(seed, ()) for seed in job.seeds}
+            replay = Replay(
+                config, source.spaces, pace(config, job.experiment.steps), judge, stored, int(state.steps[0])
+            )
+        if replay and job.checkpoints and not replay.buffers[job.seeds[0]].rows:
+            notices.append("The replay buffer was dropped, so it fills again before learning goes on.")
+        budget, stopped, restrain = job.experiment.budget, set[int](), None
+        if state.new_critic:
+            from purerl.workers.warm_start import critic_first
+
+            restrain = partial(critic_first, budget)
+        iterations = iterate(
+            agent, config, budget, state, recorder, replay, stopped=stopped, restrain=restrain
+        )
+        evaluator = Evaluator(source, recorder, pool.everyone if job.shares else ())
+        yield Live(source, state, iterations, recorder, replay, notices, stopped, evaluator)
+
+
+def _begun(job: Job, source: Source, collector: Collects) -> TrainState:
+    seeds, new_critic = np.array(job.seeds), False
+    learner = job.experiment.working_agent().init(job.experiment.agent, source.spaces, derive(seeds, "init"))
+    if job.starts:
+        from purerl.workers.warm_start import warm_started
+
+        learner, new_critic = warm_started(learner, job.seeds, job.starts)
+    position, _ = collector.start(learner.policy, seeds, None, None, False)
+    return replace(first_state(job.seeds, learner, position), new_critic=new_critic)
+
+
+@contextmanager
+def open_judge(source: Source, collector: Collects | None = None) -> Iterator[Judge | None]:
+    """What judges relabelled goals: a copy that training has open in this process, or else a new one."""
+    if not source.spaces.goals:
+        yield None
+    elif isinstance(collector, Collector) and isinstance(collector.simulator, Shim):
+        yield judge_of(collector.simulator.envs[0], source.spaces)
+    else:
+        with source.shim(1) as shim:
+            shim.turns.active = True
+            shim.reset(np.arange(1), np.arange(1))
+            yield judge_of(shim.envs[0], source.spaces)
+
+
+def _resumed(job: Job, recorder: Recorder) -> tuple[TrainState, list[str]]:
+    state, habits = stack([checkpoint.state for checkpoint in job.checkpoints]), job.source.habits
+    # An environment that counts its resets is given them all again, unless that would take long.
+    counts = habits.carried or (not habits.repeats and habits.copies == "independent")
+    catch_up = counts and habits.reset_seconds * state.episodes.sum() < CATCH_UP_SECONDS
+    position, lost = recorder.restore(state.agent.policy, state.position, state.seed, catch_up=bool(catch_up))
+    notices, too_long = [], int(np.count_nonzero(state.position.age > LONGEST_REPLAY))
+    if too_long:
+        notices.append(
+            f"{too_long} episodes in progress are longer than the {LONGEST_REPLAY:,} steps that a checkpoint "
+            "keeps, so they start afresh."
+        )
+    if lost > too_long:
+        notices.append(
+            f"The environment did not replay the same from its seed and actions, so {lost - too_long} "
+            "episodes in progress start afresh. The run goes on, but will differ from an unbroken one."
+        )
+    held = zip(job.checkpoints, recorder.collector.attributes(state.seed, position), strict=True)
+    missed = {
+        name for then, now in held if then.attributes for name, _ in then.attributes.items() - now.items()
+    }
+    if missed and (names := sorted(missed & set(habits.carried) if lost else missed)):
+        notices.append(
+            f"Not restored in the environment: {', '.join(names[:8])}{' and more' * (len(names) > 8)}. "
+            "What depends on that, such as a curriculum, starts again, and will differ from an unbroken run."
+        )
+    return replace(state, position=position), notices
+
+
+def isolated(work: Generator[T, None, None]) -> Generator[T, None, None]:
+    """Advance `work` with one BLAS thread and our own generators. Between items, the caller's are back."""
+    try:
+        while True:
+            with one_thread(), borrowed_generators:
+                item = next(work, None)
+            if item is None:
+                return
+            yield item
+    finally:
+        with borrowed_generators:
+            work.close()

@@ -102,6 +102,7 @@ from .experiments.experiment import (
     Wrapper as Wrapper,
 )
 from .experiments.overrides import configure as configure
+from .experiments.provenance import Provenance as Provenance
 from .experiments.settings_files import preset as preset, presets as presets
 from .laws.agents import check_agent as check_agent
 from .learning.descent import (

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 
 def command_on(name: str, run_dir: Path, experiment: "Experiment", *options: object) -> str:
-    """A command to copy, for the folder of an experiment that this process has already trusted."""
+    """A command to copy, which allows what this process was allowed."""
+    from purerl.envs.names import allow_options
     from purerl.runs.disk.folder import Folder
-    from purerl.runs.loading import allow_options
     from purerl.system.commands import command
 
     return command(name, run_dir, *options, *allow_options(experiment, Folder(run_dir).config))
@@ -123,10 +123,13 @@ def session(as_json: bool, *, rerun_resumes: bool = False, with_workers: bool = 
 def _carry_on(out: Path | None, rerun_resumes: bool) -> str:
     if out is None:
         return ""
+    from purerl.experiments.overrides import with_provenance
     from purerl.runs.disk.folder import Folder
     from purerl.system.commands import command
 
     if not rerun_resumes:
-        return f"\nCarry on with: {command_on('resume', out, Folder(out).experiment())}"
+        # The run has begun, so all that its settings name was given or allowed.
+        begun = with_provenance(Folder(out).experiment(), None, None)
+        return f"\nCarry on with: {command_on('resume', out, begun)}"
     has_out = any(word.partition("=")[0] == "--out" for word in sys.argv)
     return f"\nCarry on with: {command(*sys.argv[1:], *([] if has_out else ['--out', out]))}"

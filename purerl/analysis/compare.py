@@ -9,11 +9,10 @@ from purerl.analysis.comparison import Comparison, compare_returns
 from purerl.analysis.figures import FORMATS, figure, short_names
 from purerl.core.errors import InputError
 from purerl.core.records import as_table
-from purerl.envs.names import canonical, import_module
+from purerl.envs.names import canonical, find_wrapper
 from purerl.envs.tasks.registered import TASKS
-from purerl.envs.trust import objection
 from purerl.experiments.experiment import EnvConfig, Wrapper
-from purerl.runs.disk.folder import Folder, find_runs
+from purerl.runs.disk.folder import find_runs
 from purerl.runs.results import RunResult
 from purerl.runs.run import finished
 from purerl.system import files
@@ -28,7 +27,7 @@ def compare(run_dirs: Sequence[str | Path] | str | Path, plot: str | Path | None
         raise InputError("The same run is given twice.")
     results = {}
     for name, folder in zip(short_names(folders), folders, strict=True):
-        if not (result := finished(folder)):
+        if not (result := finished(folder, folder.experiment())):
             raise InputError(f"{folder.path} is not finished. {folder.how_to_finish()}")
         if not result.experiment.eval.episodes:
             raise InputError(f"{folder.path} has no evaluations to rank it by, since eval.episodes was 0.")
@@ -110,18 +109,15 @@ def tasks_of(results: Mapping[str, RunResult]) -> dict[str, str]:
     envs = {name: each.experiment.eval.applied_to(each.experiment.env) for name, each in results.items()}
     if len({repr(as_table(env.wrappers)) for env in envs.values()}) > 1:
         for name, env in envs.items():
-            file = Folder(results[name].out).config
-            others = [each for each in env.wrappers if not _only_observes(each, file)]
+            others = [each for each in env.wrappers if not _only_observes(env, each)]
             envs[name] = replace(env, wrappers=tuple(others))
     return {name: task_of(env) for name, env in envs.items()}
 
 
-def _only_observes(wrapper: Wrapper, settings_file: Path) -> bool:
+def _only_observes(env: EnvConfig, wrapper: Wrapper) -> bool:
     """A class that cannot be found, or that the file may not name, counts as a part of the task."""
-    module, _, name = wrapper.name.rpartition(":")
     try:
-        is_allowed = not objection(wrapper.name, "wrapper", settings_file)
-        kind = getattr(import_module(module), name, None) if is_allowed else None
+        kind = find_wrapper(env, Wrapper(name=wrapper.name))
     except InputError:
         return False
     if not inspect.isclass(kind):

@@ -11,11 +11,12 @@ from purerl.analysis.compare import compare_results, draw_comparison
 from purerl.analysis.comparison import Comparison
 from purerl.core.errors import InputError
 from purerl.core.records import as_table, settings
+from purerl.envs.names import allow_options
 from purerl.experiments.experiment import Experiment
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.new_folders import file_name, locked, new_directory, require_empty
 from purerl.runs.drive import Watcher, place_for
-from purerl.runs.loading import allow_options, load_experiment
+from purerl.runs.loading import load_experiment
 from purerl.runs.opening import as_stored, with_origin
 from purerl.runs.results import RunResult
 from purerl.runs.run import run_name

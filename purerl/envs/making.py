@@ -55,7 +55,7 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
             f"env.kwargs.max_episode_steps = {limit!r}: should be a number of steps, at least 1."
         )
     try:
-        found = factory or find_env(config)
+        found = find_env(config, factory)
         render_mode = "rgb_array" if render else None
         raw, limit = _build(found, dict(config.kwargs), int(limit) if limit else None, render_mode)
         raw = as_single(raw, config, limit)

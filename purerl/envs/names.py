@@ -1,4 +1,4 @@
-"""From an environment's id, in any of its forms, to a registry's entry or a class."""
+"""Where names become code: an environment's id in any of its forms, a wrapper's name and an agent's."""
 
 import importlib
 import inspect
@@ -7,19 +7,27 @@ import os
 import pkgutil
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
-from pathlib import PurePath
+from itertools import accumulate
+from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any
 
 import gymnasium
 
+from purerl.core.agent import Agent
 from purerl.core.errors import InputError, suggestion
+from purerl.core.replay import AnyAgent, ReplayAgent
 from purerl.envs.tasks import ANT
-from purerl.experiments.experiment import EnvConfig, Wrapper
-from purerl.system.commands import require
+from purerl.envs.trust import Role, objection_to_argument, objection_to_calling, objection_to_importing
+from purerl.experiments.experiment import EnvConfig, Experiment, Wrapper
+from purerl.experiments.outside import UnloadedConfig
+from purerl.experiments.provenance import Provenance, leaves
+from purerl.experiments.settings_files import from_toml, to_toml
+from purerl.system.commands import quoted, require
 
 FROM_PYTHON = "<python>"
 """Stands for the module of a class or function that only its own program can make again."""
@@ -29,6 +37,7 @@ _PORTED = re.compile(
 )
 """The ids of pybulletgym's tasks that pybullet-envs-gymnasium has too."""
 _DIFFERENCES = {"HalfCheetahPyBulletEnv-v0": "pybulletgym's episodes end on a fall, and these do not. "}
+_SETTINGS: dict[Role, str] = {"environment": "env.id", "wrapper": "env.wrappers.name", "agent": "agent.name"}
 _OLD_SETUPTOOLS = '"setuptools<81"'
 _PYBULLETGYM = (
     f"It needs Python 3.11, pip install gym==0.23.1 {_OLD_SETUPTOOLS} pybullet, "
@@ -59,8 +68,112 @@ def imported_modules(config: EnvConfig) -> list[str]:
     return [module for module in modules if module != FROM_PYTHON]
 
 
-def find_env(config: EnvConfig) -> Any:
-    """A registry's entry, or a class or function."""
+class Refused(InputError):
+    """A settings file may not call this name, or not with these arguments."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+
+
+def find_env(config: EnvConfig, factory: Callable[..., Any] | None = None) -> Any:
+    """A registry's entry, or a class or function. `factory` takes the place of `config.id`."""
+    found = factory or _env_named(config)
+    for setting, arguments in (("env.kwargs", config.kwargs), ("env.options", config.options)):
+        _check_arguments(config.id, "environment", config.provenance, found, setting, arguments)
+    return found
+
+
+def find_wrapper(config: EnvConfig, wrapper: Wrapper) -> Any:
+    module_name, _, name = wrapper.name.rpartition(":")
+    if not module_name:
+        raise InputError(
+            f"env.wrappers: {wrapper.name!r} should be module:Class, as in gymnasium.wrappers:ClipAction."
+        )
+    module, kind = _code_named(wrapper.name, "wrapper", config.provenance)
+    if not callable(kind):
+        raise InputError(f"env.wrappers: {module_name} has no {name!r}. {suggestion(name, dir(module))}")
+    _check_arguments(wrapper.name, "wrapper", config.provenance, kind, "env.wrappers.kwargs", wrapper.kwargs)
+    return kind
+
+
+def find_agent(config: UnloadedConfig) -> AnyAgent:
+    module, found = _code_named(config.name, "agent", config.provenance)
+    if isinstance(found, Agent | ReplayAgent):
+        return found
+    module_name, _, attribute = config.name.rpartition(":")
+    if module_name == "__main__":
+        raise InputError(
+            f"The agent {config.name} was defined in a script or a notebook. Give it from Python: agent=..."
+        )
+    others = [each for each, value in vars(module).items() if isinstance(value, Agent | ReplayAgent)]
+    hint = suggestion(attribute, others) if others else "Define one: AGENT = purerl.Agent(...)"
+    raise InputError(f"agent.name: {config.name} is no purerl.Agent. {hint}")
+
+
+def _code_named(name: str, role: Role, provenance: Provenance | None) -> tuple[ModuleType, Any]:
+    """The module of `module:attribute`, and that attribute or None. Every name in the settings passes here.
+
+    If a file gave the name, a module is imported only once its place has passed.
+    """
+    module_name, _, attribute = (canonical(name) if role == "environment" else name).rpartition(":")
+    if not provenance or name in provenance.allowed or not provenance.gave(_SETTINGS[role], name):
+        return (module := import_module(module_name)), getattr(module, attribute, None)
+    _require_module_name(module_name)
+    for package in accumulate(module_name.split("."), "{}.{}".format):
+        with looking_here():
+            _refuse(name, role, provenance, objection_to_importing(package, provenance.file))
+        module = import_module(package)  # which may be what makes the next one findable
+    found = getattr(module, attribute, None)
+    _refuse(name, role, provenance, objection_to_calling(found, role))
+    return module, found
+
+
+def _check_arguments(
+    name: str, role: Role, provenance: Provenance | None, taker: Any, setting: str, values: Mapping[str, Any]
+) -> None:
+    for parameter, value in leaves(values):
+        if provenance and name not in provenance.allowed and provenance.gave(f"{setting}.{parameter}", value):
+            with looking_here():
+                _refuse(name, role, provenance, objection_to_argument(taker, role, parameter, value))
+
+
+def _refuse(name: str, role: Role, provenance: Provenance, objection: str | None) -> None:
+    if objection:
+        raise Refused(
+            f"{provenance.file} names {name} as its {role}, which a settings file may not call: {objection}. "
+            f"Only if you trust that code and its arguments, add {quoted('--allow', name)} "
+            f"(in Python, allow=[{name!r}]).",
+            name,
+        )
+
+
+def refusals(experiment: Experiment) -> dict[str, Refused]:
+    """The names that the experiment's settings file would have to be allowed. Nothing is called."""
+    env, agent = experiment.env, experiment.agent
+    searches = [partial(find_agent, agent)] if isinstance(agent, UnloadedConfig) else []
+    searches += [partial(find_env, each) for each in (env, experiment.eval.applied_to(env))]
+    searches += [partial(find_wrapper, env, wrapper) for wrapper in env.wrappers]
+    refused = {}
+    for search in searches:
+        with suppress(InputError):  # what cannot be found needs no leave
+            try:
+                search()
+            except Refused as refusal:
+                refused[refusal.name] = refusal
+    return refused
+
+
+def allow_options(experiment: Experiment, file: Path) -> list[str]:
+    """The options that a command needs to read the experiment back from `file`.
+
+    They name only what the user has given or allowed already.
+    """
+    needed = refusals(from_toml(to_toml(experiment), file))
+    return [word for name in needed if name not in refusals(experiment) for word in ("--allow", name)]
+
+
+def _env_named(config: EnvConfig) -> Any:
     if not (name := canonical(config.id)):
         raise InputError("This preset names no environment. Add one, such as: --env Acrobot-v1")
     module_name, _, short = name.rpartition(":")
@@ -72,13 +185,13 @@ def find_env(config: EnvConfig) -> Any:
         )
     if module_name == "gym":
         return _in_old_gym(short)
-    module = import_module(module_name) if module_name else None
+    module, found = _code_named(config.id, "environment", config.provenance) if module_name else (None, None)
     if _is_pybulletgyms(short) and short not in gymnasium.registry and not module:
         raise InputError(f"{short} has no port to Gymnasium. For pybulletgym's own, write gym:{short}")
     if "BulletEnv-" in short and short not in gymnasium.registry and not module:
         require("bullet", short, "pybullet", "pybullet_envs_gymnasium")
         import_module("pybullet_envs_gymnasium")
-    if callable(found := getattr(module, short, None)):
+    if callable(found):
         return found
     old = _old_registry() if module and "gym" in sys.modules else {}
     # Where both registries know the id, the module's own entry wins.
@@ -95,19 +208,6 @@ def find_env(config: EnvConfig) -> Any:
     if not hint.startswith("Did"):
         hint = "Give a Gymnasium id such as Acrobot-v1, or my_module:MyEnv for your own."
     raise InputError(f"There is no environment {name!r}. {hint}{'' if module else _package_hint(short)}")
-
-
-def find_wrapper(config: EnvConfig, wrapper: Wrapper) -> Any:
-    module, _, name = wrapper.name.rpartition(":")
-    if not module:
-        raise InputError(
-            f"env.wrappers: {wrapper.name!r} should be module:Class, as in gymnasium.wrappers:ClipAction."
-        )
-    if not callable(kind := getattr(import_module(module), name, None)):
-        raise InputError(
-            f"env.wrappers: {module} has no {name!r}. {suggestion(name, dir(import_module(module)))}"
-        )
-    return kind
 
 
 def _is_pybulletgyms(name: str) -> bool:
@@ -144,11 +244,15 @@ def _old_registry() -> dict[str, Any]:
     return registry if isinstance(registry, dict) else {spec.id: spec for spec in registry.all()}
 
 
-def import_module(name: str) -> ModuleType:
-    """Import a module, looking in the current folder first."""
+def _require_module_name(name: str) -> None:
     if name.endswith(".py") or not all(part.replace("-", "_").isidentifier() for part in name.split(".")):
         stem = PurePath(name).name.removesuffix(".py")
         raise InputError(f"{name!r} is not a module's name. From the file's folder, write {stem}:YourName.")
+
+
+def import_module(name: str) -> ModuleType:
+    """Import a module, looking in the current folder first."""
+    _require_module_name(name)
     if name in sys.modules:
         return sys.modules[name]
     try:

@@ -171,6 +171,7 @@ def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
         spaces = describe(env.observation_space, env.action_space, masks=config.masks)
         batching = env.unwrapped.batching if isinstance(env.unwrapped, FirstSlot) else None
         forgets = batching.seeded if batching else is_from_a_library(env)
+        config = replace(config, provenance=None)  # it has passed, so no worker checks it again
         return Source(config, factory, spaces, _registered(config, factory), forgets, batching=batching)
 
 

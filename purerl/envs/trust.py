@@ -1,15 +1,17 @@
-"""What a settings file may call. It can come from a stranger, and it chooses the arguments too."""
+"""What a settings file may call, and with what. It can come from a stranger.
+
+Each rule gives its objection, or None. `names.py` asks them wherever a name becomes code.
+"""
 
 import inspect
+import os
+import re
 import sys
 import sysconfig
 from functools import partial
 from importlib.util import find_spec
-from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
-
-from purerl.envs.names import canonical, import_module, looking_here
 
 Role: TypeAlias = Literal["environment", "wrapper", "agent"]
 _BASES: dict[Role, set[str]] = {
@@ -17,59 +19,70 @@ _BASES: dict[Role, set[str]] = {
     "wrapper": {"gymnasium.core.Wrapper", "gym.core.Wrapper"},
 }
 _PURERL = Path(__file__).resolve().parents[1]
+_OUTPUT = (
+    "log|logging|out|output|save|video|movie|record|recording|monitor|dump|export|write|cache|result|dest"
+    "|destination|checkpoint|tensorboard|prefix|filename|fname"
+)
+_PLACE_TO_WRITE = re.compile(rf"\b(\w*(dir|directory|folder)|({_OUTPUT})(file|path|name)?|file name)s?\b")
+_PATH = re.compile(r"(file|path)s?\b")
+_CHOICE = re.compile(r"\b(level|mode|format|type)$")
+"""The last word of a parameter such as `log_level`, which names no place."""
 
 
-def objection(name: str, role: Role, settings_file: Path) -> str | None:
-    """Why that file may not call `module:name` in this role, or None if it may.
+def objection_to_importing(module: str, settings_file: Path) -> str | None:
+    """The packages above the module must have passed, since finding it imports them."""
+    file = _file_of(module)
+    if module.endswith(".__main__"):
+        return "importing that module would run a program"
+    if file and _is_in_a_run(file, settings_file):
+        return "its code lies inside a run's folder"
+    if file and _came_with(file, settings_file):
+        return "its code lies in a folder that holds the settings file, and may have come with it"
+    if module in sys.stdlib_module_names and not _is_users(file):
+        return "it is in Python's standard library"
+    return None
 
-    It may reach a registered id, a real class of the role, and the user's code under the current folder.
-    Nothing is called, and a module is imported only once its place has passed.
-    """
-    module, _, attribute = (canonical(name) if role == "environment" else name).rpartition(":")
-    if not module or (module, role) == ("gym", "environment"):
-        return None  # only a registry is searched
-    for package in accumulate(module.split("."), "{}.{}".format):
-        try:
-            file = _file_of(package)
-        except ModuleNotFoundError:
-            return None  # nothing can be called, and making the environment says what is missing
-        if reason := _objection_to_importing(package, file, settings_file):
-            return reason
-        import_module(package)  # which may be what makes the next one findable
-    found = getattr(import_module(module), attribute, None)
+
+def objection_to_calling(found: Any, role: Role) -> str | None:
     # An agent is a record, which is not callable. Whatever is no such record is refused uncalled.
     if role == "agent" or not callable(found) or _plays(found, role) or _is_users(_defining_file(found)):
         return None
     return f"it is no {role} class, and is not defined in your code under the current folder"
 
 
-def _objection_to_importing(module: str, file: Path | None, settings_file: Path) -> str | None:
-    if module.endswith(".__main__"):
-        return "importing that module would run a program"
-    if file and _came_with_a_run(file, settings_file):
-        return "its code lies inside a run's folder"
-    if module in sys.stdlib_module_names and not _is_users(file):
-        return "it is in Python's standard library"
+def objection_to_argument(taker: Any, role: Role, parameter: str, text: str) -> str | None:
+    """`taker` is a class, a function or a registry's entry. Only its parameter's words show what it does."""
+    words = " ".join(re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", parameter)).lower()
+    is_place = _PLACE_TO_WRITE.search(words) and not _CHOICE.search(words)
+    is_path = _PATH.search(words) or re.search(r"[/\\]", text)
+    if not (is_place or (is_path and role == "wrapper")):
+        return None
+    if (file := _defining_file(taker)) and not _is_users(file):
+        return f"{parameter} = {text!r} may choose where it writes"
+    place = os.path.expanduser(os.path.expandvars(text))
+    if "\0" in place or not Path(os.path.realpath(place)).is_relative_to(Path.cwd().resolve()):
+        return f"{parameter} = {text!r} may have it write outside the current folder"
     return None
 
 
 def _file_of(module: str) -> Path | None:
-    """Where a module is, without importing it. A built-in one or a bare folder has no file."""
+    """Where a module is, without importing it. A built-in or missing one, or a bare folder, has no file."""
     if module in sys.modules:
         file = getattr(sys.modules[module], "__file__", None)
         return Path(file).absolute() if file else None
-    with looking_here():
-        spec = find_spec(module) if module else None
-    if spec is None:
-        raise ModuleNotFoundError(module)
-    return Path(spec.origin).absolute() if spec.origin and spec.has_location else None
+    try:
+        spec = find_spec(module)
+    except ModuleNotFoundError:
+        return None
+    return Path(spec.origin).absolute() if spec and spec.origin and spec.has_location else None
 
 
 def _defining_file(found: Any) -> Path | None:
+    found = found if callable(found) else found.entry_point
     while isinstance(found, partial):
         found = found.func
-    module = getattr(found, "__module__", None)
-    return _file_of(module) if module in sys.modules else None
+    module = found.partition(":")[0] if isinstance(found, str) else getattr(found, "__module__", None)
+    return _file_of(module) if module else None
 
 
 def _plays(found: Any, role: Role) -> bool:
@@ -78,13 +91,23 @@ def _plays(found: Any, role: Role) -> bool:
     return any(f"{kind.__module__}.{kind.__name__}" in _BASES[role] for kind in lineage)
 
 
-def _came_with_a_run(file: Path, settings_file: Path) -> bool:
-    """Whether `file` is in a run's folder or a sweep's, other than one that the user is in."""
-    run = settings_file.parent.resolve() if settings_file.name == "config.toml" else None
+def _folders_above(file: Path) -> set[Path]:
+    """Both those that its path names and those that its links lead to, but none that the user is in."""
     folders = {folder.resolve() for folder in file.parents} | set(file.resolve().parents)
-    return any(
-        (folder == run or _holds_runs(folder)) and not Path.cwd().is_relative_to(folder) for folder in folders
-    )
+    return {folder for folder in folders if not Path.cwd().is_relative_to(folder)}
+
+
+def _is_in_a_run(file: Path, settings_file: Path) -> bool:
+    run = settings_file.parent.resolve() if settings_file.name == "config.toml" else None
+    return any(folder == run or _holds_runs(folder) for folder in _folders_above(file))
+
+
+def _came_with(file: Path, settings_file: Path) -> bool:
+    """Whether both lie in one folder below the current one, as the contents of an archive do."""
+    here, above = Path.cwd(), _folders_above(file)
+    below = (each for each in (*file.parents, *above) if each.is_relative_to(here))
+    shared = {each.resolve() for each in below} & _folders_above(settings_file)
+    return bool(shared) and not any(map(_is_this_python, above))
 
 
 def _holds_runs(folder: Path) -> bool:
@@ -101,9 +124,13 @@ def _is_users(file: Path | None) -> bool:
 
 
 def _is_installed(folder: Path) -> bool:
-    ours = (_PURERL, sys.prefix, sys.base_prefix, sysconfig.get_path("stdlib"))
     return (
         folder.name in ("site-packages", "dist-packages", "purerl_cli")
-        or folder.resolve() in (Path(each).resolve() for each in ours)
+        or _is_this_python(folder)
         or any((folder / mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
     )
+
+
+def _is_this_python(folder: Path) -> bool:
+    ours = (_PURERL, sys.prefix, sys.base_prefix, sysconfig.get_path("stdlib"))
+    return folder.resolve() in (Path(each).resolve() for each in ours)

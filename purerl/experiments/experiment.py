@@ -14,6 +14,7 @@ from purerl.core.numbers import Count, NonNegative, Real, Whole, named
 from purerl.core.records import FrozenMapping, settings
 from purerl.core.replay import AnyAgent, ReplayAgent
 from purerl.experiments.outside import UnloadedConfig, name_of
+from purerl.experiments.provenance import FromFile
 from purerl.learning.per_head import init_per_head, update_per_head
 from purerl.training.loop import Budget
 
@@ -22,6 +23,8 @@ COUNTER_COLUMNS = ("seed", "update", "step", "episode")
 """The columns that say when a row was logged. Every other column is a metric."""
 _TAKEN = (*EPISODE_COLUMNS, *COUNTER_COLUMNS, "cut", "return_std")
 MAX_SEEDS = 1000
+FIRST_WEIGHTS = ("init", "initial_log_std")
+"""The agent's settings that only say how a new network begins."""
 
 Seed: TypeAlias = Annotated[Whole, Field(ge=0, lt=2**32)]
 Kwargs: TypeAlias = Annotated[Mapping[str, Any], AfterValidator(FrozenMapping)]
@@ -67,6 +70,7 @@ class EnvConfig:
     copies: Literal[1, "many"] | None = None
     """With 1, only one instance is ever alive, and the agent's sizes follow. `many` skips the test of whether
     copies disturb each other."""
+    provenance: FromFile = field(default=None, compare=False, repr=False)
 
 
 @settings
@@ -88,7 +92,10 @@ class EvalConfig:
 
     def applied_to(self, env: EnvConfig) -> EnvConfig:
         """The environment as it is evaluated."""
-        return replace(env, kwargs={**env.kwargs, **self.kwargs}) if self.kwargs else env
+        if not self.kwargs:
+            return env
+        provenance = env.provenance and env.provenance.in_evaluation()
+        return replace(env, kwargs={**env.kwargs, **self.kwargs}, provenance=provenance)
 
 
 @settings

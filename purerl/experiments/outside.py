@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from dataclasses import field
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -10,6 +11,7 @@ from purerl.agents import is_built_in
 from purerl.core.agent import AgentConfig
 from purerl.core.records import FrozenMapping, settings
 from purerl.core.replay import AnyAgent
+from purerl.experiments.provenance import FromFile
 
 
 @settings
@@ -17,6 +19,7 @@ class UnloadedConfig(AgentConfig):
     """An outside agent's settings as they were written. Only its own config can tell what they mean."""
 
     table: Annotated[Mapping[str, Any], AfterValidator(FrozenMapping)]
+    provenance: FromFile = field(default=None, compare=False, repr=False)
 
 
 def name_of(agent: AnyAgent) -> str:

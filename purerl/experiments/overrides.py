@@ -2,7 +2,7 @@
 
 import dataclasses
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,8 +15,9 @@ from purerl.core.numbers import named
 from purerl.core.records import field_names
 from purerl.core.replay import AnyAgent, ReplayAgent
 from purerl.experiments.as_text import as_settings
-from purerl.experiments.experiment import Experiment, adapter
-from purerl.experiments.outside import name_of
+from purerl.experiments.experiment import EnvConfig, Experiment, adapter
+from purerl.experiments.outside import UnloadedConfig, name_of
+from purerl.experiments.provenance import Provenance
 from purerl.experiments.sb3_names import our_name
 
 _OTHER_BUDGET = {"steps": "episodes", "episodes": "steps"}
@@ -65,7 +66,37 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
     changed = {each for each in touched if not same or after.get(each) != before.get(each)}
     if "envs" in touched and new.env.copies == 1 and changes["agent.envs"] != 1:
         raise InputError("agent.envs would have no effect, since env.copies=1 allows only one environment.")
-    return dataclasses.replace(new, changed=tuple(sorted({*changed, *experiment.changed * same})))
+    new = dataclasses.replace(new, changed=tuple(sorted({*changed, *experiment.changed * same})))
+    # What a file gave stays the file's, unless it is the very setting that was replaced.
+    of_env, of_agent = (each and each.without(changes) for each in provenance_of(experiment))
+    if isinstance(changes.get("env"), EnvConfig):
+        of_env = changes["env"].provenance or of_env
+    if isinstance(changes.get("agent"), UnloadedConfig):
+        of_agent = changes["agent"].provenance
+    return with_provenance(new, of_env, of_agent)
+
+
+def provenance_of(experiment: Experiment) -> tuple[Provenance | None, Provenance | None]:
+    """That of the environment and that of the agent. An agent that is loaded needs none."""
+    agent = experiment.agent
+    return experiment.env.provenance, agent.provenance if isinstance(agent, UnloadedConfig) else None
+
+
+def with_provenance(
+    experiment: Experiment, of_env: Provenance | None, of_agent: Provenance | None
+) -> Experiment:
+    agent = experiment.agent
+    if isinstance(agent, UnloadedConfig):
+        agent = dataclasses.replace(agent, provenance=of_agent)
+    env = dataclasses.replace(experiment.env, provenance=of_env)
+    return dataclasses.replace(experiment, env=env, agent=agent)
+
+
+def allowing(experiment: Experiment, names: Collection[str]) -> Experiment:
+    """A copy whose settings file may call these names, with any arguments."""
+    allowed = {names} if isinstance(names, str) else set(names)
+    lifted = (each and each._replace(allowed=each.allowed | allowed) for each in provenance_of(experiment))
+    return with_provenance(experiment, *lifted)
 
 
 def from_table(table: Mapping[str, Any], algorithm: AnyAgent | None = None) -> Experiment:

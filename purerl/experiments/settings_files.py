@@ -2,17 +2,16 @@
 
 import dataclasses
 import tomllib
-from collections.abc import Iterator, Mapping
 from enum import Enum
 from pathlib import Path
-from typing import Any
 
 import tomli_w
 
 from purerl.core.errors import InputError, suggestion
 from purerl.experiments.as_text import as_settings
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.overrides import from_table
+from purerl.experiments.overrides import from_table, with_provenance
+from purerl.experiments.provenance import Provenance, leaves
 
 _PRESETS = Path(__file__).parent / "presets"
 
@@ -27,20 +26,28 @@ def preset(name: str) -> Experiment:
     """The experiment that `purerl run NAME` trains."""
     if name not in (known := presets()):
         raise InputError(f"There is no preset {name!r}. {suggestion(name, known)}")
-    return read_experiment(_PRESETS / f"{name}.toml")
+    return from_toml((_PRESETS / f"{name}.toml").read_text("utf-8"), None)
 
 
 def read_experiment(path: Path) -> Experiment:
     try:
-        return from_table(tomllib.loads(path.read_text("utf-8-sig")))
+        return from_toml(path.read_text("utf-8-sig"), path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def from_toml(text: str, file: Path | None) -> Experiment:
+    """All settings that are stored as text are read here. `file` held it, unless the text is purerl's own."""
+    try:
+        experiment = from_table(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        raise InputError(f"{file} is not valid TOML: {error}.") from None
     except InputError as error:
-        raise InputError(f"In {path}: {error}") from None
+        raise InputError(f"In {file}: {error}" if file else error) from None
+    provenance = Provenance.of(as_settings(experiment), file) if file else None
+    return with_provenance(experiment, provenance, provenance)
 
 
 def settings_file(what: Experiment | str | Path) -> Path | None:
@@ -72,12 +79,3 @@ def to_toml(experiment: Experiment) -> str:
         return tomli_w.dumps(table)
     except TypeError as error:
         raise InputError(f"A setting cannot be saved, as TOML has no such value: {error}.") from None
-
-
-def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each single value in nested tables and lists, with its dotted path."""
-    if not isinstance(value, Mapping) and type(value) not in (list, tuple):
-        yield path, value
-        return
-    for name, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-        yield from leaves(item, f"{path}.{name}" if path else str(name))

@@ -4,23 +4,28 @@ import hashlib
 import inspect
 import logging
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import CodeType
 
 from purerl.core.errors import InputError
 from purerl.envs.making import EnvFactory
-from purerl.envs.names import FROM_PYTHON
+from purerl.envs.names import FROM_PYTHON, find_env
 from purerl.envs.source import require_factory
-from purerl.envs.trust import objection
+from purerl.experiments.experiment import EnvConfig
+from purerl.experiments.provenance import Provenance
 
 
 def id_of(factory: EnvFactory) -> str:
     """`module:name` if a later command may import it. Otherwise its name, and a checksum of what it does."""
     require_factory(factory)
     name = _importable_name(factory)
-    if name and not objection(name, "environment", Path("settings.toml")):
-        return name
+    if name:
+        provenance = Provenance.of({"env": {"id": name}}, Path("settings.toml"))
+        with suppress(InputError):
+            find_env(EnvConfig(id=name, provenance=provenance))
+            return name
     return _described(factory)
 
 

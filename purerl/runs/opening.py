@@ -1,14 +1,13 @@
 """The checks that come before a folder is made or changed."""
 
-import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 from purerl.core.errors import InputError
 from purerl.envs.making import EnvFactory
 from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.overrides import configure
-from purerl.experiments.settings_files import to_toml
+from purerl.experiments.settings_files import from_toml, to_toml
 from purerl.policies import Policy
 from purerl.runs.disk.tensorboard import require_tensorboard
 from purerl.workers.admission import admit
@@ -44,7 +43,8 @@ def require_start_fits(experiment: Experiment, source: Source, starts: Starts) -
 
 def as_stored(experiment: Experiment) -> Experiment:
     """With the arguments that `config.toml` will give back, so that every later command builds the same."""
-    return configure(experiment, {"env": tomllib.loads(to_toml(experiment))["env"]})
+    stored = from_toml(to_toml(experiment), None)
+    return replace(experiment, env=replace(stored.env, provenance=experiment.env.provenance))
 
 
 def prepare(experiment: Experiment, factory: EnvFactory | None = None, *, new: bool = True) -> Source:

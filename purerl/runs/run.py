@@ -8,6 +8,7 @@ from pathlib import Path
 from purerl.core.errors import InputError
 from purerl.core.replay import AnyAgent
 from purerl.envs.making import EnvFactory
+from purerl.envs.names import refusals
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import given
 from purerl.policies import Policy
@@ -88,16 +89,17 @@ def resume(
     if env is not None:
         from purerl.runs.factories import require_same
 
-        require_same(env, own_id := folder.experiment().env.id)
-        allow = [own_id, *([allow] if isinstance(allow, str) else allow)]
+        require_same(env, folder.experiment().env.id)
     stored = load_experiment(folder.config, allow=allow, agent=agent)
+    for refusal in refusals(stored).values():
+        raise refusal
     changes = given(steps=steps, episodes=episodes, stop_at=stop_at)
-    if not changes and (result := finished(folder)):
+    if not changes and (result := finished(folder, stored)):
         return result
     with locked(folder.path), place_for(workers, cluster, stored) as place:
         past = read_past(folder, stored)
         experiment = extended(stored, past.checkpoints, changes)
-        if experiment == stored and (result := finished(folder)):
+        if experiment == stored and (result := finished(folder, stored)):
             return result
         if "stop_at" not in changes and experiment != stored and _have_all_stopped(experiment, past):
             raise InputError(
@@ -114,11 +116,10 @@ def _have_all_stopped(experiment: Experiment, past: Past) -> bool:
     return sum(each.has_reached(experiment.stop_at) for each in past.checkpoints.values()) == experiment.seeds
 
 
-def finished(folder: Folder) -> RunResult | None:
+def finished(folder: Folder, experiment: Experiment) -> RunResult | None:
     """A finished run's result, without touching its folder."""
     if not folder.result.exists():
         return None
-    experiment = folder.experiment()
     checkpoints = read_past(folder, experiment).checkpoints
     if not is_complete(experiment, checkpoints):
         return None

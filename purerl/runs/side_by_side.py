@@ -50,7 +50,7 @@ def run_all(
         # Those that have begun come first, so that all are checked before any new folder is made.
         for name, folder in sorted(folders.items(), key=lambda item: not item[1].config.exists()):
             experiment, source = experiments[name], sources[name]
-            if result := finished(folder):
+            if result := finished(folder, experiment):
                 outcomes[name] = result
             elif folder.config.exists():
                 held.enter_context(locked(folder.path))

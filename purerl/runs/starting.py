@@ -9,13 +9,12 @@ from purerl.core.errors import InputError
 from purerl.core.stacks import digest
 from purerl.envs.source import Source
 from purerl.experiments.as_text import as_typed, env_text
-from purerl.experiments.experiment import Experiment
+from purerl.experiments.experiment import FIRST_WEIGHTS, Experiment
 from purerl.experiments.overrides import configure
 from purerl.learning.adopting import adopted, shape_settings
 from purerl.policies import Policy, as_policy
 from purerl.runs.disk.checkpoints import read_policy, write_policy
 from purerl.runs.disk.folder import Folder, find_policies
-from purerl.runs.loading import FIRST_WEIGHTS
 from purerl.system import files
 from purerl.system.machine import one_thread
 from purerl.workers.job import Starts

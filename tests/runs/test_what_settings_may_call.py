@@ -2,12 +2,14 @@
 
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import purerl
 from purerl import InputError
+from purerl.runs.disk.folder import Folder
 from tests.support.cli import cli
 from tests.support.make import experiment
 
@@ -132,3 +134,103 @@ def test_the_next_command_works_as_printed():
     words = out.splitlines()[-1].split()
     assert words == "Next: purerl eval ./-run --episodes 100 --allow gymnasium:make".split()  # noqa: SIM905
     assert "episodes 100" in cli(*words[2:])[0]
+
+
+def test_a_name_is_not_trusted_because_it_also_occurs_among_the_arguments():
+    trained()
+    edit("purerl/CartPole-v1", "subprocess:run")
+    edit("[eval.kwargs]", '[eval.kwargs]\nargs = ["touch", "ran", "subprocess:run"]')
+    for call in CALLS:
+        with pytest.raises(InputError, match="--allow subprocess:run"):
+            call()
+    with pytest.raises(InputError, match="--allow subprocess:run"):
+        purerl.evaluate_run("run", changes={"env.options.note": "subprocess:run"})
+    assert not Path("ran").exists()
+
+
+def test_settings_stay_the_files_wherever_they_are_passed():
+    write("mine.py", MAKE + "from subprocess import getoutput")
+    trained("mine:make")
+    stored = purerl.resume("run").experiment
+    edit("mine:make", "mine:getoutput")
+    edit("[env.kwargs]", '[env.kwargs]\ncmd = "touch ran"')
+    theirs = Folder("run").experiment()
+    for settings in (theirs, replace(theirs, seed=1), purerl.configure(stored, {"env": theirs.env})):
+        with pytest.raises(InputError, match="--allow mine:getoutput"):
+            purerl.run(purerl.configure(settings, {"env.masks": True, "steps": 2}))
+    with pytest.raises(InputError, match="--allow mine:getoutput"):
+        purerl.evaluate("random", theirs.env)
+    assert not Path("ran").exists()
+    assert purerl.evaluate("random", replace(theirs.env, id="gymnasium:make", kwargs={"id": "CartPole-v1"}))
+
+
+def test_a_file_cannot_vouch_for_itself():
+    trained()
+    edit("[env]", '[env]\nprovenance = ["run/config.toml", [], ["subprocess:run"]]')
+    with pytest.raises(InputError, match="no such setting"):
+        purerl.evaluate_run("run")
+
+
+@pytest.mark.parametrize("linked", [False, True])
+@pytest.mark.parametrize("name", ["their.helper:make", "their.code.helper:CartPole-v1"])
+def test_code_from_the_same_archive_is_not_the_users(name, linked, monkeypatch):
+    trained()
+    edit("purerl/CartPole-v1", name)
+    home = Path("elsewhere" if linked else "mine/their")
+    write(home / "helper.py", LOUD + MAKE)
+    write(home / "code/helper.py", LOUD)
+    shutil.move("run", home / "run")
+    Path("mine").mkdir(exist_ok=True)
+    monkeypatch.chdir("mine")
+    if linked:
+        Path("their").symlink_to("../elsewhere")
+    with pytest.raises(InputError, match="may have come with it"):
+        purerl.evaluate_run("their/run")
+    assert not Path("ran").exists()
+    assert purerl.evaluate_run("their/run", allow=[name])
+
+
+def test_a_file_does_not_choose_where_an_installed_wrapper_writes():
+    trained()
+    name = "gymnasium.wrappers:RecordVideo"
+    edit("wrappers = []", f'wrappers = [{{name = "{name}", kwargs = {{video_folder = "chosen"}}}}]')
+    edit("[env.kwargs]", '[env.kwargs]\nrender_mode = "rgb_array"')
+    for call in CALLS:
+        with pytest.raises(InputError, match=f"video_folder = 'chosen' may choose where.*--allow {name}"):
+            call()
+    assert not Path("chosen").exists()
+
+
+WRITES = """import gymnasium
+def make(file="", **places):
+    for place in places.values():
+        open(place, "w").close()
+    return gymnasium.make("purerl/CartPole-v1")
+"""
+
+
+@pytest.mark.parametrize("table", ["env.kwargs", "eval.kwargs"])
+@pytest.mark.parametrize("parameter", ["log", "outFile", "savepath", "data_dir"])
+def test_a_file_keeps_the_users_code_from_writing_outside_the_current_folder(table, parameter, monkeypatch):
+    write("here/mine.py", WRITES)
+    monkeypatch.chdir("here")
+    trained("mine:make")
+    edit(f"[{table}]", f'[{table}]\nfile = "/data/test.csv"\n{parameter} = "inside"')
+    assert purerl.evaluate_run("run")
+    edit('"inside"', '"run/../../outside"')
+    for call in (CALLS[0], CALLS[3], lambda: purerl.evaluate_run("run", env=sys.modules["mine"].make)):
+        with pytest.raises(InputError, match=r"outside the current folder.*--allow mine:make"):
+            call()
+    assert not Path("../outside").exists()
+    purerl.evaluate_run("run", changes={f"env.kwargs.{parameter}": "../given"})
+    purerl.evaluate_run("run", allow=["mine:make"])
+    assert Path("../given").exists()
+    assert Path("../outside").exists()
+
+
+def test_a_printed_command_allows_the_place_that_the_user_chose(monkeypatch):
+    write("here/mine.py", WRITES)
+    monkeypatch.chdir("here")
+    chosen = experiment("cartpole-ppo", "mine:make", steps=1, eval__episodes=1, env__kwargs__log="../log")
+    swept = purerl.sweep(chosen, {"agent.gamma": [0.9]}, out="s", workers=1)
+    assert swept.command == "purerl run s/gamma=0.9/config.toml --allow mine:make"

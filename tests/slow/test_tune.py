@@ -1,7 +1,10 @@
 """Searching settings, which needs the tune extra."""
 
 import json
+import shutil
 import signal
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -103,3 +106,22 @@ def test_a_wrong_search_is_refused_before_a_folder_is_made(options, message):
     with pytest.raises(InputError, match=message):
         purerl.tune(small(), out="search", **options)
     assert not Path("search").exists()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"env.id": "subprocess:getoutput", "env.kwargs.cmd": "touch ran"},
+        {"agent.learning_rate": 0.5, "agent.hidden": [4]},
+    ],
+)
+def test_a_stored_trial_outside_the_search_space_is_refused(changes):
+    options = {"trials": 1, "space": RATES, "seeds": 1, "out": "search", "workers": 1}
+    purerl.tune(small(), **options)
+    shutil.rmtree("search/finalists")
+    with closing(sqlite3.connect("search/tune.db")) as stored, stored:
+        edit = "update trial_user_attributes set value_json = ? where key = 'changes'"
+        stored.execute(edit, [json.dumps(changes)])
+    with pytest.raises(InputError, match=r"tune\.db is damaged or was edited: trial 0"):
+        purerl.tune(small(), **options)
+    assert not Path("ran").exists()

@@ -10,9 +10,8 @@ from purerl.core.agent import SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.spaces import Spaces
 from purerl.experiments.as_text import as_settings, as_typed, parse_value
-from purerl.experiments.experiment import Experiment
+from purerl.experiments.experiment import FIRST_WEIGHTS, Experiment
 from purerl.experiments.overrides import configure
-from purerl.runs.loading import FIRST_WEIGHTS
 
 _SHAPE_OF_THE_TASK = ("env.id", "agent.name")
 
@@ -30,6 +29,9 @@ class Range(NamedTuple):
         """The value as Optuna holds it, or None if it lies outside."""
         kinds = (int,) if isinstance(self.low, int) and isinstance(self.high, int) else (int, float)
         return value if type(value) in kinds and self.low <= value <= self.high else None
+
+    def holds(self, stored: Any) -> bool:
+        return self.stored(stored) is not None
 
     def draw(self, trial: Trial, path: str) -> Any:
         is_wide = self.low > 0 and self.high >= 10 * self.low
@@ -50,6 +52,9 @@ class Options(NamedTuple):
 
     def stored(self, value: Any) -> Any:
         return next((text for text in self.texts if parse_value(text) == value), None)
+
+    def holds(self, stored: Any) -> bool:
+        return stored in self.texts
 
     def draw(self, trial: Trial, path: str) -> Any:
         return parse_value(str(trial.suggest_categorical(path, self.texts)))

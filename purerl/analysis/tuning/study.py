@@ -3,7 +3,7 @@
 import sqlite3
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +27,24 @@ class Study:
     def __init__(self, study: optuna.Study, dimensions: Dimensions, seed: int) -> None:
         self._study, self._dimensions, self._seed = study, dimensions, seed
         self._open: dict[int, optuna.Trial] = {}
+        for trial in study.get_trials(deepcopy=False):
+            self._require_inside(trial)
+        self.trials()  # which checks how each ended
         for cut_off in study.get_trials(states=[TrialState.RUNNING]):
             study.tell(cut_off.number, state=TrialState.FAIL)
             study.enqueue_trial(cut_off.params)
+
+    def _require_inside(self, trial: FrozenTrial) -> None:
+        """A trial's settings count as the user's, so a stored one must lie in the user's own space."""
+        changes = trial.user_attrs.get("changes", {})
+        if changes and changes.keys() != self._dimensions.keys():
+            raise ValueError(f"trial {trial.number} has other settings than the search space")
+        for path, value in changes.items():
+            if self._dimensions[path].stored(value) is None:
+                raise ValueError(f"trial {trial.number} has a value of {path} outside the search space")
+        for path, held in [*trial.params.items(), *trial.system_attrs.get("fixed_params", {}).items()]:
+            if not self._dimensions[path].holds(held):
+                raise ValueError(f"trial {trial.number} has a value of {path} outside the search space")
 
     def begin_at(self, point: dict[str, Any]) -> None:
         """Make this the first trial, so that the others have a known good one to learn from and to beat."""
@@ -94,23 +109,23 @@ class Study:
 @contextmanager
 def open_study(path: Path, dimensions: Dimensions, seed: int) -> Iterator[Study]:
     """The caller holds the folder's lock, so a trial that is still running was cut off. It goes again."""
-    with _quiet():
+    pruner = optuna.pruners.MedianPruner(n_startup_trials=UNPRUNED_TRIALS, n_warmup_steps=FIRST_PRUNING)
+    with _quiet(), ExitStack() as stack:
         try:
             # Opened by its path, since a URL would read a ? or a % in a folder's name.
             storage = optuna.storages.RDBStorage(
                 "sqlite:///tune.db", engine_kwargs={"creator": lambda: sqlite3.connect(path)}
             )
-        except DatabaseError as error:
-            raise InputError(f"{path} is damaged: {error.orig}. Choose another --out.") from None
-        pruner = optuna.pruners.MedianPruner(n_startup_trials=UNPRUNED_TRIALS, n_warmup_steps=FIRST_PRUNING)
-        try:
-            study = optuna.create_study(
+            stack.callback(storage.engine.dispose)
+            stack.callback(storage.remove_session)
+            stored = optuna.create_study(
                 storage=storage, study_name=NAME, direction="maximize", pruner=pruner, load_if_exists=True
             )
-            yield Study(study, dimensions, seed)
-        finally:
-            storage.remove_session()
-            storage.engine.dispose()
+            study = Study(stored, dimensions, seed)
+        except (DatabaseError, ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+            cause = getattr(error, "orig", error)
+            raise InputError(f"{path} is damaged or was edited: {cause}. Choose another --out.") from None
+        yield study
 
 
 @contextmanager

@@ -21,13 +21,14 @@ from purerl.core.agent import SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.replay import AnyAgent
 from purerl.envs.making import EnvFactory
+from purerl.envs.names import allow_options
 from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure, given
 from purerl.experiments.settings_files import to_toml
 from purerl.runs.disk.new_folders import locked, new_directory, require_empty
 from purerl.runs.drive import Watcher, default_watcher, place_for
-from purerl.runs.loading import allow_options, load_experiment
+from purerl.runs.loading import load_experiment
 from purerl.runs.opening import as_stored, named, prepare, require_start_fits, with_origin
 from purerl.runs.run import run_name
 from purerl.system import files

@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from purerl.core.errors import InputError
+from purerl.envs.names import allow_options
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.settings_files import to_toml
 from purerl.runs.disk.folder import Folder
-from purerl.runs.loading import allow_options
 from purerl.system import files
 
 LOCK = ".lock"

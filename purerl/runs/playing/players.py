@@ -68,9 +68,7 @@ def arrange(
     own = folder.experiment() if folder else preset("ppo")
     if folder and factory:
         say_if_other(factory, own.env.id)
-    chosen = load_experiment(
-        folder.config if folder else own, _held_out(own, changes), allow=allow, trains=False
-    )
+    chosen = load_experiment(*_held_out(own, changes), allow=allow, trains=False)
     if not chosen.eval.episodes and "eval.episodes" in changes:
         raise InputError("episodes = 0: should be at least 1.")
     return Match(
@@ -82,11 +80,10 @@ def arrange(
     )
 
 
-def _held_out(own: Experiment, changes: Mapping[str, Any]) -> dict[str, Any]:
+def _held_out(own: Experiment, changes: Mapping[str, Any]) -> tuple[Experiment, dict[str, Any]]:
     """The run's `eval.kwargs` apply, as in its own evaluations, but give way to the caller's."""
-    stored = {f"env.kwargs.{name}": value for name, value in own.eval.kwargs.items()}
     asked = {re.sub(r"^eval\.kwargs", "env.kwargs", path): value for path, value in changes.items()}
-    return asked if "env.kwargs" in asked else stored | asked
+    return replace(own, env=own.eval.applied_to(own.env), eval=replace(own.eval, kwargs={})), asked
 
 
 def _players(

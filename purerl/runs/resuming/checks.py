@@ -7,7 +7,7 @@ from purerl.core.records import as_table
 from purerl.core.stacks import named_arrays
 from purerl.envs.source import Source
 from purerl.experiments.experiment import EPISODE_COLUMNS, Experiment
-from purerl.experiments.settings_files import leaves
+from purerl.experiments.provenance import leaves
 from purerl.runs.disk.checkpoints import read_notes
 from purerl.runs.disk.folder import Folder
 from purerl.runs.resuming.edits import Past, require_true_record

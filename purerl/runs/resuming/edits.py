@@ -1,14 +1,13 @@
 """Which settings may change in the middle of a run, and the record of those that did."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from purerl.core.errors import InputError
 from purerl.experiments.as_text import as_settings, as_typed
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.overrides import configure, from_table
-from purerl.experiments.settings_files import to_toml
+from purerl.experiments.overrides import configure
+from purerl.experiments.settings_files import from_toml, to_toml
 from purerl.runs.disk.checkpoints import Notes
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.logs import Log
@@ -25,7 +24,7 @@ class Past(NamedTuple):
     def trained_under(self) -> dict[int, Experiment]:
         """The settings of each seed whose checkpoint records them."""
         texts = {seed: each.settings for seed, each in self.notes.items() if each.settings}
-        experiments = {text: from_table(tomllib.loads(text)) for text in set(texts.values())}
+        experiments = {text: from_toml(text, None) for text in set(texts.values())}
         return {seed: experiments[text] for seed, text in texts.items()}
 
     def step(self, seed: int) -> int:

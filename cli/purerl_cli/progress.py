@@ -1,5 +1,6 @@
 """Progress on standard error: a bar on a terminal, and plain lines anywhere else."""
 
+import re
 import sys
 import time
 from typing import TYPE_CHECKING
@@ -14,8 +15,17 @@ WORTH_A_BAR = 2
 """With fewer seconds left, a run ends without one, and so without the time that importing Rich takes."""
 
 
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+"""What a terminal would obey, or cannot show."""
+
+
+def harmless(text: str) -> str:
+    """All that a command prints passes here, since any of it may quote a stranger's file."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(harmless(message), file=sys.stderr, flush=True)
 
 
 class ProgressDisplay:

@@ -7,12 +7,13 @@ import os
 import signal
 import sys
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from purerl_cli.progress import ProgressDisplay, say
+from purerl_cli.progress import ProgressDisplay, harmless, say
 
 if TYPE_CHECKING:
     from purerl import Experiment, Status
@@ -43,7 +44,8 @@ class Terminal:
 
     def result(self, data: dict[str, Any], text: str) -> None:
         self.display.close()
-        print(json.dumps(data, default=str) if self._as_json else text, file=self._stdout, flush=True)
+        shown = json.dumps(data, default=str) if self._as_json else harmless(text)
+        print(shown, file=self._stdout, flush=True)
 
     def progress(self, status: "Status") -> None:
         if self.out is None:
@@ -112,6 +114,8 @@ def session(as_json: bool, *, rerun_resumes: bool = False, with_workers: bool = 
             terminal.fail(1, f"Error: {error}{saved}")
         except OSError as error:
             terminal.fail(1, f"Error: {error}")
+        except Exception:
+            terminal.fail(1, traceback.format_exc().rstrip())
     except KeyboardInterrupt:
         saved = ", and saved" if terminal.out else ""
         terminal.fail(130, f"Interrupted{saved}.{_carry_on(terminal.out, rerun_resumes)}")

@@ -1,0 +1,23 @@
+"""A stranger's files may hold a terminal's escape codes. Commands show them as text."""
+
+import shutil
+from pathlib import Path
+
+import purerl
+from tests.support.cli import cli
+from tests.support.work import small
+
+ESCAPES = "\x1b]0;title\x07\x9b2J"
+SHOWN = r"\x1b]0;title\x07\x9b2J"
+
+
+def test_no_escape_reaches_the_terminal_in_a_result_or_an_error():
+    purerl.run(small(steps=64), out="run", workers=1)
+    shutil.copytree("run", f"run{ESCAPES}")
+    ranking, _ = cli("compare", "run", f"run{ESCAPES}")
+    config = Path("run/config.toml")
+    config.write_text('"\\u001b]0;title\\u0007\\u009b2J" = 1\n' + config.read_text())
+    _, error = cli("compare", "run", code=2)
+    for text in (ranking, error):
+        assert SHOWN in text
+        assert not set(text) & {"\x1b", "\x07", "\x9b"}

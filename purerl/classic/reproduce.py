@@ -17,7 +17,7 @@ from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure, given
 from purerl.experiments.settings_files import preset
 from purerl.runs.disk.folder import Folder
-from purerl.runs.disk.new_folders import new_directory, require_empty
+from purerl.runs.disk.new_folders import locked, new_directory, require_empty
 from purerl.runs.drive import Watcher, place_for
 from purerl.runs.resuming.log_checks import require_whole
 from purerl.runs.side_by_side import prepare_all, run_all
@@ -58,9 +58,9 @@ def reproduce(
         root = new_directory(out, f"reproduce-{name or 'cartpole'}")
         if not any(Folder(root / "runs" / arm).path.is_dir() for arm in ARMS):
             require_empty(root)
-        outcomes = run_all(
-            experiments, sources, root / "runs", place, watch and (lambda now: watch(now._replace(out=root)))
-        )
+        with locked(root):
+            watch_all = watch and (lambda now: watch(now._replace(out=root)))
+            outcomes = run_all(experiments, sources, root / "runs", place, watch_all)
     for outcome in outcomes.values():
         if isinstance(outcome, Exception):
             raise outcome

@@ -83,8 +83,9 @@ def unused(path: Path) -> Path:
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(path.name + PARTIAL)
+    partial.unlink(missing_ok=True)  # what a crash left, or a link that leads elsewhere
     try:
-        with partial.open("wb") as file:
+        with partial.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -98,6 +99,7 @@ def whole_folder(path: Path) -> Iterator[Path]:
     """Where to write the files of a new folder, which then appears with all of them at once."""
     place = path.with_suffix(PARTIAL)
     shutil.rmtree(place, ignore_errors=True)  # what a crash left of it
+    place.unlink(missing_ok=True)  # or a link of that name
     yield place
     place.rename(path)
 

@@ -1,10 +1,12 @@
 """Claiming a folder for a new run, and holding it. Neither ever overwrites a run."""
 
+import os
 import re
 import time
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from purerl.core.errors import InputError
@@ -16,6 +18,17 @@ from purerl.system import files
 
 LOCK = ".lock"
 NAME_BYTES = 100
+_OWN_FOLDERS = (
+    "checkpoints",
+    "kept",
+    "start",
+    "buffers",
+    "tensorboard",
+    "before-restart",
+    "finalists",
+    "runs",
+)
+_DATABASE = ("tune.db", "tune.db-journal", "tune.db-wal", "tune.db-shm")
 
 
 def file_name(text: str) -> str:
@@ -64,10 +77,14 @@ def claimed(path: Path, experiment: Experiment) -> Iterator[Folder]:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """The operating system holds the lock, so it goes when its process does, however that ends."""
+    """The operating system holds the lock, so it goes when its process does, however that ends.
+
+    Nothing writes in a run, a sweep or a search without it.
+    """
     from filelock import FileLock, Timeout
 
     try:
+        _part_from_links(path)
         lock = FileLock(path / LOCK).acquire(blocking=False)
     except Timeout:
         raise InputError(f"{path} is in use by another purerl process.") from None
@@ -75,3 +92,34 @@ def locked(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot write to {path}: {error.strerror}.") from None
     with lock:
         yield
+
+
+def _part_from_links(root: Path) -> None:
+    """A folder may come from a stranger, so that a link in it may lead anywhere.
+
+    A link to a file is harmless wherever the file is replaced, as a log is before it grows. Only the lock
+    and the database are opened where they lie.
+    """
+    is_sweep = (root / "sweep.json").exists()
+    for top in root.iterdir() if is_sweep else (root / name for name in _OWN_FOLDERS):
+        inside = (Path(parent, name) for parent, folders, _ in os.walk(top) for name in folders)
+        for folder in chain([top], inside):
+            if folder.is_dir() and _is_link(folder):
+                raise InputError(
+                    f"{folder} is a link, and purerl never writes through one inside {root}. "
+                    "Put the folder itself in its place."
+                )
+    if _is_link(root / LOCK):
+        (root / LOCK).unlink()
+    for file in filter(_is_link, (root / name for name in _DATABASE)):
+        if file.is_file():
+            files.write(file, file.read_bytes())
+        else:
+            file.unlink()
+
+
+def _is_link(path: Path) -> bool:
+    """A symbolic link, a junction, or one of several names of a file."""
+    if path.is_symlink() or path.resolve().parent != path.parent.resolve():
+        return True
+    return path.is_file() and path.stat().st_nlink > 1

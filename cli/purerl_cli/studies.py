@@ -84,7 +84,7 @@ def sweep(
     with session(as_json, rerun_resumes=True) as terminal:
         import purerl
         from purerl.experiments.as_text import parse_grid
-        from purerl.runs.loading import load_experiment
+        from purerl.runs.prepare import load_experiment
 
         changes = o.changes(
             assignments, tensorboard, env, seed=seed, seeds=seeds, steps=steps, episodes=episodes

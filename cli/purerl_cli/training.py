@@ -33,7 +33,7 @@ def run(
     """Train a preset or a settings file, such as: purerl run cartpole-ppo"""
     with session(as_json, with_workers=workers != 1 and not cluster) as terminal:
         import purerl
-        from purerl.runs.loading import load_experiment
+        from purerl.runs.prepare import load_experiment
 
         changes = o.changes(
             assignments,

@@ -14,7 +14,7 @@ from purerl.core.errors import InputError
 from purerl.core.records import Array
 from purerl.runs.disk.curves import Against, metrics_of, read_curve
 from purerl.runs.disk.folder import Folder, find_runs
-from purerl.runs.resuming.log_checks import say_if_short
+from purerl.runs.disk.log_checks import say_if_short
 from purerl.system import files
 from purerl.system.display import in_notebook, show_picture
 

@@ -16,14 +16,15 @@ from purerl.experiments.experiment import Experiment
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.new_folders import file_name, locked, new_directory, require_empty
 from purerl.runs.drive import Watcher, place_for
-from purerl.runs.loading import load_experiment
-from purerl.runs.opening import as_stored, with_origin
+from purerl.runs.prepare import as_stored, load_experiment, prepare_all, with_origin
 from purerl.runs.results import RunResult
-from purerl.runs.run import run_name
-from purerl.runs.side_by_side import MAX_RUNS, prepare_all, run_all
+from purerl.runs.run import run_all, run_name
 from purerl.system import files
 from purerl.system.commands import command
 from purerl.system.text import Readable, Summary
+
+MAX_RUNS = 500
+"""Each holds a lock, and so an open file."""
 
 
 @settings
@@ -69,7 +70,7 @@ def sweep(
     experiments = combinations(base, grid)
     if not all(each.eval.episodes for each in experiments.values()):
         raise InputError("A sweep ranks runs by their evaluations, so eval.episodes cannot be 0.")
-    sources = prepare_all(experiments)
+    runs = prepare_all(experiments)
     with place_for(workers, cluster, *experiments.values()) as place:
         root = new_directory(out, f"sweep-{run_name(base)}")
         if not (marker := root / "sweep.json").exists():
@@ -77,7 +78,7 @@ def sweep(
         with locked(root):
             if not marker.exists():
                 files.write(marker, b"{}")
-            outcomes = run_all(experiments, sources, root, place, watch)
+            outcomes = run_all(runs, root, place, watch)
             done = {name: each for name, each in outcomes.items() if isinstance(each, RunResult)}
             comparison = compare_results(done, every_pair=False) if done else None
             result = SweepResult(

@@ -17,10 +17,11 @@ from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure, given
 from purerl.experiments.settings_files import preset
 from purerl.runs.disk.folder import Folder
+from purerl.runs.disk.log_checks import require_whole
 from purerl.runs.disk.new_folders import locked, new_directory, require_empty
 from purerl.runs.drive import Watcher, place_for
-from purerl.runs.resuming.log_checks import require_whole
-from purerl.runs.side_by_side import prepare_all, run_all
+from purerl.runs.prepare import prepare_all
+from purerl.runs.run import run_all
 from purerl.system import files
 from purerl.system.text import score_text
 
@@ -53,14 +54,14 @@ def reproduce(
         raise InputError(f"There is no study {name!r}. {suggestion(name, STUDIES)}")
     studies = CARTPOLE_STUDIES if name is None else (name,)
     experiments = {arm: _experiment(arm, seeds, episodes) for study in studies for arm in STUDIES[study]}
-    sources = prepare_all(experiments)
+    prepared = prepare_all(experiments)
     with place_for(workers, None) as place:
         root = new_directory(out, f"reproduce-{name or 'cartpole'}")
         if not any(Folder(root / "runs" / arm).path.is_dir() for arm in ARMS):
             require_empty(root)
         with locked(root):
             watch_all = watch and (lambda now: watch(now._replace(out=root)))
-            outcomes = run_all(experiments, sources, root / "runs", place, watch_all)
+            outcomes = run_all(prepared, root / "runs", place, watch_all)
     for outcome in outcomes.values():
         if isinstance(outcome, Exception):
             raise outcome

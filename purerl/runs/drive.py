@@ -13,6 +13,7 @@ from purerl.core.errors import InputError, MachineError
 from purerl.experiments.experiment import Experiment
 from purerl.runs.disk.writer import Writer
 from purerl.runs.results import RunResult
+from purerl.runs.starting import kept_starts
 from purerl.system.display import display, in_notebook
 from purerl.system.text import score_text
 from purerl.workers.cluster import connected, run_on_cluster
@@ -117,8 +118,6 @@ def _jobs(writer: Writer, places: int) -> list[Job]:
     folder, experiment = writer.folder, writer.experiment
     jobs = plan(experiment, writer.source, writer.first, places)
     if experiment.start_from and len(writer.first) < experiment.seeds:
-        from purerl.runs.starting import kept_starts
-
         starts = kept_starts(folder, experiment)
         jobs = [job if job.checkpoints else job._replace(starts=starts) for job in jobs]
     return [job._replace(experience=folder.buffers(experiment, writer.first)) for job in jobs]

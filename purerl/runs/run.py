@@ -1,26 +1,30 @@
-"""Training into a folder, and carrying on from one."""
+"""Training into a folder, or into several side by side, and carrying on from there."""
 
 import re
-from collections.abc import Collection
-from contextlib import closing
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from purerl.core.errors import InputError
 from purerl.core.replay import AnyAgent
 from purerl.envs.making import EnvFactory
 from purerl.envs.names import refusals
+from purerl.experiments.as_text import as_settings
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import given
+from purerl.experiments.settings_files import to_toml
 from purerl.policies import Policy
 from purerl.runs.disk.folder import Folder, find_run
 from purerl.runs.disk.new_folders import claimed, locked, new_directory
+from purerl.runs.disk.tensorboard import require_tensorboard
 from purerl.runs.disk.writer import Writer
 from purerl.runs.drive import Place, Watcher, drive, place_for
-from purerl.runs.loading import load_experiment
-from purerl.runs.opening import as_stored, named, prepare, require_start_fits, with_origin
+from purerl.runs.factory_ids import require_same
+from purerl.runs.prepare import Prepared, admitted, load_experiment, prepare
 from purerl.runs.results import RunResult, is_complete, seed_results
-from purerl.runs.resuming.checks import read_past, require_fit
-from purerl.runs.resuming.edits import Past, extended, record_changes
+from purerl.runs.resuming import Past, extended, read_past, record_changes, require_fit
+from purerl.runs.starting import keep_starts
+from purerl.system import files
 
 
 def run(
@@ -48,22 +52,13 @@ def run(
     scheduler's address. `watch` is called with the progress. Ctrl-C saves before it passes on.
     `allow` lists any `module:name` that a settings file may call beyond the usual.
     """
-    env_id, factory = named(env)
     changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes, stop_at=stop_at)
-    changes |= given(**{"agent.name": agent, "env.id": env_id})
-    loaded = load_experiment(experiment, changes, allow=allow, start_from=start_from)
-    chosen, starts = with_origin(as_stored(loaded), start_from)
-    source = prepare(chosen, factory)
-    require_start_fits(chosen, source, starts)
-    with (
-        place_for(workers, cluster, chosen) as place,
-        claimed(new_directory(out, run_name(chosen)), chosen) as folder,
-    ):
-        if starts:
-            from purerl.runs.starting import keep_starts
-
-            keep_starts(folder, chosen, starts)
-        return _finish(Writer(folder, chosen, source, {}), place, watch)
+    changes |= given(**{"agent.name": agent})
+    prepared = prepare(experiment, env, changes, start_from=start_from, allow=allow)
+    with place_for(workers, cluster, prepared.experiment) as place:
+        folder = Folder(new_directory(out, run_name(prepared.experiment)))
+        with claimed(folder.path, prepared.experiment):
+            return _finish(_open(folder, prepared), place, watch)
 
 
 def resume(
@@ -87,8 +82,6 @@ def resume(
     """
     folder = find_run(run_dir)
     if env is not None:
-        from purerl.runs.factories import require_same
-
         require_same(env, folder.experiment().env.id)
     stored = load_experiment(folder.config, allow=allow, agent=agent)
     for refusal in refusals(stored).values():
@@ -106,10 +99,49 @@ def resume(
                 f"Every seed has reached stop_at = {experiment.stop_at:g}, so a higher budget would have no "
                 "effect. Give a higher --stop-at too."
             )
-        source = prepare(experiment, env, new=False)
-        require_fit(folder, experiment, source, past)
-        record_changes(folder, stored, experiment, past)
-        return _finish(Writer(folder, experiment, source, past.checkpoints), place, watch)
+        if experiment.log.tensorboard:
+            require_tensorboard()
+        return _finish(_open(folder, admitted(experiment, env, {})), place, watch)
+
+
+def run_all(
+    runs: Mapping[str, Prepared], root: Path, place: Place, watch: Watcher | None
+) -> dict[str, RunResult | Exception]:
+    """Named runs under one folder, side by side. A second call carries on. A failure stops only one."""
+    folders = {name: Folder(root / name) for name in runs}
+    begun = [name for name, folder in folders.items() if folder.config.exists()]
+    for name in begun:
+        if as_settings(folders[name].experiment()) != as_settings(runs[name].experiment):
+            raise InputError(f"{folders[name].path} holds a run with other settings. Choose another --out.")
+    outcomes: dict[str, RunResult | Exception] = {}
+    with ExitStack() as held:
+        writers: dict[Writer, str] = {}
+        # Those that have begun come first, so that all are checked before any new folder is made.
+        for name in sorted(runs, key=lambda name: name not in begun):
+            folder, experiment = folders[name], runs[name].experiment
+            if result := finished(folder, experiment):
+                outcomes[name] = result
+                continue
+            path = new_directory(folder.path, name)
+            held.enter_context(locked(path) if name in begun else claimed(path, experiment))
+            writers[_open(folder, runs[name])] = name
+        for writer, outcome in drive(list(writers), place, root, watch) if writers else ():
+            outcomes[writers[writer]] = outcome
+    return {name: outcomes[name] for name in runs}
+
+
+def _open(folder: Folder, prepared: Prepared) -> Writer:
+    """Begin a run in an empty folder, or go on with the one that it holds. The caller has the lock."""
+    experiment, source, starts = prepared
+    if not folder.config.exists():
+        files.write(folder.config, to_toml(experiment).encode())
+        if starts:
+            keep_starts(folder, experiment, starts)
+        return Writer(folder, experiment, source, {})
+    past = read_past(folder, experiment)
+    require_fit(folder, experiment, source, past)
+    record_changes(folder, experiment, past)
+    return Writer(folder, experiment, source, past.checkpoints)
 
 
 def _have_all_stopped(experiment: Experiment, past: Past) -> bool:

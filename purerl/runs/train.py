@@ -17,10 +17,8 @@ from purerl.envs.making import EnvFactory
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import given
 from purerl.policies import Policy
-from purerl.runs.loading import load_experiment
-from purerl.runs.opening import require_start_fits, with_origin
+from purerl.runs.prepare import prepare
 from purerl.training.loop import Iteration
-from purerl.workers.admission import admit
 from purerl.workers.job import Job
 from purerl.workers.local import with_cores, worker_count
 from purerl.workers.starting import isolated, started
@@ -74,16 +72,14 @@ def train(
     `start_from` and `allow` are as for `run`.
     """
     changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes, **{"agent.name": agent})
-    if isinstance(env, str):
-        changes["env.id"] = env
-    loaded = load_experiment(experiment, changes, allow=allow, start_from=start_from)
-    chosen, starts = with_origin(loaded, start_from)
+    chosen, source, starts = prepare(
+        experiment, env, changes, start_from=start_from, allow=allow, stored=False
+    )
     if chosen.stop_at is not None:
         raise InputError(
             "stop_at would have no effect, since train() does not evaluate. Use run(), or break."
         )
-    source, cores = admit(chosen, None if isinstance(env, str) else env), worker_count(workers)
-    require_start_fits(chosen, source, starts)
+    cores = worker_count(workers)
     groups = [[seed] for seed in chosen.all_seeds] if chosen.env.copies == 1 else [list(chosen.all_seeds)]
     jobs = [Job(chosen, source, seeds, starts=starts) for seeds in groups]
     return _snapshots([with_cores(job, cores, insist=True) for job in jobs])

@@ -1,19 +1,18 @@
 """Training the best trials again. The best of many trials was partly lucky, and new seeds are not."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from purerl.analysis.tuning.outcome import UNTUNED, Finalist, Trial
 from purerl.core.errors import MachineError, RunError
-from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure
 from purerl.runs.drive import Place, Watcher
-from purerl.runs.opening import as_stored
+from purerl.runs.prepare import Prepared, as_stored
 from purerl.runs.results import RunResult
-from purerl.runs.side_by_side import run_all
+from purerl.runs.run import run_all
 
 FIRST_FINAL_SEED = 1000
 """Counted from the experiment's own seed, which stays fresh for a run of `best.toml`."""
@@ -32,14 +31,14 @@ def leaders(base: Experiment, trials: Sequence[Trial], count: int) -> list[Trial
 
 
 def retrain(
-    base: Experiment,
+    prepared: Prepared,
     trials: Sequence[Trial],
-    source_for: Callable[[Experiment], Source],
     root: Path,
     place: Place,
     watch: Watcher | None,
 ) -> list[Finalist]:
     """These trials and the untuned experiment, the best first. Each is a run folder under `root`."""
+    base = prepared.experiment
     changes = {UNTUNED: {}, **{f"trial-{trial.number}": trial.changes for trial in trials}}
     fresh = {"seed": base.seed + FIRST_FINAL_SEED}
     experiments = {
@@ -47,9 +46,9 @@ def retrain(
         for name, own in changes.items()
     }
     logging.getLogger("purerl").info(f"Training {', '.join(changes)} on fresh seeds, {base.seeds} for each.")
-    sources = {name: source_for(experiment) for name, experiment in experiments.items()}
+    runs = {name: prepared.varied(experiment) for name, experiment in experiments.items()}
     finalists = []
-    for name, outcome in run_all(experiments, sources, root, place, watch).items():
+    for name, outcome in run_all(runs, root, place, watch).items():
         if isinstance(outcome, MachineError):
             raise outcome
         if isinstance(outcome, RunResult):

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from purerl.core.errors import InputError, MachineError, RunError
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure
 from purerl.runs.drive import Place, Status, Watcher
+from purerl.runs.prepare import Prepared
 from purerl.system.text import score_text
 from purerl.workers.job import Job, Report
 from purerl.workers.process import Failure
@@ -25,12 +26,8 @@ FIRST_TRIAL_SEED = 2000
 
 
 class Search:
-    """`job_for` checks a trial's experiment, and makes its job."""
-
-    def __init__(
-        self, study: Study, base: Experiment, job_for: Callable[[Experiment], Job], count: int
-    ) -> None:
-        self._study, self._base, self._job_for, self._count = study, base, job_for, count
+    def __init__(self, study: Study, prepared: Prepared, count: int) -> None:
+        self._study, self._prepared, self._base, self._count = study, prepared, prepared.experiment, count
         self._ended = self._ended_before = len(study.trials())
         self._begun: list[Trial] = []
         """By the index of each one's job."""
@@ -59,13 +56,13 @@ class Search:
             number, changes = self._study.ask()
             trial = Trial(number=number, changes=changes, state="failed")
             try:
-                job = self._job_for(self._experiment(number, changes))
+                experiment, source, starts = self._prepared.varied(self._experiment(number, changes))
             except (InputError, RunError) as error:  # values that are fine alone may not go together
                 self._end(replace(trial, error=str(error)))
                 continue
             self._shares[len(self._begun)] = 0
             self._begun.append(trial)
-            yield job
+            yield Job(experiment, source, [experiment.seed], starts=starts)
 
     def _experiment(self, number: int, changes: Mapping[str, Any]) -> Experiment:
         unit, total = self._base.budget

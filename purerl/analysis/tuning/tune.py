@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,19 +21,15 @@ from purerl.core.errors import InputError
 from purerl.core.replay import AnyAgent
 from purerl.envs.making import EnvFactory
 from purerl.envs.names import allow_options
-from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure, given
 from purerl.experiments.settings_files import to_toml
 from purerl.runs.disk.new_folders import locked, new_directory, require_empty
 from purerl.runs.drive import Watcher, default_watcher, place_for
-from purerl.runs.loading import load_experiment
-from purerl.runs.opening import as_stored, named, prepare, require_start_fits, with_origin
+from purerl.runs.prepare import Prepared, prepare
 from purerl.runs.run import run_name
 from purerl.system import files
 from purerl.system.commands import command, require
-from purerl.workers.admission import require_fit
-from purerl.workers.job import Job, Starts
 
 FINAL_SEEDS, MOST_TRIALS = 5, 10_000
 
@@ -70,22 +65,14 @@ def tune(
     from purerl.analysis.tuning.space import default_space, dimensions_of, starting_point
     from purerl.analysis.tuning.study import open_study
 
-    env_id, factory = named(env)
     fixed = {**(changes or {}), **given(seed=seed, seeds=seeds, steps=steps, episodes=episodes)}
-    fixed |= given(**{"agent.name": agent, "env.id": env_id})
-    loaded = load_experiment(experiment, fixed, allow=allow, start_from=start_from)
-    base, starts = with_origin(as_stored(loaded), start_from)
+    fixed |= given(**{"agent.name": agent})
+    base, source, starts = prepare(experiment, env, fixed, start_from=start_from, allow=allow)
     _require_searchable(base, trials, finalists, both=fixed.keys() & (space or {}).keys())
-    source = prepare(base, factory)
-    require_start_fits(base, source, starts)
     space = default_space(base, source.spaces, fixed) if space is None else space
     dimensions = dimensions_of(space, base, source.spaces)
     final = base if "seeds" in fixed or base.seeds > 1 else configure(base, {"seeds": FINAL_SEEDS})
-    source_for, watch = partial(_source_for, source), watch or default_watcher()
-
-    def job_for(trial: Experiment) -> Job:
-        return _checked_job(trial, source_for(trial), starts)
-
+    prepared, watch = Prepared(final, source, starts), watch or default_watcher()
     with place_for(workers, cluster, base) as place:
         root = new_directory(out, f"tune-{run_name(base)}")
         _require_same_search(root, question := {"settings": to_toml(final), "space": dimensions})
@@ -94,12 +81,12 @@ def tune(
             with open_study(root / "tune.db", dimensions, base.seed) as study:
                 study.begin_at(starting_point(base, dimensions))
                 try:
-                    Search(study, base, job_for, trials).run(place, root, watch)
+                    Search(study, prepared, trials).run(place, root, watch)
                 finally:
                     write_trials(ended := study.trials(), root / "trials.csv")
                 importances = study.importances()
             chosen = leaders(base, ended, finalists)
-            ranked = retrain(final, chosen, source_for, root / "finalists", place, watch)
+            ranked = retrain(prepared, chosen, root / "finalists", place, watch)
             return _concluded(root, replace(base, seeds=1), ranked, ended, importances)
 
 
@@ -114,17 +101,6 @@ def _require_searchable(base: Experiment, trials: int, finalists: int, *, both: 
         raise InputError("Trials are judged by their evaluations, so eval.episodes cannot be 0.")
     if base.stop_at is not None:
         raise InputError("Trials are ranked by their final return, which stop_at would make all alike.")
-
-
-def _source_for(known: Source, experiment: Experiment) -> Source:
-    """An environment is examined again only if its settings are among those searched."""
-    return known if experiment.env == known.config else prepare(experiment, known.factory)
-
-
-def _checked_job(trial: Experiment, source: Source, starts: Starts) -> Job:
-    require_fit(trial, source.spaces)
-    require_start_fits(trial, source, starts)
-    return Job(trial, source, [trial.seed], starts=starts)
 
 
 def _require_same_search(root: Path, question: Mapping[str, Any]) -> None:

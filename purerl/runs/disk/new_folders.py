@@ -12,7 +12,6 @@ from pathlib import Path
 from purerl.core.errors import InputError
 from purerl.envs.names import allow_options
 from purerl.experiments.experiment import Experiment
-from purerl.experiments.settings_files import to_toml
 from purerl.runs.disk.folder import Folder
 from purerl.system import files
 
@@ -67,12 +66,11 @@ def require_empty(path: Path, experiment: Experiment | None = None) -> None:
 
 
 @contextmanager
-def claimed(path: Path, experiment: Experiment) -> Iterator[Folder]:
+def claimed(path: Path, experiment: Experiment) -> Iterator[None]:
     require_empty(path, experiment)
     with locked(path):
         require_empty(path, experiment)  # another run may have come and gone
-        files.write((folder := Folder(path)).config, to_toml(experiment).encode())
-        yield folder
+        yield
 
 
 @contextmanager

@@ -15,10 +15,9 @@ from purerl.experiments.overrides import given
 from purerl.experiments.settings_files import preset
 from purerl.policies import Policy
 from purerl.runs.disk.folder import Folder, find_run, load_policy
-from purerl.runs.factories import say_if_other
-from purerl.runs.loading import load_experiment
-from purerl.runs.opening import named
+from purerl.runs.factory_ids import named, say_if_other
 from purerl.runs.playing.rules import Rule
+from purerl.runs.prepare import load_experiment
 
 Player: TypeAlias = Policy | Rule | Literal["random"]
 """What can be scored: a policy, a rule, or random actions."""

@@ -17,7 +17,14 @@ from purerl.experiments.experiment import EnvConfig
 from purerl.experiments.provenance import Provenance
 
 
-def id_of(factory: EnvFactory) -> str:
+def named(env: str | EnvFactory | None) -> tuple[str | None, EnvFactory | None]:
+    """An `env` argument as the id that settings hold, and the class or function if it is one."""
+    if env is None or isinstance(env, str):
+        return env, None
+    return _id_of(env), env
+
+
+def _id_of(factory: EnvFactory) -> str:
     """`module:name` if a later command may import it. Otherwise its name, and a checksum of what it does."""
     require_factory(factory)
     name = _importable_name(factory)
@@ -49,7 +56,7 @@ def say_if_other(factory: EnvFactory, stored_id: str) -> None:
 
 
 def _difference(factory: EnvFactory, stored_id: str) -> str | None:
-    if stored_id in (given := id_of(factory), _importable_name(factory), _described(factory)):
+    if stored_id in (given := _id_of(factory), _importable_name(factory), _described(factory)):
         return None
     return f"This run trained on {stored_id}, and {given} is not the same function."
 

@@ -9,7 +9,6 @@ from purerl.experiments.experiment import COUNTER_COLUMNS
 from purerl.runs.disk.checkpoints import Notes, read_notes
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.logs import Log
-from purerl.runs.resuming.edits import Past
 from purerl.workers.job import Checkpoint
 
 _WAY_OUT = "Restore the file, or move it away to carry on with a log that starts here."
@@ -22,29 +21,34 @@ def counter_of(folder: Folder, log: Log, checkpoints: Mapping[int, Checkpoint]) 
     return "update", {seed: int(each.state.updates) for seed, each in checkpoints.items()}
 
 
-def require_logs_fit(folder: Folder, episode_columns: Sequence[str], past: Past) -> None:
+def require_logs_fit(
+    folder: Folder,
+    episode_columns: Sequence[str],
+    checkpoints: Mapping[int, Checkpoint],
+    notes: Mapping[int, Notes],
+) -> None:
     """Read every log to its end, so that none fails once the run has gone on."""
     for log in (folder.extensions, folder.edits):
         list(log.rows())
-    if not past.checkpoints:
+    if not checkpoints:
         return
     for log in folder.logs:
         if not log.path.exists():
-            if shortfall(log, {}, past.notes):
+            if shortfall(log, {}, notes):
                 logging.getLogger("purerl").warning(f"{log.path} is missing, so the new one starts here.")
             continue
-        noted = dict.fromkeys(
-            name for each in past.notes.values() for name in each.columns.get(log.path.name, ())
-        )
+        noted = dict.fromkeys(name for each in notes.values() for name in each.columns.get(log.path.name, ()))
         own = episode_columns if log is folder.episodes else [*COUNTER_COLUMNS, *(noted or log.columns())]
         _require_columns(log, own)
-        column, limits = counter_of(folder, log, past.checkpoints)
+        column, limits = counter_of(folder, log, checkpoints)
         counts = Counter(int(seed) for seed, at in log.read("seed", column) if at <= limits.get(int(seed), 0))
-        if problem := shortfall(log, counts, past.notes):
+        if problem := shortfall(log, counts, notes):
             raise InputError(f"{problem} {_WAY_OUT}")
         log.require_numbers(own)  # a column that a person added may hold anything
     unnamed = [name for name in folder.episodes.columns() if name not in episode_columns]
-    if unnamed and not past.trained_under():  # only the header shows what env.info was
+    if unnamed and not any(
+        each.settings for each in notes.values()
+    ):  # then only the header shows what env.info was
         raise InputError(f"{folder.episodes.path} has the column {unnamed[0]!r}, which env.info leaves out.")
 
 

@@ -1,18 +1,28 @@
-"""Which settings may change in the middle of a run, and the record of those that did."""
+"""Whether a stored run can go on, which settings may change midway, and the record of those that did."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from purerl.core.errors import InputError
+from purerl.core.records import as_table
+from purerl.core.stacks import named_arrays
+from purerl.envs.source import Source
 from purerl.experiments.as_text import as_settings, as_typed
-from purerl.experiments.experiment import Experiment
+from purerl.experiments.experiment import EPISODE_COLUMNS, Experiment
 from purerl.experiments.overrides import configure
+from purerl.experiments.provenance import leaves
 from purerl.experiments.settings_files import from_toml, to_toml
-from purerl.runs.disk.checkpoints import Notes
+from purerl.runs.disk.checkpoints import Notes, read_notes
 from purerl.runs.disk.folder import Folder
+from purerl.runs.disk.log_checks import require_logs_fit
 from purerl.runs.disk.logs import Log
 from purerl.system import files
 from purerl.workers.job import Checkpoint
+
+_FREE = ("seed", "seeds", "steps", "episodes", "stop_at", "eval.every", "eval.every_episodes")
+"""Beside rates and `log`. The seeds and the budget have checks of their own."""
+_EXTENSION_COLUMNS = ("seed", "at_step", "old_steps", "old_episodes", "new_steps", "new_episodes")
+_EDIT_COLUMNS = ("seed", "at_step", "setting", "old", "new")
 
 
 class Past(NamedTuple):
@@ -31,10 +41,69 @@ class Past(NamedTuple):
         return int(self.checkpoints[seed].state.steps) if seed in self.checkpoints else 0
 
 
-_FREE = ("seed", "seeds", "steps", "episodes", "stop_at", "eval.every", "eval.every_episodes")
-"""Beside rates and `log`. The seeds and the budget have checks of their own."""
-_EXTENSION_COLUMNS = ("seed", "at_step", "old_steps", "old_episodes", "new_steps", "new_episodes")
-_EDIT_COLUMNS = ("seed", "at_step", "setting", "old", "new")
+def read_past(folder: Folder, experiment: Experiment) -> Past:
+    """The folder's checkpoints, which must be those of this experiment."""
+    _require_seeds(folder, experiment, set(folder.stored_seeds("*")))
+    paths = {seed: folder.checkpoint(seed) for seed in folder.stored_seeds()}
+    once_saved = set(folder.stored_seeds("best"))
+    if folder.result.exists() and len(paths) < experiment.seeds:
+        once_saved |= folder.evaluations.seeds()
+    if lost := once_saved - paths.keys():
+        raise InputError(
+            f"{folder.checkpoint(min(lost))} is missing, and training that seed again would overwrite its "
+            "logs and its best policy. Put the file back, or start a new run."
+        )
+    past = Past(folder.checkpoints(experiment), {seed: read_notes(path) for seed, path in paths.items()})
+    for seed, each in past.checkpoints.items():
+        if int(each.state.seed) != seed:
+            raise InputError(f"{paths[seed]} is the checkpoint of seed {int(each.state.seed)}.")
+    _require_true_record(folder, experiment, past)
+    return past
+
+
+def require_fit(folder: Folder, experiment: Experiment, source: Source, past: Past) -> None:
+    """The environment, the agent and the logs must all be those that the checkpoints continue."""
+    _require_seeds(folder, experiment, {seed for log in folder.logs for seed in log.seeds()})
+    if past.checkpoints:
+        _require_same_agent(folder, experiment, source, past)
+    for buffer in folder.buffers(experiment, past.checkpoints).values():
+        buffer.require_whole()
+    require_logs_fit(folder, EPISODE_COLUMNS + source.info, past.checkpoints, past.notes)
+
+
+def _require_seeds(folder: Folder, experiment: Experiment, stored: set[int]) -> None:
+    if dropped := sorted(stored - set(experiment.all_seeds)):
+        raise InputError(
+            f"{folder.config} has seed = {experiment.seed} and seeds = {experiment.seeds}, which leaves out "
+            f"the folder's seed {dropped[0]}. Undo that edit: seeds can be added, but not dropped."
+        )
+
+
+def _require_same_agent(folder: Folder, experiment: Experiment, source: Source, past: Past) -> None:
+    """What the states themselves show, since code can change, and older checkpoints record no settings."""
+    config = experiment.agent
+    fresh = experiment.working_agent().init(config, source.spaces, 0)
+    misfit = f"{folder.config} no longer fits the checkpoints:"
+    for each in past.checkpoints.values():
+        state = each.state
+        source.as_seen_by(state.agent.policy.spaces)
+        if (envs := len(state.position.age)) != config.envs:
+            raise InputError(f"{misfit} agent.envs was {envs} and is now {config.envs}.")
+        if _shapes(state.agent) != _shapes(fresh):
+            raise InputError(f"{misfit} the agent or its sizes changed.")
+        old, new = _words(state.agent), _words(fresh)
+        for setting, value in leaves(as_table(config), "agent"):
+            if was := [old[path] for path in old if old[path] != new.get(path) == value]:
+                raise InputError(f"{misfit} {setting} was {was[0]!r} and is now {value!r}.")
+
+
+def _shapes(state: Any) -> object:
+    return type(state), {name: array.shape for name, array in named_arrays(state)}
+
+
+def _words(state: Any) -> dict[str, str]:
+    """The choices that a state holds by name, such as its activation."""
+    return {path: value for path, value in leaves(as_table(state)) if isinstance(value, str)}
 
 
 def _is_rate(path: str) -> bool:
@@ -51,7 +120,7 @@ def _differences(old: Any, new: Any, prefix: str = "") -> dict[str, tuple[Any, A
     return {path: pair for each in inner for path, pair in each.items()}
 
 
-def require_true_record(folder: Folder, experiment: Experiment, past: Past) -> None:
+def _require_true_record(folder: Folder, experiment: Experiment, past: Past) -> None:
     """Refuse an edit of `config.toml` after which it would misdescribe the training so far."""
     for trained in past.trained_under().values():
         edits = [
@@ -92,9 +161,9 @@ def extended(
     return longer
 
 
-def record_changes(folder: Folder, stored: Experiment, new: Experiment, past: Past) -> None:
+def record_changes(folder: Folder, new: Experiment, past: Past) -> None:
     """Log each new budget and rate, whether an option or an edit brought it, and store the settings."""
-    trained = past.trained_under()
+    stored, trained = folder.experiment(), past.trained_under()
     extensions: list[Sequence[object]] = []
     edits: list[Sequence[object]] = []
     for seed in new.all_seeds:
@@ -105,7 +174,7 @@ def record_changes(folder: Folder, stored: Experiment, new: Experiment, past: Pa
         edits += [(seed, step, path, *pair) for path, pair in changed.items() if _is_rate(path)]
     _add_once(folder.extensions, _EXTENSION_COLUMNS, extensions)
     _add_once(folder.edits, _EDIT_COLUMNS, edits)
-    if new != stored:
+    if as_settings(new) != as_settings(stored):
         folder.result.unlink(missing_ok=True)
         files.write(folder.config, to_toml(new).encode())
 

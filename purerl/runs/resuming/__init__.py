@@ -1,1 +1,0 @@
-"""What must hold before a stored run goes on."""

@@ -11,7 +11,7 @@ from pydantic import AfterValidator
 
 from purerl.core.errors import InputError
 from purerl.core.records import Frozen, FrozenMapping, record
-from purerl.core.replay import AnyAgent
+from purerl.core.replay import AnyAgent, ReplayConfig
 from purerl.core.stacks import digest, take
 from purerl.envs.making import EnvFactory
 from purerl.experiments.experiment import Experiment
@@ -80,7 +80,9 @@ def train(
             "stop_at would have no effect, since train() does not evaluate. Use run(), or break."
         )
     cores = worker_count(workers)
-    groups = [[seed] for seed in chosen.all_seeds] if chosen.env.copies == 1 else [list(chosen.all_seeds)]
+    # A replay agent's warm-up follows its own episodes then, so seeds cannot share their updates.
+    in_turn = chosen.env.copies == 1 or (isinstance(chosen.agent, ReplayConfig) and bool(chosen.episodes))
+    groups = [[seed] for seed in chosen.all_seeds] if in_turn else [list(chosen.all_seeds)]
     jobs = [Job(chosen, source, seeds, starts=starts) for seeds in groups]
     return _snapshots([with_cores(job, cores, insist=True) for job in jobs])
 

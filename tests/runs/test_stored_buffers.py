@@ -141,3 +141,10 @@ def test_a_reward_that_needs_more_than_the_goals_is_refused_with_advice_that_wor
     with pytest.raises(InputError, match=r"KeyError.*agent\.relabel=0"):
         purerl.train("sac", Needy)
     assert final(small(env=None, agent__relabel=0, steps=64), Needy).steps == 64
+
+
+def test_seeds_with_a_buffer_and_a_budget_in_episodes_train_in_turn():
+    chosen = purerl.configure(purerl.preset("dqn"), {"agent.hidden": [4], "agent.envs": 1})
+    seeds = [each.seed for each in purerl.train(chosen, "CartPole-v1", seeds=2, episodes=20)]
+    assert seeds.count(0) > 1
+    assert seeds == sorted(seeds)

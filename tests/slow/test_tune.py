@@ -12,6 +12,7 @@ from PIL import Image
 
 import purerl
 from purerl import InputError, RunError
+from tests.conftest import ROOT
 from tests.slow.test_cluster import cluster  # noqa: F401
 from tests.support.cli import cli_json, start
 from tests.support.make import AGENTS, experiment
@@ -125,3 +126,14 @@ def test_a_stored_trial_outside_the_search_space_is_refused(changes):
     with pytest.raises(InputError, match=r"tune\.db is damaged or was edited: trial 0"):
         purerl.tune(small(), **options)
     assert not Path("ran").exists()
+
+
+def test_a_released_search_carries_on():
+    shutil.copytree(ROOT / "tests/fixtures/search-2", "search")
+    before = {int(row["trial"]): float(row["eval_return"]) for row in rows("search/trials.csv")}
+    stored = Path("search/tune.json")
+    stored.write_text(stored.read_text().replace(r"keep_every_episodes = 0\n", ""))  # as if it were new
+    options = {"trials": 3, "finalists": 1, "seeds": 1, "steps": 300, "changes": {"agent.hidden": [4]}}
+    result = purerl.tune("sac", "Pendulum-v1", out="search", workers=1, **options)
+    assert 0 < len(before) < len(result.trials) == 3
+    assert before.items() < {(trial.number, trial.score) for trial in result.trials}

@@ -23,7 +23,7 @@ from purerl.envs.making import EnvFactory
 from purerl.envs.names import allow_options
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure, given
-from purerl.experiments.settings_files import to_toml
+from purerl.experiments.settings_files import from_toml, to_toml
 from purerl.runs.disk.new_folders import locked, new_directory, require_empty
 from purerl.runs.drive import Watcher, default_watcher, place_for
 from purerl.runs.prepare import Prepared, prepare
@@ -75,8 +75,9 @@ def tune(
     prepared, watch = Prepared(final, source, starts), watch or default_watcher()
     with place_for(workers, cluster, base) as place:
         root = new_directory(out, f"tune-{run_name(base)}")
-        _require_same_search(root, question := {"settings": to_toml(final), "space": dimensions})
+        _require_same_search(root, final, dimensions)
         with locked(root):
+            question = {"settings": to_toml(final), "space": dimensions}
             files.write(root / "tune.json", json.dumps(question, indent=1).encode())
             with open_study(root / "tune.db", dimensions, base.seed) as study:
                 study.begin_at(starting_point(base, dimensions))
@@ -103,18 +104,20 @@ def _require_searchable(base: Experiment, trials: int, finalists: int, *, both: 
         raise InputError("Trials are ranked by their final return, which stop_at would make all alike.")
 
 
-def _require_same_search(root: Path, question: Mapping[str, Any]) -> None:
+def _require_same_search(root: Path, experiment: Experiment, space: object) -> None:
+    """Stored settings are parsed first, since a later release may have more of them."""
     if not (marker := root / "tune.json").exists():
         require_empty(root)
         return
     try:
-        stored = dict(json.loads(marker.read_bytes()))
-    except (ValueError, TypeError):
+        stored = json.loads(marker.read_bytes())
+        stored_experiment, stored_space = from_toml(stored["settings"], marker), stored["space"]
+    except (ValueError, TypeError, LookupError, AttributeError):
         raise InputError(f"{marker} is damaged. Choose another --out.") from None
-    for name, value in json.loads(json.dumps(question)).items():
-        if stored.get(name) != value:
-            what = "other settings" if name == "settings" else "another search space"
-            raise InputError(f"{root} holds a search with {what}. Choose another --out.")
+    if to_toml(stored_experiment) != to_toml(experiment):
+        raise InputError(f"{root} holds a search with other settings. Choose another --out.")
+    if stored_space != json.loads(json.dumps(space)):
+        raise InputError(f"{root} holds a search with another search space. Choose another --out.")
 
 
 def _concluded(

@@ -23,8 +23,9 @@ from purerl.runs.factory_ids import require_same
 from purerl.runs.prepare import Prepared, admitted, load_experiment, prepare
 from purerl.runs.results import RunResult, is_complete, seed_results
 from purerl.runs.resuming import Past, extended, read_past, record_changes, require_fit
-from purerl.runs.starting import keep_starts
+from purerl.runs.starting import keep_starts, kept_starts
 from purerl.system import files
+from purerl.workers.job import Starts
 
 
 def run(
@@ -114,17 +115,21 @@ def run_all(
         if as_settings(folders[name].experiment()) != as_settings(runs[name].experiment):
             raise InputError(f"{folders[name].path} holds a run with other settings. Choose another --out.")
     outcomes: dict[str, RunResult | Exception] = {}
+    origins: dict[str | None, Starts] = {}
     with ExitStack() as held:
         writers: dict[Writer, str] = {}
         # Those that have begun come first, so that all are checked before any new folder is made.
         for name in sorted(runs, key=lambda name: name not in begun):
-            folder, experiment = folders[name], runs[name].experiment
+            folder, (experiment, source, starts) = folders[name], runs[name]
+            # Runs of one origin start from one copy, though the origin may have trained on in between.
+            starts = kept_starts(folder, experiment) if starts and folder.start.exists() else starts
+            starts = origins.setdefault(experiment.start_from, starts)
             if result := finished(folder, experiment):
                 outcomes[name] = result
                 continue
             path = new_directory(folder.path, name)
             held.enter_context(locked(path) if name in begun else claimed(path, experiment))
-            writers[_open(folder, runs[name])] = name
+            writers[_open(folder, Prepared(experiment, source, starts))] = name
         for writer, outcome in drive(list(writers), place, root, watch) if writers else ():
             outcomes[writers[writer]] = outcome
     return {name: outcomes[name] for name in runs}

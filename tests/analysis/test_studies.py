@@ -15,6 +15,7 @@ from purerl.runs.disk.folder import Folder
 from tests.support.cli import contents
 from tests.support.envs import Offsets
 from tests.support.make import experiment
+from tests.support.work import small
 
 SMALL = {"steps": 1500, "seeds": 5, "agent__envs": 4, "agent__batch_size": 64}
 
@@ -157,3 +158,12 @@ def test_a_missing_extra_gets_the_command_that_installs_it(extra, call, monkeypa
     with pytest.raises(InputError, match=rf"pip install .*\[{extra}\]"):
         call()
     assert not Path("runs").exists()
+
+
+def test_a_sweep_that_grows_starts_from_the_same_copy_of_its_origin():
+    first = purerl.load_policy(purerl.run(small(steps=1), out="origin", workers=1))
+    chosen = small(steps=1, start_from="origin")
+    purerl.sweep(chosen, {"agent.gamma": [0.9]}, out="sweep", workers=1)
+    purerl.resume("origin", steps=200, workers=1)
+    purerl.sweep(chosen, {"agent.gamma": [0.8, 0.9]}, out="sweep", workers=1)
+    assert purerl.load_policy("sweep/gamma=0.8/start/seed-0.safetensors") == first

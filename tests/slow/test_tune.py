@@ -137,3 +137,17 @@ def test_a_released_search_carries_on():
     result = purerl.tune("sac", "Pendulum-v1", out="search", workers=1, **options)
     assert 0 < len(before) < len(result.trials) == 3
     assert before.items() < {(trial.number, trial.score) for trial in result.trials}
+
+
+def test_a_search_starts_from_one_copy_though_its_origin_trains_on():
+    purerl.run(small(steps=1, agent__init="fan-in"), out="origin", workers=1)
+    first = purerl.load_policy("origin")
+    idle = {"agent.learning_rate": "1e-12..1e-11"}
+    options = {"space": idle, "seeds": 1, "start_from": "origin", "out": "search", "workers": 1}
+    purerl.tune(small(steps=64, agent__learning_rate=1e-12), trials=1, **options)
+    assert purerl.resume("origin", steps=3000, workers=1).runs[0].score.mean_return == 10
+    result = purerl.tune(small(steps=64, agent__learning_rate=1e-12), trials=3, **options)
+    assert result.gain == 0
+    assert max(trial.score for trial in result.trials) < 10
+    copies = Path("search/finalists").glob("*/start/seed-0.safetensors")
+    assert [purerl.load_policy(copy) for copy in copies] == [first] * 3

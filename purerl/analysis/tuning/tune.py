@@ -24,10 +24,12 @@ from purerl.envs.names import allow_options
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure, given
 from purerl.experiments.settings_files import from_toml, to_toml
+from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.new_folders import locked, new_directory, require_empty
 from purerl.runs.drive import Watcher, default_watcher, place_for
 from purerl.runs.prepare import Prepared, prepare
 from purerl.runs.run import run_name
+from purerl.runs.starting import kept_starts
 from purerl.system import files
 from purerl.system.commands import command, require
 
@@ -72,13 +74,15 @@ def tune(
     space = default_space(base, source.spaces, fixed) if space is None else space
     dimensions = dimensions_of(space, base, source.spaces)
     final = base if "seeds" in fixed or base.seeds > 1 else configure(base, {"seeds": FINAL_SEEDS})
-    prepared, watch = Prepared(final, source, starts), watch or default_watcher()
+    watch = watch or default_watcher()
     with place_for(workers, cluster, base) as place:
         root = new_directory(out, f"tune-{run_name(base)}")
         _require_same_search(root, final, dimensions)
         with locked(root):
             question = {"settings": to_toml(final), "space": dimensions}
             files.write(root / "tune.json", json.dumps(question, indent=1).encode())
+            # The origin may train on, and a later policy would pass for a gain.
+            prepared = Prepared(final, source, kept_starts(Folder(root), base) if starts else {})
             with open_study(root / "tune.db", dimensions, base.seed) as study:
                 study.begin_at(starting_point(base, dimensions))
                 try:

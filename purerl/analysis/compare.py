@@ -107,11 +107,14 @@ def task_of(env: EnvConfig) -> str:
 def tasks_of(results: Mapping[str, RunResult]) -> dict[str, str]:
     """The task that each run was evaluated on. Wrappers are looked into only where they differ."""
     envs = {name: each.experiment.eval.applied_to(each.experiment.env) for name, each in results.items()}
-    if len({repr(as_table(env.wrappers)) for env in envs.values()}) > 1:
-        for name, env in envs.items():
-            others = [each for each in env.wrappers if not _only_observes(env, each)]
-            envs[name] = replace(env, wrappers=tuple(others))
-    return {name: task_of(env) for name, env in envs.items()}
+    alike = len({repr(as_table(env.wrappers)) for env in envs.values()}) == 1
+    return {name: task_of(env) if alike else scored_task(env) for name, env in envs.items()}
+
+
+def scored_task(env: EnvConfig) -> str:
+    """The task without the wrappers that change only what the agent sees."""
+    others = tuple(each for each in env.wrappers if not _only_observes(env, each))
+    return task_of(replace(env, wrappers=others))
 
 
 def _only_observes(env: EnvConfig, wrapper: Wrapper) -> bool:

@@ -100,6 +100,11 @@ def test_every_agent_has_a_space_of_its_own_that_leaves_fixed_settings_alone(nam
         ({"space": {"agent.kl_target": "0.01..0.1"}}, "would have no effect"),
         ({"space": {"seed": [1, 2]}}, "cannot be searched"),
         ({"space": RATES, "changes": {"agent.hidden": [3]}}, "in the search space"),
+        ({"space": {"env.wrappers": [[], [f"{HERE}:DoubledAndPaid"]]}}, "may change the reward"),
+        ({"space": {"env.options.tip": [0, 5]}}, "may change the reward"),
+        ({"space": {"env.kwargs": [{}, {"pay": 5}]}}, "may change the reward"),
+        ({"space": {"env.kwargs.max_episode_steps": [3, 5]}}, "--set eval.kwargs.max_episode_steps="),
+        ({"space": {"env.kwargs.pay": [1, 5]}, "changes": {"env.copies": 1}}, "scored on one task"),
         ({"trials": 0}, "should be from 1"),
     ],
 )
@@ -151,3 +156,24 @@ def test_a_search_starts_from_one_copy_though_its_origin_trains_on():
     assert max(trial.score for trial in result.trials) < 10
     copies = Path("search/finalists").glob("*/start/seed-0.safetensors")
     assert [purerl.load_policy(copy) for copy in copies] == [first] * 3
+
+
+@pytest.mark.parametrize(("changes", "pay"), [({}, 1), ({"eval.kwargs.pay": 2}, 2)])
+def test_an_argument_that_multiplies_the_reward_is_no_gain(changes, pay):
+    options = {"trials": 4, "seeds": 1, "changes": changes, "workers": 1}
+    result = purerl.tune(small(steps=3000), space={"env.kwargs.pay": [10, 100]}, **options)
+    assert result.gain == 0
+    assert {trial.score for trial in result.trials} == {10 * pay}
+    assert {finalist.returns for finalist in result.finalists} == {(10 * pay,)}
+
+
+def test_a_searched_time_limit_is_scored_with_the_registered_one():
+    space = {"env.kwargs.max_episode_steps": [5, 9], "env.kwargs.g": "1.0..2.0"}
+    result = purerl.tune("ppo", "Pendulum-v1", trials=1, seeds=1, steps=1, space=space, workers=1)
+    assert result.best.eval.kwargs == {"max_episode_steps": 200, "g": 10}
+
+
+def test_wrappers_that_only_observe_can_be_searched():
+    space = {"env.wrappers": [[], [f"{HERE}:Doubled"]]}
+    result = purerl.tune(small(steps=1), trials=2, seeds=1, space=space, workers=1)
+    assert [trial.state for trial in result.trials] == ["finished"] * 2

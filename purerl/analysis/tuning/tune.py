@@ -63,6 +63,7 @@ def tune(
     by default. The rest is as for `run`. Calling it again with the same `out` carries on.
     """
     require("tune", "Tuning", "optuna")
+    from purerl.analysis.tuning.base_task import scored_alike
     from purerl.analysis.tuning.search import Search
     from purerl.analysis.tuning.space import default_space, dimensions_of, starting_point
     from purerl.analysis.tuning.study import open_study
@@ -73,6 +74,7 @@ def tune(
     _require_searchable(base, trials, finalists, both=fixed.keys() & (space or {}).keys())
     space = default_space(base, source.spaces, fixed) if space is None else space
     dimensions = dimensions_of(space, base, source.spaces)
+    base = scored_alike(base, source, dimensions)
     final = base if "seeds" in fixed or base.seeds > 1 else configure(base, {"seeds": FINAL_SEEDS})
     watch = watch or default_watcher()
     with place_for(workers, cluster, base) as place:

@@ -95,6 +95,7 @@ def session(as_json: bool, *, rerun_resumes: bool = False, with_workers: bool = 
             terminal.starting.enter_context(head_start())
         import purerl.runs.run  # noqa: F401
         from purerl.core.errors import InputError, MachineError, RunError
+        from purerl.system.machine import out_of_memory
 
         gc.freeze()
         gc.enable()
@@ -114,6 +115,8 @@ def session(as_json: bool, *, rerun_resumes: bool = False, with_workers: bool = 
             terminal.fail(1, f"Error: {error}{saved}")
         except OSError as error:
             terminal.fail(1, f"Error: {error}")
+        except MemoryError as error:
+            terminal.fail(1, f"Error: {out_of_memory(error)}")
         except Exception:
             terminal.fail(1, traceback.format_exc().rstrip())
     except KeyboardInterrupt:

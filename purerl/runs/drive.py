@@ -9,7 +9,7 @@ from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from purerl.core.errors import InputError, MachineError
+from purerl.core.errors import InputError
 from purerl.experiments.experiment import Experiment
 from purerl.runs.disk.writer import Writer
 from purerl.runs.results import RunResult
@@ -104,10 +104,6 @@ def drive(
                     with suppress(OSError):
                         writer.fail(item.error)
                     yield writer, item.error
-    except OSError as error:
-        raise MachineError(
-            f"Cannot write to {out}: {error.strerror or error}. Earlier checkpoints are safe."
-        ) from error
     finally:
         for writer in writers:
             with suppress(OSError):  # the checkpoint before it is still whole

@@ -64,6 +64,13 @@ def require_memory(size: float, what: str, advice: str) -> None:
         )
 
 
+def out_of_memory(error: MemoryError) -> str:
+    return (
+        f"The memory ran out. {str(error).rstrip('.') or 'Python could not get more'}. Use fewer --workers, "
+        "or lower a size such as agent.batch_size, agent.hidden or agent.envs."
+    )
+
+
 def one_thread() -> AbstractContextManager[object]:
     """More BLAS threads only slow products this small, and would change their last bits."""
     return _pools().limit(limits=1, user_api="blas")

@@ -20,7 +20,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 import cloudpickle
 
 from purerl.core.errors import InputError, MachineError, RunError
-from purerl.system.machine import cpu_quotas
+from purerl.system.machine import cpu_quotas, out_of_memory
 
 PIPE_BYTES = 2**18
 GRACE = 2.0
@@ -151,6 +151,8 @@ def as_failure(error: Exception) -> Failure:
     for kind in (InputError, MachineError, RunError):
         if isinstance(error, kind):
             return Failure(kind(str(error)))
+    if isinstance(error, MemoryError):
+        return Failure(RunError(out_of_memory(error)))
     return Failure(RunError("".join(traceback.format_exception(error)).rstrip()))
 
 

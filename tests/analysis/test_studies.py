@@ -15,7 +15,6 @@ from purerl.runs.disk.folder import Folder
 from tests.support.cli import contents
 from tests.support.envs import Offsets
 from tests.support.make import experiment
-from tests.support.work import small
 
 SMALL = {"steps": 1500, "seeds": 5, "agent__envs": 4, "agent__batch_size": 64}
 

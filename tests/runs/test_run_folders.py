@@ -206,3 +206,11 @@ def test_a_damaged_or_later_checkpoint_gets_a_clear_error(damage, cause):
     for opens in (purerl.load_policy, purerl.resume):
         with pytest.raises(InputError, match=cause):
             opens("run")
+
+
+def test_running_out_of_memory_is_said_plainly(monkeypatch):
+    monkeypatch.setattr("purerl.workers.local.work", lambda job: np.empty(2**60, np.uint8))
+    with pytest.raises(
+        purerl.RunError, match=r"^The memory ran out. Unable to allocate 1.00 EiB.*batch_size"
+    ):
+        purerl.run("cartpole-ppo", workers=1)

@@ -1,10 +1,12 @@
 """Searching settings, which needs the tune extra."""
 
 import json
+import os
 import shutil
 import signal
 import sqlite3
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,7 +16,7 @@ import purerl
 from purerl import InputError, RunError
 from tests.conftest import ROOT
 from tests.slow.test_cluster import cluster  # noqa: F401
-from tests.support.cli import cli_json, start
+from tests.support.cli import cli, cli_json, start
 from tests.support.make import AGENTS, experiment
 from tests.support.work import HERE, Paid, rows, small
 
@@ -177,3 +179,18 @@ def test_wrappers_that_only_observe_can_be_searched():
     space = {"env.wrappers": [[], [f"{HERE}:Doubled"]]}
     result = purerl.tune(small(steps=1), trials=2, seeds=1, space=space, workers=1)
     assert [trial.state for trial in result.trials] == ["finished"] * 2
+
+
+@pytest.mark.parametrize("room", [100, 20_000, 60_000, "trials"])
+def test_a_full_disk_is_named_and_the_search_carries_on(room):
+    resource = pytest.importorskip("resource")
+    command = ["tune", "cartpole-ppo", "--steps", 1, "--seeds", 1, "--finalists", 1, "--out", "search"]
+    command += ["--workers", 1, "--trials"]
+    if room == "trials":
+        cli(*command, 1)
+        room = 20_000
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room))
+    _, said = cli(*command, 2, code=1, preexec_fn=limit, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"})
+    assert "Error: Cannot write to search: " in said
+    assert "Traceback" not in said
+    assert len(cli_json(*command, 2)["trials"]) == 2

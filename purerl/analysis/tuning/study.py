@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import optuna
+from optuna.exceptions import OptunaError
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import DatabaseError
 
@@ -21,6 +22,8 @@ RANDOM_TRIALS = 8
 """So many are drawn at random, before their results guide the search."""
 UNPRUNED_TRIALS, FIRST_PRUNING = 3, 2
 """Nothing is pruned until so many trials have finished, or before that evaluation of its own."""
+_UNREADABLE = (DatabaseError, OptunaError, ValueError, LookupError, TypeError, AttributeError, RuntimeError)
+_DISK_FAILURES = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
 
 
 class Study:
@@ -122,10 +125,23 @@ def open_study(path: Path, dimensions: Dimensions, seed: int) -> Iterator[Study]
                 storage=storage, study_name=NAME, direction="maximize", pruner=pruner, load_if_exists=True
             )
             study = Study(stored, dimensions, seed)
-        except (DatabaseError, ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+        except _UNREADABLE as error:
+            _raise_if_the_disk_failed(error)
             cause = getattr(error, "orig", error)
             raise InputError(f"{path} is damaged or was edited: {cause}. Choose another --out.") from None
-        yield study
+        try:
+            yield study
+        except (DatabaseError, OptunaError) as error:
+            _raise_if_the_disk_failed(error)
+            raise
+
+
+def _raise_if_the_disk_failed(error: BaseException | None) -> None:
+    """SQLite's own error lies under those of SQLAlchemy and Optuna."""
+    while error is not None:
+        if getattr(error, "sqlite_errorname", "").startswith(_DISK_FAILURES):
+            raise OSError(str(error)) from None
+        error = error.__cause__ or error.__context__
 
 
 @contextmanager

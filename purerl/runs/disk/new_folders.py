@@ -1,5 +1,6 @@
 """Claiming a folder for a new run, and holding it. Neither ever overwrites a run."""
 
+import errno
 import os
 import re
 import time
@@ -9,7 +10,7 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
-from purerl.core.errors import InputError
+from purerl.core.errors import InputError, MachineError
 from purerl.envs.names import allow_options
 from purerl.experiments.experiment import Experiment
 from purerl.runs.disk.folder import Folder
@@ -50,8 +51,13 @@ def new_directory(out: str | Path | None, name: str) -> Path:
                 path.mkdir()
                 break
     except OSError as error:
-        raise InputError(f"Cannot make the folder {out or 'runs'}: {error.strerror}.") from None
+        raise _blamed(error)(f"Cannot make the folder {out or 'runs'}: {error.strerror}.") from None
     return path
+
+
+def _blamed(error: OSError) -> type[Exception]:
+    """A folder that cannot be had is a wrong choice, unless the disk is full."""
+    return MachineError if error.errno in (errno.ENOSPC, errno.EDQUOT) else InputError
 
 
 def require_empty(path: Path, experiment: Experiment | None = None) -> None:
@@ -87,9 +93,14 @@ def locked(path: Path) -> Iterator[None]:
     except Timeout:
         raise InputError(f"{path} is in use by another purerl process.") from None
     except OSError as error:
-        raise InputError(f"Cannot write to {path}: {error.strerror}.") from None
-    with lock:
-        yield
+        raise _blamed(error)(f"Cannot write to {path}: {error.strerror}.") from None
+    try:
+        with lock:
+            yield
+    except OSError as error:
+        raise MachineError(
+            f"Cannot write to {path}: {error.strerror or error}. Earlier checkpoints are safe."
+        ) from error
 
 
 def _part_from_links(root: Path) -> None:

@@ -13,11 +13,11 @@ import numpy as np
 
 from purerl.core.errors import InputError, RunError
 from purerl.core.records import Array, settings
+from purerl.envs.adapters.checked import Checked
 from purerl.envs.adapters.generators import borrowed_generators
-from purerl.envs.making import Env, EnvFactory
-from purerl.policies import Policy
+from purerl.envs.making import EnvFactory
 from purerl.runs.playing.players import arrange
-from purerl.runs.playing.scores import playing_changes, seated
+from purerl.runs.playing.scores import as_behaviour, playing_changes
 from purerl.system import files
 from purerl.system.commands import missing, require
 from purerl.system.display import NO_OPENGL, drawing_without_a_display, has_display, in_notebook, show_picture
@@ -67,21 +67,21 @@ def watch(
             run_dir, env, asked, best=best, at=at, run_seed=run_seed, allow=allow, first_only=True
         )
         [(own_seed, player)] = match.players.items()
+        source, behaviour = as_behaviour(player, match.source)
         try:
-            shim, behaviour = held.enter_context(seated(player, match.source, render=True))
+            shown = held.enter_context(source.checked(1, render=True))
         except RunError as error:  # a moment ago it could be made, without a render_mode
             raise InputError(f"{_CANNOT_RENDER} Making it so raised {error.__cause__!r}.") from error
-        [shown] = shim.envs
         moments = play(
-            shim,
+            shown,
             behaviour,
             np.array([match.seed_of(own_seed)]),
             np.arange(1),
             max_steps=max_steps,
-            sample=match.config.sample or not isinstance(player, Policy),
+            sample=match.config.sample or isinstance(player, str),
         )
         now, playing = first = next(moments)
-        fps = shown.metadata.get("render_fps") or FILM_FPS
+        fps = getattr(shown.envs[0], "metadata", {}).get("render_fps") or FILM_FPS
         skip = max(1, round(fps / FILM_FPS))
         frames = (_frame(shown) for _ in chain([first], moments) if now.age[0] % skip == 0 or not playing[0])
         if path is None:
@@ -100,9 +100,9 @@ def _film_file(video: str | Path) -> Path:
     return path
 
 
-def _frame(env: Env) -> Array:
+def _frame(simulator: Checked) -> Array:
     try:
-        frame = env.render()
+        frame = simulator.render()
     except NotImplementedError:
         frame = None
     except gymnasium.error.DependencyNotInstalled as error:
@@ -113,7 +113,7 @@ def _frame(env: Env) -> Array:
         if re.search("OpenGL|EGL|OSMesa", repr(error)) and not has_display():
             raise InputError(NO_OPENGL) from error
         raise InputError(f"{_CANNOT_RENDER} It raised {error!r}.") from error
-    if np.ndim(frame) != 3:  # type: ignore[arg-type]
+    if np.ndim(frame) != 3:
         raise InputError(_CANNOT_RENDER)
     return np.array(np.asarray(frame)[..., :3], np.uint8, order="C")
 

@@ -9,7 +9,7 @@ from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive, generators
 from purerl.core.records import Array
 from purerl.envs.adapters.singles import as_env_actions
-from purerl.envs.adapters.values import flat_batch, flattener, mask_for, not_finite
+from purerl.envs.adapters.values import flattener, mask_for, not_finite
 from purerl.policies import Policy, as_policy
 from purerl.policies.greedy import EpsilonGreedy
 from purerl.policies.recurrent_policy import NEEDS_STEP, RecurrentPolicy
@@ -125,7 +125,7 @@ def batch_of_many(policy: Policy, observations: Any, masks: Any, size: int) -> t
     _require_mask(policy, masks)
     spaces = policy.spaces
     try:
-        x = flat_batch(spaces.observation, observations, size).astype(np.float64)
+        x = flattener(spaces.observation)(observations, (size,)).astype(np.float64)
         if not (finite := np.isfinite(x).all(axis=1)).all():
             raise ValueError(not_finite(spaces.observation, x[finite.argmin()]))
         if masks is None and spaces.masks != "observed":

@@ -11,12 +11,15 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 import gymnasium
+from gymnasium.vector import VectorEnv
 from pydantic import ValidationError
 
 from purerl.core.errors import InputError, NeedsWrapper, RunError, suggestion
+from purerl.core.simulator import Simulator
+from purerl.envs.adapters.batches import Rows, simulator_rows
 from purerl.envs.adapters.bullet import connect_privately, uses_bullet
-from purerl.envs.adapters.first_slot import as_single
 from purerl.envs.adapters.old_gym import AnyGym, accepts
+from purerl.envs.adapters.vector import vector_rows
 from purerl.envs.names import canonical, find_env, find_wrapper, import_module, not_installed
 from purerl.envs.tasks import TIME_LIMITS
 from purerl.experiments.as_text import as_typed
@@ -29,7 +32,9 @@ EnvFactory: TypeAlias = Callable[..., Any]
 
 
 @contextmanager
-def opened(config: EnvConfig, factory: EnvFactory | None = None, *, render: bool = False) -> Iterator[Env]:
+def opened(
+    config: EnvConfig, factory: EnvFactory | None = None, *, render: bool = False
+) -> Iterator[Env | Rows]:
     """An environment that is closed afterwards. A failure to close must not cost a run, or hide its error."""
     env = make_env(config, factory, render=render)
     try:
@@ -45,7 +50,7 @@ def opened(config: EnvConfig, factory: EnvFactory | None = None, *, render: bool
             logging.getLogger("purerl").warning(f"Closing the environment failed: {error!r}")
 
 
-def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bool = False) -> Env:
+def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bool = False) -> Env | Rows:
     """One live environment with its wrappers. `factory` takes the place of `config.id`."""
     limit = config.kwargs.get("max_episode_steps", None)
     if limit is not None and (
@@ -58,7 +63,8 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
         found = find_env(config, factory)
         render_mode = "rgb_array" if render else None
         raw, limit = _build(found, dict(config.kwargs), int(limit) if limit else None, render_mode)
-        raw = as_single(raw, config, limit)
+        if isinstance(raw, VectorEnv) or _is_simulator(raw):
+            return _as_rows(raw, config, limit)
         wrappers = [(find_wrapper(config, each), each) for each in config.wrappers]
         if uses_bullet(getattr(raw, "unwrapped", raw)):
             connect_privately(raw)
@@ -82,6 +88,28 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
     except (Exception, SystemExit) as error:
         raise RunError(f"Making the environment {config.id} failed:\n{traceback.format_exc()}") from error
     return env
+
+
+def _is_simulator(made: Any) -> bool:
+    if Simulator in type(made).__mro__:
+        return True
+    reset = getattr(made, "reset", None)
+    return inspect.ismethod(reset) and "slots" in inspect.signature(reset).parameters
+
+
+def _as_rows(made: Any, config: EnvConfig, limit: int | None) -> Rows:
+    try:
+        if config.wrappers or limit:
+            raise InputError(
+                "env.wrappers and a time limit apply to single environments, and this one is batched. "
+                "Leave them out, and apply them inside the function that makes it."
+            )
+        if config.options:
+            raise InputError("env.options would have no effect: this environment's reset() takes no options.")
+        return simulator_rows(made) if _is_simulator(made) else vector_rows(made, masks=config.masks)
+    except InputError:
+        getattr(made, "close", lambda: None)()
+        raise
 
 
 def _require_taker(env: Env, *, is_built_in: bool) -> None:

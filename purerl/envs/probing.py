@@ -14,7 +14,7 @@ from purerl.core.keys import generators
 from purerl.core.records import settings
 from purerl.core.simulator import SlotError, VoidStep
 from purerl.core.spaces import Space
-from purerl.envs.adapters.singles import Shim
+from purerl.envs.adapters.checked import Checked
 from purerl.envs.adapters.values import is_wider
 from purerl.envs.attributes import attributes, fingerprint, layers
 from purerl.policies.random_policy import RandomPolicy
@@ -71,7 +71,7 @@ def refuse_normalisers(env: Any) -> None:
 
 
 def find_habits(
-    open_one: Callable[[], AbstractContextManager[Shim]], declared: Space, *, second_copy: bool
+    open_one: Callable[[], AbstractContextManager[Checked]], declared: Space, *, second_copy: bool
 ) -> Habits:
     """Play one script twice on one copy, then on a second copy while the first goes on beside it."""
     with open_one() as first:
@@ -103,7 +103,7 @@ def find_habits(
 
 
 def _try_second(
-    open_one: Callable[[], AbstractContextManager[Shim]],
+    open_one: Callable[[], AbstractContextManager[Checked]],
     first: "_Trial",
     expected: list[bytes],
     repeats: bool,
@@ -119,7 +119,7 @@ def _try_second(
             return "only one", str(error).strip().splitlines()[-1]
         finally:
             waiting.cancel()
-        other, [env], disturbed = first.play(start=1000), first.shim.envs, False
+        other, [env], disturbed = first.play(start=1000), first.simulator.envs, False
         with suppress(SlotError):
             while len(beside) < len(expected):
                 with suppress(SlotError):  # the first has run for long enough to have faults of its own
@@ -144,11 +144,11 @@ def _changed(before: dict[str, int], after: dict[str, int]) -> tuple[str, ...]:
 class _Trial:
     """Random steps on one copy, the same each time."""
 
-    def __init__(self, shim: Shim, declared: Space) -> None:
+    def __init__(self, simulator: Checked, declared: Space) -> None:
         self.declared = declared
-        self.shim, self._policy = shim, RandomPolicy(spaces=shim.spaces)
+        self.simulator, self._policy = simulator, RandomPolicy(spaces=simulator.spaces)
         self.masks, self.double, self.reset_seconds = False, False, float("inf")
-        self._has_unseeded, shim.turns.active = shim.turns.active, True
+        self._has_unseeded, simulator.turns.active = simulator.turns.active, True
 
     def play(self, start: int = 0) -> Iterator[bytes]:
         """All that each reset and each step returned."""
@@ -156,25 +156,25 @@ class _Trial:
         for t, noise in enumerate(self._policy.noise(generators(start)[0], (STEPS, 1))):
             if over:
                 began = time.perf_counter()
-                observation, mask = self.shim.reset(slot, np.array([start + t]))
+                observation, mask = self.simulator.reset(slot, np.array([start + t]))
                 self.reset_seconds = min(self.reset_seconds, time.perf_counter() - began)
                 yield self._note(observation, mask)
             action = self._policy.for_env(self._policy.choose(observation, noise=noise, mask=mask))
-            observation, reward, terminated, truncated, mask = self.shim.step(slot, action)
+            observation, reward, terminated, truncated, mask = self.simulator.step(slot, action)
             over = bool(terminated[0] or truncated[0])
             yield self._note(observation, mask, reward, terminated, truncated)
 
     def play_unguarded(self) -> tuple[list[bytes], bool]:
         """The same, and whether it needed generators of its own."""
-        self.shim.turns.active = self._has_unseeded
+        self.simulator.turns.active = self._has_unseeded
         try:
             return list(self.play()), self._has_unseeded
         except VoidStep:
             return list(self.play()), True
         finally:
-            self.shim.turns.active = True
+            self.simulator.turns.active = True
 
     def _note(self, observation: Any, mask: Any, *rest: Any) -> bytes:
         self.masks |= mask is not None
-        self.double |= is_wider(self.declared, self.shim.latest)
+        self.double |= is_wider(self.declared, self.simulator.latest)
         return b"".join(each.tobytes() for each in (observation, mask, *rest) if each is not None)

@@ -5,18 +5,17 @@ import pkgutil
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from purerl.core.errors import InputError
-from purerl.core.simulator import Simulator
 from purerl.core.spaces import Spaces
-from purerl.envs.adapters.batches import Batches, SelfResettingBatches, instance_starts
-from purerl.envs.adapters.first_slot import Batching, FirstSlot
+from purerl.envs.adapters.batches import Batches, Batching, Rows, SelfResettingBatches, instance_starts
+from purerl.envs.adapters.checked import Checked
 from purerl.envs.adapters.generators import borrowed_generators, same_first_draws
-from purerl.envs.adapters.singles import Shim
+from purerl.envs.adapters.singles import Singles
 from purerl.envs.attributes import is_from_a_library, layers
 from purerl.envs.making import Env, EnvFactory, opened
 from purerl.envs.names import canonical, find_env, imported_modules, say_if_swapped
@@ -27,6 +26,9 @@ from purerl.envs.tasks.ant import Ants
 from purerl.envs.tasks.control import Copies
 from purerl.envs.tasks.registered import TASKS
 from purerl.experiments.experiment import EnvConfig
+
+Opened: TypeAlias = Checked | Copies | Ants
+"""A `Simulator` that also has `envs`, the live objects behind it. A built-in task has none."""
 
 
 class Source(NamedTuple):
@@ -81,23 +83,18 @@ class Source(NamedTuple):
         declared = self.spaces.observation
         wide = self._replace(spaces=replace(self.spaces, observation=in_double(declared)))
         with borrowed_generators:
-            habits = find_habits(lambda: wide.shim(1), declared, second_copy=self.config.copies is None)
+            habits = find_habits(lambda: wide.checked(1), declared, second_copy=self.config.copies is None)
         spaces = wide.spaces if habits.double else self.spaces
         if habits.masks and spaces.masks == "none":
             spaces = replace(spaces, masks="given")
         return self._replace(spaces=spaces, habits=habits)
 
     @contextmanager
-    def open(self, count: int, *, together: int | None = None) -> Iterator[Simulator]:
-        """A simulator with `count` slots. Runs of `together` slots may affect each other's bits."""
-        if self.batching:
-            independent = self.batching.seeded and not self._draws
-            with self._batches(count, together or (count if independent else 1)) as batches:
-                yield batches
-            return
+    def open(self, count: int, *, together: int = 1) -> Iterator[Opened]:
+        """A simulator with `count` slots. Each run of `together` slots has batched instances of its own."""
         if not self._batched:
-            with self.shim(count) as shim:
-                yield shim
+            with self.checked(count, together=together) as checked:
+                yield checked
             return
         kwargs = dict(self.config.kwargs)
         limit = int(kwargs.pop("max_episode_steps", None) or TIME_LIMITS[canonical(self.config.id)])
@@ -109,30 +106,22 @@ class Source(NamedTuple):
             yield pure
 
     @contextmanager
-    def shim(self, count: int, *, render: bool = False) -> Iterator[Shim]:
-        """Single environments, even of a built-in task."""
-        with self._instances(count, render) as envs:
-            shim = Shim(envs, self.spaces, masks=self.config.masks, draws=render or self._draws)
-            with closing(shim.turns):
-                yield shim
-
-    @property
-    def _draws(self) -> bool:
-        return self.habits.draws or not self.habits.repeats
-
-    @contextmanager
-    def _batches(self, count: int, together: int) -> Iterator[Batches]:
-        assert self.batching
-        starts = instance_starts(count, together=together, rows=self.batching.rows)
-        with self._instances(len(starts), False) as envs:
-            kind = Batches if self.batching.seeded else SelfResettingBatches
-            instances = [cast(FirstSlot, env.unwrapped) for env in envs]
-            batches = kind(instances, starts, self.spaces, masks=self.config.masks, draws=self._draws)
-            with closing(batches.turns):
-                yield batches
+    def checked(self, count: int, *, together: int = 1, render: bool = False) -> Iterator[Checked]:
+        """As `open`, but even a built-in task is made of live environments."""
+        batching, spaces, masks = self.batching, self.spaces, self.config.masks
+        draws = render or self.habits.draws or not self.habits.repeats
+        starts = instance_starts(count, together=together, rows=batching.rows if batching else 1)
+        with self._instances(len(starts), render) as instances:
+            if batching is None:
+                checked: Checked = Singles(instances, spaces, masks=masks, draws=draws)
+            else:
+                kind = Batches if batching.seeded else SelfResettingBatches
+                checked = kind(instances, starts, spaces, masks=masks, draws=draws)
+            with closing(checked.turns):
+                yield checked
 
     @contextmanager
-    def _instances(self, count: int, render: bool) -> Iterator[list[Env]]:
+    def _instances(self, count: int, render: bool) -> Iterator[list[Any]]:
         for spec in self.registered:
             gymnasium.registry.setdefault(spec.id, spec)
         with ExitStack() as stack:
@@ -146,7 +135,7 @@ class Source(NamedTuple):
 
 
 @contextmanager
-def _one(config: EnvConfig, factory: EnvFactory | None, render: bool = False) -> Iterator[Env]:
+def _one(config: EnvConfig, factory: EnvFactory | None, render: bool = False) -> Iterator[Env | Rows]:
     with ExitStack() as stack:
         # What an import draws must not shift what the first copy draws. `opened` reports a failure.
         with same_first_draws(), suppress(Exception, SystemExit):
@@ -156,8 +145,8 @@ def _one(config: EnvConfig, factory: EnvFactory | None, render: bool = False) ->
         yield env
 
 
-def _innermost(env: Env) -> object:
-    return layers(env)[-1] if isinstance(env.unwrapped, FirstSlot) else env.unwrapped
+def _innermost(env: Env | Rows) -> object:
+    return layers(env)[-1] if isinstance(env, Rows) else env.unwrapped
 
 
 def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
@@ -169,7 +158,7 @@ def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
         logging.getLogger("purerl").info(f"Importing the module {module} to build the environment.")
     with _one(config, factory) as env:
         spaces = describe(env.observation_space, env.action_space, masks=config.masks)
-        batching = env.unwrapped.batching if isinstance(env.unwrapped, FirstSlot) else None
+        batching = env.batching if isinstance(env, Rows) else None
         forgets = batching.seeded if batching else is_from_a_library(env)
         config = replace(config, provenance=None)  # it has passed, so no worker checks it again
         return Source(config, factory, spaces, _registered(config, factory), forgets, batching=batching)

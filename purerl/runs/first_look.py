@@ -1,10 +1,10 @@
 """What can be found out about an environment before training, and what to try on it."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from purerl.core.errors import InputError
@@ -70,32 +70,17 @@ def _sizes(spaces: Spaces) -> dict[str, Any]:
 
 
 def _play_at_random(source: Source) -> tuple[int, float, list[float]]:
-    """The steps, the seconds that the environment took over them, and the finished episodes' returns."""
+    """The steps, the seconds that they took, and the finished episodes' returns."""
     policy, seeds, steps, returns = RandomPolicy(spaces=source.spaces), np.zeros(1, np.int64), 0, []
-    with source.guarded().shim(1) as shim:
-        timed = shim.envs[0] = _Timed(shim.envs[0])
-        for number in range(MOST_EPISODES):
-            for now, playing in play(
-                shim, policy, seeds, np.array([number]), max_steps=MOST_STEPS, sample=True
-            ):
-                steps += bool(now.age[0])
-                returns += [] if playing[0] else [float(now.total[0])]
-                if steps and (steps == MOST_STEPS or timed.seconds > MOST_SECONDS):
-                    return steps, timed.seconds, returns
-    return steps, timed.seconds, returns
-
-
-class _Timed(gymnasium.Wrapper[Any, Any, Any, Any]):
-    seconds = 0.0
-
-    def reset(self, **arguments: Any) -> Any:
-        return self._timed(self.env.reset, **arguments)
-
-    def step(self, action: Any) -> Any:
-        return self._timed(self.env.step, action)
-
-    def _timed(self, call: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    with source.guarded().open(1) as simulator:
         began = time.perf_counter()
-        result = call(*arguments, **keywords)
-        self.seconds += time.perf_counter() - began
-        return result
+        episodes = (
+            play(simulator, policy, seeds, np.array([number]), max_steps=MOST_STEPS, sample=True)
+            for number in range(MOST_EPISODES)
+        )
+        for now, playing in chain.from_iterable(episodes):
+            steps += bool(now.age[0])
+            returns += [] if playing[0] else [float(now.total[0])]
+            if steps and (steps == MOST_STEPS or time.perf_counter() - began > MOST_SECONDS):
+                break
+        return steps, time.perf_counter() - began, returns

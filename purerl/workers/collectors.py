@@ -12,7 +12,7 @@ from purerl.core.records import Array
 from purerl.core.replay import ReplayConfig
 from purerl.core.simulator import VoidStep
 from purerl.core.stacks import map_arrays
-from purerl.envs.adapters.singles import Shim
+from purerl.envs.adapters.singles import Singles
 from purerl.envs.attributes import fingerprint
 from purerl.envs.source import Source
 from purerl.training.collect import Collected, Collector, join
@@ -28,7 +28,7 @@ def open_collector(
     with source.open(len(seeds) * len(envs), together=_together(source, config, envs)) as simulator:
 
         def checksums(slot: int, at_a_reset: bool) -> dict[str, int]:
-            held = fingerprint(simulator.envs[slot]) if isinstance(simulator, Shim) else {}
+            held = fingerprint(simulator.envs[slot]) if isinstance(simulator, Singles) else {}
             return {name: held[name] for name in held if not (at_a_reset and name in source.habits.leftovers)}
 
         yield Collector(simulator, config, seeds, envs, source.info, checksums)

@@ -86,10 +86,16 @@ def _tally(
 ) -> Array:
     at_once = min(config.episodes, EVALUATED_AT_ONCE) if _forgets(source) else 1
     try:
-        with source.open(len(seeds) * at_once) as simulator:
+        with source.open(len(seeds) * at_once, together=_together(source, at_once)) as simulator:
             return tally(simulator, policy, seeds, at_once=at_once, skip=skip, **rules_of(source, config))
     except VoidStep:
         return _tally(desk, source.guarded(), config, policy, seeds, skip)
+
+
+def _together(source: Source, at_once: int) -> int:
+    """Episodes share an instance only if its rows bear on no other, not even by what they draw."""
+    habits, batching = source.habits, source.batching
+    return at_once if batching and batching.seeded and habits.repeats and not habits.draws else 1
 
 
 def rules_of(source: Source, config: EvalConfig) -> dict[str, Any]:

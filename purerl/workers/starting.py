@@ -13,7 +13,7 @@ from purerl.core.keys import derive
 from purerl.core.replay import ReplayConfig
 from purerl.core.stacks import stack
 from purerl.envs.adapters.generators import borrowed_generators
-from purerl.envs.adapters.singles import Shim
+from purerl.envs.adapters.singles import Singles
 from purerl.envs.goals import judge_of
 from purerl.envs.source import Source
 from purerl.system.machine import one_thread
@@ -103,13 +103,13 @@ def open_judge(source: Source, collector: Collects | None = None) -> Iterator[Ju
     """What judges relabelled goals: a copy that training has open in this process, or else a new one."""
     if not source.spaces.goals:
         yield None
-    elif isinstance(collector, Collector) and isinstance(collector.simulator, Shim):
+    elif isinstance(collector, Collector) and isinstance(collector.simulator, Singles):
         yield judge_of(collector.simulator.envs[0], source.spaces)
     else:
-        with source.shim(1) as shim:
-            shim.turns.active = True
-            shim.reset(np.arange(1), np.arange(1))
-            yield judge_of(shim.envs[0], source.spaces)
+        with source.checked(1) as checked:
+            checked.turns.active = True
+            checked.reset(np.arange(1), np.arange(1))
+            yield judge_of(checked.envs[0], source.spaces)
 
 
 def _resumed(job: Job, recorder: Recorder) -> tuple[TrainState, list[str]]:

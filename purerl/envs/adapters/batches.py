@@ -1,20 +1,67 @@
-"""Instances of a user's batched environment as one `Simulator`. What they return is copied and checked."""
+"""Instances of a batched environment as one `Simulator`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from purerl.core.errors import InputError
 from purerl.core.nesting import nested_actions
 from purerl.core.records import Array
-from purerl.core.simulator import Outcome, SlotError, VoidStep
-from purerl.core.spaces import Spaces, offsets
-from purerl.envs.adapters.first_slot import FirstSlot, info_of
+from purerl.core.simulator import Outcome, SlotError
+from purerl.core.spaces import Spaces
+from purerl.envs.adapters.checked import Checked, Given, raised
 from purerl.envs.adapters.generators import Turns
-from purerl.envs.adapters.singles import raised
-from purerl.envs.adapters.values import as_flags, flat_batch, not_finite
+from purerl.envs.adapters.values import as_flags, flags_of
+from purerl.policies.random_policy import RandomPolicy
+
+
+class Batching(NamedTuple):
+    """What one instance of a batched environment is like."""
+
+    rows: int
+    seeded: bool = True
+    """Whether one row can be reset from a seed."""
+    idles: bool = False
+    """Whether a row may spend a step on its reset."""
+
+
+class Rows:
+    """One instance of a user's `Simulator`. Its masks are one array, or a list with an entry for each row."""
+
+    steps_all = False
+    """Whether `step` needs an action for every row, even for those that it is not asked about."""
+
+    def __init__(self, env: Any, observation_space: Any, action_space: Any, batching: Batching) -> None:
+        self.env, self.batching = env, batching
+        self.observation_space, self.action_space = observation_space, action_space
+
+    def reset(self, rows: Array, seeds: Array) -> Any:
+        return self.env.reset(rows, seeds)
+
+    def step(self, rows: Array, actions: Any) -> Outcome:
+        return Outcome(*self.env.step(rows, actions))
+
+    def ready(self, others: Array) -> tuple[Any, Any]:
+        """Make such rows ready for a step. Returns their observations and masks."""
+        raise NotImplementedError
+
+    def info(self, row: int) -> Mapping[str, Any]:
+        return (self.env.info(row) if hasattr(self.env, "info") else None) or {}
+
+    def close(self) -> None:
+        if hasattr(self.env, "close"):
+            self.env.close()
+
+
+def simulator_rows(simulator: Any) -> Rows:
+    for name in ("observation_space", "action_space", "num_envs"):
+        if not hasattr(simulator, name):
+            raise InputError(f"The Simulator {type(simulator).__name__} needs the attribute {name}.")
+    batching = Batching(int(simulator.num_envs))
+    return Rows(simulator, simulator.observation_space, simulator.action_space, batching)
 
 
 def instance_starts(count: int, *, together: int, rows: int) -> list[int]:
@@ -22,126 +69,121 @@ def instance_starts(count: int, *, together: int, rows: int) -> list[int]:
     return [first + row for first in range(0, count, together) for row in range(0, together, rows)]
 
 
-class Batches:
-    """Instance i serves the slots from `starts[i]`. Call it with `borrowed_generators` held."""
+class Batches(Checked):
+    """Instance i serves the slots from `starts[i]`."""
 
     def __init__(
-        self,
-        instances: Sequence[FirstSlot],
-        starts: Sequence[int],
-        spaces: Spaces,
-        *,
-        masks: bool,
-        draws: bool,
+        self, instances: Sequence[Any], starts: Sequence[int], spaces: Spaces, *, masks: bool, draws: bool
     ) -> None:
-        self._simulators, self._starts = [each.env for each in instances], np.array(starts)
-        self._spaces, self._reads_masks = spaces, masks and spaces.mask_size > 0
-        self.turns = Turns(instances, active=draws)
+        super().__init__(
+            [each.env for each in instances], spaces, Turns(instances, active=draws), masks=masks
+        )
+        self._instances, self._starts = instances, np.array(starts)
+        self._filler = RandomPolicy(spaces=spaces)
 
-    def reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
-        observations, masks = [], []
-        for instance, own, rows in self._shares(slots):
-            with self._turn(instance, slots[own], int(seeds[own][0])):
-                seen, mask = self._simulators[instance].reset(rows, seeds[own].copy())
-            observations.append(self._flat(slots[own], seen, resetting=True))
-            masks.append(self._mask(slots[own], observations[-1], mask, None))
-        return _joined(observations), self._joined_masks(masks, observations)
+    def _reset(self, slots: Array, seeds: Array, given: Given) -> Array:
+        observations = []
+        for number, own, rows in self._shares(slots):
+            with self._turn(number, slots[own][0], int(seeds[own][0])):
+                self.latest, masks = self._instances[number].reset(rows, seeds[own].copy())
+            with _blaming(slots[own][0], resetting=True):
+                observations.append(self._flatten(self.latest, rows.shape).copy())
+                given += self._flags(masks, own)
+        return _joined(observations)
 
-    def step(self, slots: Array, actions: Array) -> Outcome:
-        parts = []
-        for instance, own, rows in self._shares(slots):
-            with self._turn(instance, slots[own], None):
-                given = nested_actions(self._spaces.action, actions[own])
-                seen, reward, terminated, truncated, mask = self._simulators[instance].step(rows, given)
-            seen = self._flat(slots[own], seen, resetting=False)
-            reward = _column(slots[own], "rewards", reward, float)
-            terminated = _column(slots[own], "terminated", terminated, bool)
-            truncated = _column(slots[own], "truncated", truncated, bool)
-            _require(slots[own], np.isfinite(reward), lambda row: "the reward is NaN or infinite", False)
-            mask = self._mask(slots[own], seen, mask, terminated | truncated)
-            parts.append((seen, reward, terminated, truncated, mask))
-        observations, rewards, ends, cuts, masks = zip(*parts, strict=True)
-        mask = self._joined_masks(masks, observations)
-        return Outcome(_joined(observations), _joined(rewards), _joined(ends), _joined(cuts), mask)
+    def _step(self, slots: Array, actions: Array, given: Given) -> tuple[Array, Array, Array, Array]:
+        observations, rewards = [], np.empty(len(slots))
+        ended, cut = np.empty(len(slots), bool), np.empty(len(slots), bool)
+        for number, own, rows in self._shares(slots):
+            taken = nested_actions(self.spaces.action, self._with_the_others(number, rows, actions[own]))
+            with self._turn(number, slots[own][0], None):
+                self.latest, reward, terminated, truncated, masks = self._instances[number].step(rows, taken)
+            with _blaming(slots[own][0], resetting=False):
+                observations.append(self._flatten(self.latest, rows.shape).copy())
+                rewards[own] = _column("rewards", reward, rows)
+                ended[own] = _column("terminated", terminated, rows)
+                cut[own] = _column("truncated", truncated, rows)
+                given += self._flags(masks, own)
+        return _joined(observations), rewards, ended, cut
 
     def info(self, slot: int) -> Mapping[str, Any]:
-        [(instance, _, rows)] = self._shares(np.array([slot]))
-        return info_of(self._simulators[instance], int(rows[0]))
+        [(number, _, rows)] = self._shares(np.array([slot]))
+        return self._instances[number].info(int(rows[0])) or {}
+
+    def render(self) -> Any:
+        pictures = super().render()
+        return pictures[0] if self._instances[0].steps_all and pictures is not None else pictures
 
     def _shares(self, slots: Array) -> Iterator[tuple[int, slice, Array]]:
-        """Each instance that has some of `slots`: which of them, and its own numbers for them."""
-        for instance, (start, end) in enumerate(pairwise([*slots.searchsorted(self._starts), len(slots)])):
+        """Each instance that has some of `slots`: its number, which of them, and its own rows for them."""
+        for number, (start, end) in enumerate(pairwise([*slots.searchsorted(self._starts), len(slots)])):
             if start < end:
-                yield instance, slice(start, end), slots[start:end] - self._starts[instance]
+                yield number, slice(start, end), slots[start:end] - self._starts[number]
 
     @contextmanager
-    def _turn(self, instance: int, slots: Array, seed: int | None) -> Iterator[None]:
+    def _turn(self, number: int, slot: int, seed: int | None) -> Iterator[None]:
         if self.turns.active:
-            self.turns.give(instance, seed)
+            self.turns.give(number, seed)
         try:
             yield
         except (Exception, SystemExit) as error:
-            raise SlotError(slots[0], raised(error), resetting=seed is not None) from error
-        finally:
-            if not self.turns.end(resetting=seed is not None):
-                raise VoidStep
+            raise SlotError(slot, raised(error), resetting=seed is not None) from error
 
-    def _flat(self, slots: Array, batch: Any, *, resetting: bool) -> Array:
-        space = self._spaces.observation
-        try:
-            flat = flat_batch(space, batch, len(slots))
-        except ValueError as error:
-            raise SlotError(slots[0], str(error), resetting=resetting) from None
-        _require(slots, np.isfinite(flat), lambda row: not_finite(space, flat[row]), resetting)
-        return flat
+    def _flags(self, masks: Any, own: slice) -> Given:
+        if masks is None or not self._reads_masks:
+            return []
+        shape = int(own.stop - own.start), self.spaces.mask_size
+        if isinstance(masks, list) and len(masks) == shape[0]:
+            each = enumerate(masks, own.start)
+            return [(row, flags_of(self.spaces, mask)) for row, mask in each if mask is not None]
+        if np.shape(masks) != shape:
+            raise ValueError(f"the action masks have shape {np.shape(masks)}, but should have {shape}")
+        return [(own, as_flags(masks).reshape(shape))]
 
-    def _mask(self, slots: Array, features: Array, mask: Any, ended: Array | None) -> Array | None:
-        """A slot whose episode has `ended` need not allow anything."""
-        spaces, resetting = self._spaces, ended is None
-        if mask is None and spaces.masks == "observed":
-            mask = features[:, spaces.mask_features]
-        if mask is None or not self._reads_masks:
-            return None
-        if np.shape(mask) != (shape := (len(slots), spaces.mask_size)):
-            problem = f"the action masks have shape {np.shape(mask)}, but should have {shape}"
-            raise SlotError(slots[0], problem, resetting=resetting)
-        try:
-            flags = as_flags(mask).reshape(shape)
-        except ValueError as error:
-            raise SlotError(slots[0], str(error), resetting=resetting) from None
-        allows = np.logical_or.reduceat(flags, offsets(spaces.action_counts), axis=1).all(axis=1)
-        fine = np.asarray(allows if ended is None else allows | ended)
-        _require(slots, fine, lambda row: "the action mask allows no action", resetting)
-        flags[~allows] = True
-        return flags
+    def _with_the_others(self, number: int, rows: Array, actions: Array) -> Array:
+        instance = self._instances[number]
+        if not instance.steps_all or len(rows) == instance.batching.rows:
+            return actions
+        others = np.delete(np.arange(instance.batching.rows), rows)
+        every = np.empty((instance.batching.rows, *actions.shape[1:]), actions.dtype)
+        every[rows], every[others] = actions, self._actions_of(number, others)
+        return every
 
-    def _joined_masks(self, masks: Sequence[Array | None], like: Sequence[Array]) -> Array | None:
-        if all(mask is None for mask in masks):
-            return None
-        everything = [np.ones((len(rows), self._spaces.mask_size), bool) for rows in like]
-        return _joined(
-            [every if mask is None else mask for mask, every in zip(masks, everything, strict=True)]
-        )
+    def _actions_of(self, number: int, others: Array) -> Array:
+        """These rows bear on no other, so any allowed action will do."""
+        lots = np.zeros((len(others), self.spaces.mask_size + self.spaces.action_numbers))
+        masks = self._shown(number, others)[1]
+        return self._filler.for_env(self._filler.choose(lots, noise=lots, mask=masks))
+
+    def _shown(self, number: int, rows: Array) -> tuple[Array, Array | None]:
+        """The flat observations and the masks of rows that are not being asked about."""
+        seen, masks = self._instances[number].ready(rows)
+        blamed = np.full(len(rows), self._starts[number])
+        with _blaming(blamed[0], resetting=False):
+            observations, given = self._flatten(seen, rows.shape), self._flags(masks, slice(0, len(rows)))
+        return observations, self._masks(blamed, observations, given, np.ones(len(rows), bool))
 
 
 class SelfResettingBatches(Batches):
     """Of instances that cannot reset one slot from a seed. It is `SelfResetting`."""
 
     def idle(self, slots: Array) -> Array:
-        return _joined([self._simulators[instance].idle[rows] for instance, _, rows in self._shares(slots)])
+        return _joined([self._instances[number].idle[rows] for number, _, rows in self._shares(slots)])
+
+
+@contextmanager
+def _blaming(slot: int, *, resetting: bool) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise SlotError(slot, str(error), resetting=resetting) from None
 
 
 def _joined(parts: Sequence[Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _column(slots: Array, name: str, values: Any, dtype: type) -> Array:
-    if (array := np.asarray(values)).shape != slots.shape or array.dtype.kind not in "fiub":
-        raise SlotError(slots[0], f"{name} should be numbers of shape {slots.shape}, not {values!r:.80}")
-    return array.astype(dtype)
-
-
-def _require(slots: Array, fine: Array, problem: Callable[[int], str], resetting: bool) -> None:
-    if np.count_nonzero(fine) < fine.size:
-        row = int(np.argwhere(~fine)[0, 0])
-        raise SlotError(slots[row], problem(row), resetting=resetting)
+def _column(name: str, values: Any, rows: Array) -> Array:
+    if (array := np.asarray(values)).shape != rows.shape or array.dtype.kind not in "fiub":
+        raise ValueError(f"{name} should be numbers of shape {rows.shape}, not {values!r:.80}")
+    return array

@@ -89,8 +89,9 @@ class _Copy:
         held = [value for _, value in attributes(env)]
         # Gymnasium makes these objects' generators on first use. Forgetting one makes it follow `random`.
         self.lazy = list({id(each): each for each in held if is_space(each)}.values())
-        own = getattr(env.unwrapped, "_np_random", False)
-        self.lazy += [env.unwrapped] * (own is None or _unseeded_bits(own) is not None)
+        core = getattr(env, "unwrapped", env)
+        own = getattr(core, "_np_random", False)
+        self.lazy += [core] * (own is None or _unseeded_bits(own) is not None)
         self.unseeded = [bits for each in held if each is not own and (bits := _unseeded_bits(each))]
         self.original = self.exchange([None] * len(self.lazy))
         self.bits: np.random.MT19937 | None = None

@@ -1,122 +1,82 @@
-"""Single Gymnasium environments as a `Simulator`. Everything that they return is copied and checked."""
+"""Single Gymnasium environments as a `Simulator`."""
 
-import traceback
 from collections.abc import Callable, Mapping, Sequence
-from math import isfinite
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from purerl.core.nesting import nested_actions
 from purerl.core.records import Array
-from purerl.core.simulator import Outcome, SlotError, VoidStep
+from purerl.core.simulator import SlotError
 from purerl.core.spaces import Group, Space, Spaces, flat_dtype
+from purerl.envs.adapters.checked import Checked, Given, raised
 from purerl.envs.adapters.generators import Turns
-from purerl.envs.adapters.values import flattener, mask_for, not_finite
-from purerl.envs.making import Env
+from purerl.envs.adapters.values import flags_of
 
 
-class Shim:
-    """Call it with `borrowed_generators` held. `draws` says that the environments are known to use those."""
+class Singles(Checked):
+    """Each row is copied at once, since the next environment may write to the same array."""
 
-    def __init__(
-        self, envs: Sequence[Env], spaces: Spaces, *, masks: bool = True, draws: bool = False
-    ) -> None:
-        self.envs, self.spaces, self.turns = list(envs), spaces, Turns(envs, active=draws)
-        self._flatten = flattener(spaces.observation)
-        self._dtype = flat_dtype(spaces.observation)
-        self._masks = masks and spaces.mask_size > 0
-        self._observed = spaces.masks == "observed"
+    def __init__(self, envs: Sequence[Any], spaces: Spaces, *, masks: bool, draws: bool) -> None:
+        super().__init__(envs, spaces, Turns(envs, active=draws), masks=masks)
+        self._features, self._dtype = spaces.features, flat_dtype(spaces.observation)
         self._mask_readers: dict[int, Callable[[], Any] | None] = {}
         self._infos: list[Mapping[str, Any]] = [{}] * len(envs)
-        self.latest: Any = None
-        """The last observation, as the environment gave it."""
 
-    def reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
-        try:
-            return self._reset(slots, seeds)
-        finally:  # even an error may come of a number that was not the environment's to draw
-            if not self.turns.end(resetting=True):
-                raise VoidStep
-
-    def step(self, slots: Array, actions: Array) -> Outcome:
-        try:
-            return self._step(slots, actions)
-        finally:
-            if not self.turns.end(resetting=False):
-                raise VoidStep
-
-    def _reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
-        observations = self._rows(slots)
-        masks: dict[int, Array | None] = {}
+    def _reset(self, slots: Array, seeds: Array, given: Given) -> Array:
+        observations = np.empty((len(slots), self._features), self._dtype)
         for row, (slot, seed) in enumerate(zip(slots.tolist(), seeds.tolist(), strict=True)):
             if self.turns.active:
                 self.turns.give(slot, seed)
             try:
                 self.latest, info = self.envs[slot].reset(seed=seed)
-                if self._masks and slot not in self._mask_readers:  # a property may need a reset first
-                    self._mask_readers[slot] = mask_reader(self.envs[slot])
-                mask = given_mask(info, self._mask_readers[slot]) if self._masks else None
+                if self._reads_masks and slot not in self._mask_readers:  # a property may need a reset first
+                    self._mask_readers[slot] = _mask_reader(self.envs[slot])
+                mask = self._mask(slot, info) if self._reads_masks else None
             except (Exception, SystemExit) as error:
                 raise SlotError(slot, raised(error), resetting=True) from error
             try:
                 observations[row] = self._flatten(self.latest)
-                masks[row] = mask_for(self.spaces, observations[row], mask, ended=False)
+                if mask is not None:
+                    given.append((row, flags_of(self.spaces, mask)))
             except ValueError as error:
                 raise SlotError(slot, str(error), resetting=True) from None
-        return self._finite(slots, observations, resetting=True), self._stacked(slots, masks)
+        return observations
 
-    def _step(self, slots: Array, actions: Array) -> Outcome:
-        observations, rewards, in_turns = self._rows(slots), [], self.turns.active
-        masks: dict[int, Array | None] = {}
-        ended, cut = np.zeros(len(slots), bool), np.zeros(len(slots), bool)
-        each = zip(slots.tolist(), as_env_actions(self.spaces, actions), strict=True)
-        for row, (slot, action) in enumerate(each):
+    def _step(self, slots: Array, actions: Array, given: Given) -> tuple[Array, Array, Array, Array]:
+        count, in_turns, reads_masks = len(slots), self.turns.active, self._reads_masks
+        observations, rewards = np.empty((count, self._features), self._dtype), np.empty(count)
+        ended, cut = np.zeros(count, bool), np.zeros(count, bool)
+        each = as_env_actions(self.spaces, actions)
+        for row, slot in enumerate(slots.tolist()):
             if in_turns:
                 self.turns.give(slot)
             try:
-                observation, reward, terminated, truncated, info = self.envs[slot].step(action)
+                observation, reward, terminated, truncated, info = self.envs[slot].step(each[row])
                 self._infos[slot] = info
                 if terminated or truncated:
                     ended[row], cut[row] = bool(terminated), bool(truncated)
-                mask = (
-                    given_mask(info, self._mask_readers[slot])
-                    if self._masks and (info or self._mask_readers[slot])
-                    else None
-                )
+                mask = self._mask(slot, info) if reads_masks and (info or self._mask_readers[slot]) else None
             except (Exception, SystemExit) as error:
                 raise SlotError(slot, raised(error)) from error
             try:
-                rewards.append(reward if isinstance(reward, float) and isfinite(reward) else _number(reward))
+                rewards[row] = reward if isinstance(reward, float) else _number(reward)
                 observations[row] = self._flatten(observation)
-                if mask is not None or self._observed:
-                    masks[row] = mask_for(
-                        self.spaces, observations[row], mask, ended=bool(terminated or truncated)
-                    )
+                if mask is not None:
+                    given.append((row, flags_of(self.spaces, mask)))
             except (ValueError, OverflowError) as error:
                 raise SlotError(slot, str(error)) from None
         self.latest = observation
-        mask = self._stacked(slots, masks)
-        return Outcome(self._finite(slots, observations), np.array(rewards), ended, cut, mask)
+        return observations, rewards, ended, cut
 
     def info(self, slot: int) -> Mapping[str, Any]:
         return self._infos[slot] or {}
 
-    def _rows(self, slots: Array) -> Array:
-        return np.empty((len(slots), self.spaces.features), self._dtype)
-
-    def _finite(self, slots: Array, batch: Array, *, resetting: bool = False) -> Array:
-        if np.count_nonzero(finite := np.isfinite(batch)) < batch.size:
-            row = finite.all(axis=1).argmin()
-            raise SlotError(slots[row], not_finite(self.spaces.observation, batch[row]), resetting=resetting)
-        return batch
-
-    def _stacked(self, slots: Array, masks: Mapping[int, Array | None]) -> Array | None:
-        if not (given := {row: mask for row, mask in masks.items() if mask is not None}):
-            return None
-        stacked = np.ones((len(slots), self.spaces.mask_size), bool)
-        stacked[list(given)] = list(given.values())
-        return stacked
+    def _mask(self, slot: int, info: Any) -> Any:
+        """The mask in `info`, or else the environment's `action_masks`."""
+        mask, read = info.get("action_mask") if info else None, self._mask_readers[slot]
+        return read() if mask is None and read else mask
 
 
 def as_env_actions(spaces: Spaces, actions: Array) -> Sequence[Any]:
@@ -137,13 +97,7 @@ def _separate(space: Space, batch: Any) -> Sequence[Any]:
     return [np.asarray(action) for action in batch]
 
 
-def given_mask(info: Any, read: Callable[[], Any] | None) -> Any:
-    """The mask that comes beside an observation: that in `info`, or else what the `mask_reader` gives."""
-    mask = info.get("action_mask") if info else None
-    return read() if mask is None and read else mask
-
-
-def mask_reader(env: Env) -> Callable[[], Any] | None:
+def _mask_reader(env: gymnasium.Env[Any, Any]) -> Callable[[], Any] | None:
     try:
         method = env.get_wrapper_attr("action_masks")
     except AttributeError:
@@ -152,15 +106,8 @@ def mask_reader(env: Env) -> Callable[[], Any] | None:
 
 
 def _number(reward: Any) -> float:
-    if not isinstance(reward, float | int):
-        array = np.asarray(reward)
-        if array.size != 1 or array.dtype.kind not in "fiub":
-            raise ValueError(f"the reward should be one number, not {reward!r:.80} of shape {array.shape}")
-        reward = array.item()
-    if not isfinite(reward):
-        raise ValueError(f"the reward is {'infinite' if reward == reward else 'NaN'}")
-    return float(reward)
-
-
-def raised(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}\n\n{''.join(traceback.format_exception(error)).rstrip()}"
+    if isinstance(reward, int):
+        return float(reward)
+    if (array := np.asarray(reward)).size != 1 or array.dtype.kind not in "fiub":
+        raise ValueError(f"the reward should be one number, not {reward!r:.80} of shape {array.shape}")
+    return float(array.item())

@@ -1,10 +1,9 @@
 """Reading an environment's observations and action masks, and saying what is wrong with them."""
 
-from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
-from typing import Any
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, Protocol
 
-import gymnasium.spaces as gs
 import numpy as np
 
 from purerl.core.records import Array
@@ -14,14 +13,23 @@ from purerl.core.spaces import (
     Group,
     Space,
     Spaces,
-    flat_dtype,
     flat_size,
     is_one_hot,
     leaves,
     offsets,
     one_hot,
 )
-from purerl.envs.spaces import gymnasium_space
+
+NO_ACTION = "the action mask allows no action"
+
+
+class Flattener(Protocol):
+    """From an observation to its features, which are not always a copy. A misfit is a ValueError.
+
+    With `rows=(n,)` it takes n observations, batched as Gymnasium does it, and gives `[n, features]`.
+    """
+
+    def __call__(self, value: Any, rows: tuple[int, ...] = (), /) -> Array: ...
 
 
 def is_wider(space: Space, value: Any) -> bool:
@@ -32,91 +40,76 @@ def is_wider(space: Space, value: Any) -> bool:
 
 
 @lru_cache(maxsize=64)
-def flattener(space: Space) -> Callable[[Any], Array]:
-    """A function from an observation to a flat array, not always a copy. A misfit is a ValueError."""
-    target = gymnasium_space(space, lossless=True)
-    if isinstance(space, Box):
-        shape, dtype = space.shape, target.dtype
-        row = shape if len(shape) == 1 else None
-
-        is_bytes = flat_dtype(space) == np.uint8
-
-        def flat(observation: Any) -> Array:
-            if type(observation) is np.ndarray and observation.dtype is dtype and observation.shape == row:
-                return observation  # the common case
-            if is_bytes and (image := _check_shape(shape, "observation", observation)).dtype == np.uint8:
-                return image.ravel()
-            return np.asarray(_check_shape(shape, "observation", observation), dtype).ravel()
-
-        return flat
-    flatten: Any = partial(gs.flatten.dispatch(type(target)), target)
-    check = _checker(space, "observation")
-    if not isinstance(target, gs.Discrete):
-        return lambda observation: flatten(check(observation))
-    values = range(target.start, target.start + target.n)
-    return lambda value: flatten(
-        value if isinstance(value, int | np.integer) and int(value) in values else check(value)
-    )
-
-
-def flat_batch(space: Space, batch: Any, rows: int, name: str = "batch of observations") -> Array:
-    """A new array `[rows, features]`, from observations batched as Gymnasium does it."""
+def flattener(space: Space, name: str = "observation") -> Flattener:
+    """It gives Gymnasium's order. Gymnasium's own would let a wrong shape or a negative index pass."""
     if isinstance(space, Group):
-        parts = _check_group(space, name, [lambda part: part] * len(space.parts), batch)
-        keyed = zip(space.keys, space.parts, strict=True)
-        return np.hstack([flat_batch(part, parts[key], rows, f"{name}[{key!r}]") for key, part in keyed])
-    if (array := np.asarray(batch)).shape != (rows, *space.shape) or array.dtype.kind not in "fiub":
-        raise ValueError(f"the {name} should be numbers of shape {(rows, *space.shape)}, not {batch!r:.80}")
-    values = array.reshape(rows, -1)
-    if isinstance(space, Choices):
-        low = np.broadcast_to(space.starts, values.shape)
-        values = _check_choices(low, low + space.counts, name, values)
-        if is_one_hot(space):
-            return one_hot(space, values)
-    dtype = flat_dtype(space)  # a cast to bytes would hide a fraction or a NaN
-    return values.astype(float if dtype == np.uint8 and values.dtype.kind == "f" else dtype)
+        return _group_flattener(space, name)
+    return _box_flattener(space, name) if isinstance(space, Box) else _choices_flattener(space, name)
 
 
-def _checker(space: Space, name: str) -> Callable[[Any], Any]:
-    """Gymnasium's flattening trusts its input: a wrong shape or a negative index would pass in silence."""
-    if isinstance(space, Group):
-        checks = [
-            _checker(part, f"{name}[{key!r}]") for key, part in zip(space.keys, space.parts, strict=True)
-        ]
-        return partial(_check_group, space, name, checks)
-    if isinstance(space, Box):
-        return partial(_check_shape, space.shape, name)
+def _box_flattener(space: Box, name: str) -> Flattener:
+    dtype = np.dtype(np.float32 if space.dtype == "float32" else np.float64)
+    flat_shape, is_bytes = space.shape if len(space.shape) == 1 else None, space.dtype == "uint8"
+
+    def flatten(value: Any, rows: tuple[int, ...] = ()) -> Array:
+        if type(value) is np.ndarray and value.dtype is dtype and value.shape == flat_shape and not rows:
+            return value  # the common case
+        numbers = _numbers(name, value, rows, space.shape).reshape((*rows, -1))
+        return numbers if is_bytes and numbers.dtype == np.uint8 else np.asarray(numbers, dtype)
+
+    return flatten
+
+
+def _choices_flattener(space: Choices, name: str) -> Flattener:
     low = np.reshape(space.starts, space.shape)
-    return partial(_check_choices, low, low + np.reshape(space.counts, space.shape), name)
+    end, size = low + np.reshape(space.counts, space.shape), flat_size(space)
+    shift: Array = offsets(space.counts) - space.starts
+    plain = range(int(low), int(end)) if space.kind == "Discrete" else range(0)
+
+    def checked(value: Any, rows: tuple[int, ...]) -> Array:
+        array = _numbers(name, value, rows, space.shape)
+        inside = (low <= array) & (array < end)
+        if np.count_nonzero(inside) < array.size or (array.dtype.kind == "f" and (array % 1).any()):
+            raise ValueError(f"the {name} is {array}, outside its space of whole numbers {low} to {end - 1}")
+        return array.astype(np.int64).reshape((*rows, -1))
+
+    def flatten(value: Any, rows: tuple[int, ...] = ()) -> Array:
+        if not is_one_hot(space):
+            return checked(value, rows).astype(bool)
+        if rows:
+            return one_hot(space, checked(value, rows))
+        flags = np.zeros(size, bool)
+        is_plain = isinstance(value, int | np.integer) and int(value) in plain
+        flags[int(value) - plain.start if is_plain else checked(value, rows) + shift] = True
+        return flags
+
+    return flatten
 
 
-def _check_shape(shape: tuple[int, ...], name: str, value: Any) -> Array:
+def _group_flattener(space: Group, name: str) -> Flattener:
+    keyed = zip(space.keys, space.parts, strict=True)
+    parts = {key: flattener(part, f"{name}[{key!r}]") for key, part in keyed}
+
+    def flatten(value: Any, rows: tuple[int, ...] = ()) -> Array:
+        if space.kind == "Tuple":
+            if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(parts):
+                raise ValueError(f"the {name} should be a tuple of {len(parts)}, not {value!r:.80}")
+        elif not isinstance(value, Mapping) or any(key not in value for key in parts):
+            raise ValueError(f"the {name} should be a dict with the keys {list(parts)}, not {value!r:.80}")
+        whole: Any = value
+        return np.concatenate([part(whole[key], rows) for key, part in parts.items()], axis=-1)
+
+    return flatten
+
+
+def _numbers(name: str, value: Any, rows: tuple[int, ...], shape: tuple[int, ...]) -> Array:
     array = np.asarray(value)
     if array.dtype.kind not in "fiub":
         raise ValueError(f"the {name} is not numbers, but {value!r:.80}")
-    if array.shape != shape:
-        raise ValueError(f"the {name} has shape {array.shape}, but its space has shape {shape}")
+    if array.shape != rows + shape:
+        whose = f"a batch of {rows[0]}" if rows else "its space"
+        raise ValueError(f"the {name} has shape {array.shape}, but {whose} has shape {rows + shape}")
     return array
-
-
-def _check_choices(low: Array, end: Array, name: str, value: Any) -> Array:
-    array = _check_shape(low.shape, name, value)
-    inside = (low <= array) & (array < end)
-    if np.count_nonzero(inside) < array.size or (array.dtype.kind == "f" and (array % 1).any()):
-        raise ValueError(f"the {name} is {array}, outside its space of whole numbers {low} to {end - 1}")
-    return array.astype(np.int64)
-
-
-def _check_group(space: Group, name: str, checks: list[Callable[[Any], Any]], value: Any) -> Any:
-    if space.kind == "Dict":
-        if not isinstance(value, Mapping) or any(key not in value for key in space.keys):
-            raise ValueError(
-                f"the {name} should be a dict with the keys {list(space.keys)}, not {value!r:.80}"
-            )
-        return {key: check(value[key]) for key, check in zip(space.keys, checks, strict=True)}
-    if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(checks):
-        raise ValueError(f"the {name} should be a tuple of {len(checks)}, not {value!r:.80}")
-    return tuple(check(part) for check, part in zip(checks, value, strict=True))
 
 
 def not_finite(space: Space, flat: Array) -> str:
@@ -132,12 +125,19 @@ def not_finite(space: Space, flat: Array) -> str:
     return f"the {name} is {problem} at index {index}"
 
 
-def mask_for(spaces: Spaces, features: Array, mask: Any, *, ended: bool = False) -> Array | None:
+def mask_for(spaces: Spaces, features: Array, mask: Any) -> Array | None:
     """The flags of `mask`, or else of the mask among the features. A misfit is a ValueError."""
     if mask is None and spaces.masks == "observed":
         mask = features[spaces.mask_features]
     if mask is None:
         return None
+    if not allows_an_action(spaces, flags := flags_of(spaces, mask)):
+        raise ValueError(NO_ACTION)
+    return flags
+
+
+def flags_of(spaces: Spaces, mask: Any) -> Array:
+    """One mask, in any of its forms, as a new array with a flag for each value of each choice."""
     if not spaces.mask_size:
         raise ValueError("there is an action mask, but the actions are a Box")
     flags = _nested_flags(spaces.action, mask) if isinstance(spaces.action, Group) else as_flags(mask)
@@ -145,11 +145,13 @@ def mask_for(spaces: Spaces, features: Array, mask: Any, *, ended: bool = False)
         raise ValueError(
             f"the action mask has {flags.size} entries, but the actions have {spaces.mask_size} values"
         )
-    if np.count_nonzero(each := np.logical_or.reduceat(flags, offsets(spaces.action_counts))) < each.size:
-        if not ended:
-            raise ValueError("the action mask allows no action")
-        return np.ones_like(flags)
     return flags
+
+
+def allows_an_action(spaces: Spaces, flags: Array) -> Array:
+    """For each row of flags, whether every choice has a value left."""
+    each = np.logical_or.reduceat(flags, offsets(spaces.action_counts), axis=-1)
+    return each[..., 0] if each.shape[-1] == 1 else np.asarray(each.all(axis=-1))
 
 
 def _nested_flags(space: Space, mask: Any) -> Array:
@@ -179,5 +181,9 @@ def as_flags(mask: Any) -> Array:
         return np.concatenate([as_flags(part) for part in mask])
     array = np.asarray(mask).ravel()
     if np.count_nonzero((flags := array.astype(bool)) != array):
-        raise ValueError(f"the action mask should hold only 0 and 1, not {array}")
+        raise ValueError(not_flags(array))
     return flags
+
+
+def not_flags(mask: Array) -> str:
+    return f"the action mask should hold only 0 and 1, not {mask}"

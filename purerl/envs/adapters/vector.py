@@ -1,8 +1,4 @@
-"""A Gymnasium `VectorEnv` as a `Simulator`, whose slots never seem to reset themselves.
-
-A vector environment steps all its rows at once. Those that nobody asked for get some allowed action, and
-what they return is dropped.
-"""
+"""A Gymnasium `VectorEnv` as `Rows`, which never seem to reset themselves."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,17 +7,15 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from purerl.core.errors import InputError
-from purerl.core.nesting import nested_actions, rows_of
+from purerl.core.nesting import rows_of
 from purerl.core.records import Array
 from purerl.core.simulator import Outcome
 from purerl.core.stacks import map_arrays
-from purerl.envs.adapters.values import flattener, mask_for
+from purerl.envs.adapters.batches import Batching, Rows
 from purerl.envs.attributes import layers
-from purerl.envs.spaces import describe
-from purerl.policies.random_policy import RandomPolicy
 
 
-def as_simulator(env: VectorEnv[Any, Any, Any], *, masks: bool) -> "VectorRows":
+def vector_rows(env: VectorEnv[Any, Any, Any], *, masks: bool) -> "VectorRows":
     """Gymnasium's two vectorisers can reset one row from a seed. Another's wrapper may not pass that on."""
     *wrappers, core = layers(env)
     try:
@@ -53,109 +47,82 @@ def _rows_normalise(core: Any) -> bool:
     return all(core.call("has_wrapper_attr", name)) and any(core.get_attr(name))
 
 
-class VectorRows:
+class VectorRows(Rows):
     """What both kinds share: a step of every row, and what each row shows afterwards."""
 
+    steps_all, seeded = True, True
+
     def __init__(self, env: VectorEnv[Any, Any, Any], mode: AutoresetMode, *, masks: bool) -> None:
-        self.env, self.mode, self.num_envs = env, mode, env.num_envs
-        self.observation_space, self.action_space = env.single_observation_space, env.single_action_space
-        self._spaces = describe(self.observation_space, self.action_space, masks=masks)
-        self._reads_masks = masks and self._spaces.mask_size > 0
-        self._mask_method = self._reads_masks and self._has_mask_method()
-        self._filler = RandomPolicy(spaces=self._spaces)
+        idles = not self.seeded and mode is AutoresetMode.NEXT_STEP
+        batching = Batching(int(env.num_envs), self.seeded, idles)
+        super().__init__(env, env.single_observation_space, env.single_action_space, batching)
+        self._mode, self._all = mode, np.arange(env.num_envs)
+        self._reads_masks, self._has_mask_method = masks, masks and _has_mask_method(env.unwrapped)
         self._shown: Any = None
-        self._masks: Array | None = None
+        self._masks: list[Any] = [None] * env.num_envs
         self._infos: Mapping[str, Any] = {}
-        self._ended = np.zeros(self.num_envs, bool)
-        self._finished = np.zeros(self.num_envs, bool)
+        self._ended, self._finished = np.zeros(env.num_envs, bool), np.zeros(env.num_envs, bool)
         self._final_infos: dict[int, Mapping[str, Any]] = {}
 
-    def reset(self, slots: Array, seeds: Array) -> tuple[Any, Array | None]:
-        raise NotImplementedError
-
-    def step(self, slots: Array, actions: Any) -> Outcome:
-        others = np.ones(self.num_envs, bool)
-        others[slots] = False
-        if others.any():
-            if self.mode is AutoresetMode.DISABLED and (self._ended & others).any():
-                self._reset_rows(self._ended & others, None)
-            actions = self._among_fillers(slots, actions)
+    def step(self, rows: Array, actions: Any) -> Outcome:
         self._shown, reward, terminated, truncated, self._infos = self.env.step(actions)
         terminated, truncated = np.asarray(terminated, bool), np.asarray(truncated, bool)
         self._ended = terminated | truncated
-        self._read_masks(np.arange(self.num_envs), self._infos)
-        self._finished[slots] = self._ended[slots]
-        final = self._infos.get("final_info", {}) if self.mode is AutoresetMode.SAME_STEP else self._infos
-        self._final_infos |= {slot: _info_of(final, slot) for slot in slots[self._ended[slots]].tolist()}
-        observation, mask = self._showing(slots)
-        if self.mode is AutoresetMode.SAME_STEP:  # an ended row already shows its next episode
-            for place in np.flatnonzero(self._ended[slots]).tolist():
-                last = self._last_observation(slots[place])
-                _write_row(observation, place, last)
-                if mask is not None:
-                    mask[place] = self._flags(last, self.info(slots[place]).get("action_mask"), ended=True)
-        return Outcome(observation, np.asarray(reward)[slots], terminated[slots], truncated[slots], mask)
+        self._read_masks(self._all, self._infos)
+        self._finished[rows] = self._ended[rows]
+        observation, masks = self._showing(rows)
+        for place in np.flatnonzero(self._ended[rows]).tolist():
+            row = int(rows[place])
+            info = self._final_infos[row] = _info_of(self._infos, row)
+            if self._mode is AutoresetMode.SAME_STEP:  # the row already shows its next episode
+                _write_row(observation, place, self._last_observation(info))
+                self._final_infos[row] = info.get("final_info") or {}
+                masks[place] = self._final_infos[row].get("action_mask")
+        return Outcome(observation, np.asarray(reward)[rows], terminated[rows], truncated[rows], masks)
 
-    def info(self, slot: int) -> Mapping[str, Any]:
-        """A slot keeps that of its episode's end, while its row goes on."""
-        return self._final_infos[slot] if self._finished[slot] else _info_of(self._infos, slot)
+    def ready(self, others: Array) -> tuple[Any, Any]:
+        if self._mode is AutoresetMode.DISABLED and self._ended[others].any():
+            self._reset_rows(self._ended & np.isin(self._all, others), None)
+        return self._showing(others)
 
-    def render(self) -> Any:
-        frames = self.env.render()
-        return None if frames is None else frames[0]
+    def _showing(self, rows: Array) -> tuple[Any, Any]:
+        return rows_of(map_arrays(np.asarray, self._shown), rows), [self._masks[row] for row in rows.tolist()]
 
-    def close(self) -> None:
-        self.env.close()
+    def info(self, row: int) -> Mapping[str, Any]:
+        """That of an episode's end is kept, while its row goes on."""
+        return self._final_infos[row] if self._finished[row] else _info_of(self._infos, row)
 
     def _reset_all(self, seed: Any) -> None:
         self._shown, infos = self.env.reset(seed=seed)
         self._ended[:] = False
-        self._read_masks(np.arange(self.num_envs), infos)
+        self._read_masks(self._all, infos)
 
-    def _reset_rows(self, rows: Array, seed: Any) -> None:
-        self._shown, infos = self.env.reset(seed=seed, options={"reset_mask": rows.copy()})
-        self._ended &= ~rows
-        self._read_masks(np.flatnonzero(rows), infos)
+    def _reset_rows(self, chosen: Array, seed: Any) -> None:
+        self._shown, infos = self.env.reset(seed=seed, options={"reset_mask": chosen.copy()})
+        self._ended &= ~chosen
+        self._read_masks(np.flatnonzero(chosen), infos)
 
-    def _showing(self, slots: Array) -> tuple[Any, Array | None]:
-        shown = map_arrays(np.asarray, self._shown)
-        return rows_of(shown, slots), None if self._masks is None else self._masks[slots]
-
-    def _last_observation(self, row: int) -> Any:
-        if "final_obs" not in self._infos:
+    def _last_observation(self, info: Mapping[str, Any]) -> Any:
+        if "final_obs" not in info:
             raise ValueError("in the mode SAME_STEP, info['final_obs'] must hold the last observations")
-        return rows_of(self._infos["final_obs"], row)
-
-    def _among_fillers(self, slots: Array, actions: Any) -> Any:
-        lots = np.zeros((self.num_envs, self._spaces.mask_size + self._spaces.action_numbers))
-        chosen = self._filler.choose(lots, noise=lots, mask=self._masks)
-        every = nested_actions(self._spaces.action, self._filler.for_env(chosen))
-        _write_row(every, slots, actions)
-        return every
-
-    def _has_mask_method(self) -> bool:
-        if isinstance(core := self.env.unwrapped, SyncVectorEnv | AsyncVectorEnv):
-            return all(core.call("has_wrapper_attr", "action_masks"))
-        return hasattr(core, "action_masks")
+        return info["final_obs"]
 
     def _read_masks(self, rows: Array, infos: Mapping[str, Any]) -> None:
-        told = self._reads_masks and "action_mask" in infos
-        if not (told or self._mask_method or self._masks is not None or self._spaces.masks == "observed"):
-            return
-        core: Any = self.env.unwrapped
-        asked = [None] * self.num_envs
-        if self._mask_method and not told:
+        masks: Any = [None] * len(self._all)
+        if self._reads_masks and "action_mask" in infos:
+            masks = {row: _info_of(infos, row).get("action_mask") for row in rows.tolist()}
+        elif self._has_mask_method:
+            core = self.env.unwrapped
             is_gymnasiums = isinstance(core, SyncVectorEnv | AsyncVectorEnv)
-            asked = core.call("action_masks") if is_gymnasiums else core.action_masks()
-        if self._masks is None:
-            self._masks = np.ones((self.num_envs, self._spaces.mask_size), bool)
+            masks = core.call("action_masks") if is_gymnasiums else core.action_masks()
         for row in rows.tolist():
-            mask = _info_of(infos, row).get("action_mask") if told else asked[row]
-            self._masks[row] = self._flags(rows_of(self._shown, row), mask, ended=bool(self._ended[row]))
+            self._masks[row] = masks[row]
 
-    def _flags(self, observation: Any, mask: Any, *, ended: bool) -> Any:
-        flags = mask_for(self._spaces, flattener(self._spaces.observation)(observation), mask, ended=ended)
-        return True if flags is None else flags
+
+def _has_mask_method(core: Any) -> bool:
+    if isinstance(core, SyncVectorEnv | AsyncVectorEnv):
+        return all(core.call("has_wrapper_attr", "action_masks"))
+    return hasattr(core, "action_masks")
 
 
 class SeededRows(VectorRows):
@@ -163,28 +130,30 @@ class SeededRows(VectorRows):
 
     def __init__(self, env: VectorEnv[Any, Any, Any], mode: AutoresetMode, *, masks: bool) -> None:
         super().__init__(env, mode, masks=masks)
-        self._seeds = np.zeros(self.num_envs, np.int64)
-        self._moved_on = np.zeros(self.num_envs, bool)
+        self._seeds = np.zeros(env.num_envs, np.int64)
+        self._moved_on = np.zeros(env.num_envs, bool)
 
-    def reset(self, slots: Array, seeds: Array) -> tuple[Any, Array | None]:
-        self._seeds[slots], self._moved_on[slots] = seeds, False
+    def reset(self, rows: Array, seeds: Array) -> tuple[Any, Any]:
+        self._seeds[rows], self._moved_on[rows] = seeds, False
         if self._shown is None:
             self._reset_all(self._seeds.tolist())
         else:
-            self._reset_rows(np.isin(np.arange(self.num_envs), slots), self._seeds.tolist())
-        return self._showing(slots)
+            self._reset_rows(np.isin(self._all, rows), self._seeds.tolist())
+        return self._showing(rows)
 
-    def step(self, slots: Array, actions: Any) -> Outcome:
-        """A slot only ever waits at the start of an episode. If its row went on meanwhile, it starts over."""
-        if (waited := slots[self._moved_on[slots]]).size:
+    def step(self, rows: Array, actions: Any) -> Outcome:
+        """A row only ever waits at the start of an episode. If it went on meanwhile, it starts over."""
+        if (waited := rows[self._moved_on[rows]]).size:
             self.reset(waited, self._seeds[waited])
         self._moved_on[:] = True
-        self._moved_on[slots] = False
-        return super().step(slots, actions)
+        self._moved_on[rows] = False
+        return super().step(rows, actions)
 
 
 class SelfResettingRows(VectorRows):
     """Only a reset of all the rows takes a seed. Otherwise a row gets the episode that comes by itself."""
+
+    seeded = False
 
     def __init__(self, env: VectorEnv[Any, Any, Any], mode: AutoresetMode, *, masks: bool) -> None:
         super().__init__(env, mode, masks=masks)
@@ -193,15 +162,15 @@ class SelfResettingRows(VectorRows):
     @property
     def idle(self) -> Array:
         """The rows that will spend the next step on their reset."""
-        return self._ended & (self.mode is AutoresetMode.NEXT_STEP)
+        return self._ended & (self._mode is AutoresetMode.NEXT_STEP)
 
-    def reset(self, slots: Array, seeds: Array) -> tuple[Any, Array | None]:
-        if len(slots) >= self._in_use:  # no episode is under way
-            self._in_use = len(slots)
+    def reset(self, rows: Array, seeds: Array) -> tuple[Any, Any]:
+        if len(rows) >= self._in_use:  # no episode is under way
+            self._in_use = len(rows)
             self._reset_all(int(seeds[0]))
-        elif self.mode is AutoresetMode.DISABLED:
-            self._reset_rows(np.isin(np.arange(self.num_envs), slots), None)
-        return self._showing(slots)
+        elif self._mode is AutoresetMode.DISABLED:
+            self._reset_rows(np.isin(self._all, rows), None)
+        return self._showing(rows)
 
 
 def _write_row(batch: Any, rows: int | Array, values: Any) -> None:

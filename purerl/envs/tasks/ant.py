@@ -27,6 +27,8 @@ class Ants:
     """A `Simulator`. `reward` is "full", with the costs of energy and of joints at their limits, or
     "report": 1 while alive, plus the speed towards the target."""
 
+    envs = ()
+
     def __init__(self, count: int, limit: float = inf, reward: str = "full") -> None:
         if reward not in ("full", "report"):
             raise InputError(f"env.kwargs.reward is {reward!r}, but should be 'full' or 'report'.")

@@ -45,6 +45,8 @@ def box(low: Sequence[float], high: Sequence[float]) -> Box:
 
 
 class Copies:
+    envs = ()
+
     def __init__(self, task: Task, count: int, limit: int) -> None:
         self._task, self._limit, self._age = task, np.array(limit), np.zeros(count, np.int64)
         self._state = np.zeros((count, len(task.first_state(np.random.default_rng(0)))))

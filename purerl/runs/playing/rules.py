@@ -2,71 +2,76 @@
 
 import inspect
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import gymnasium
 import numpy as np
 
+from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError, RunError
-from purerl.envs.adapters.singles import Shim, given_mask, mask_reader
-from purerl.envs.making import Env
+from purerl.core.nesting import nested, packed
+from purerl.core.records import Array
+from purerl.core.spaces import Box, Choices, Group, Spaces, leaves
+from purerl.envs.spaces import gymnasium_space, in_double
 
 Rule: TypeAlias = Callable[..., Any]
 """A function from an observation to an action. If it has a parameter `mask`, that gets the action mask."""
 
 
-@contextmanager
-def following(rule: Rule, shim: Shim) -> Iterator[None]:
-    """Inside, the shim's one environment takes the rule's actions, whichever it is given."""
-    ruled = shim.envs[0] = _Ruled(shim.envs[0], rule)
-    try:
-        yield
-    except RunError:
-        if ruled.fault:  # the shim would blame the environment
-            raise ruled.fault from ruled.fault.__cause__
-        raise
+class RulePolicy(Behaviour):
+    """Asks a rule about each row, with the observation put together again from its features."""
 
-
-class _Ruled(gymnasium.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: Env, rule: Rule) -> None:
-        super().__init__(env)
+    def __init__(self, rule: Rule, spaces: Spaces) -> None:
         self._rule, self._name = rule, getattr(rule, "__name__", type(rule).__name__)
-        self._takes_mask = _takes_mask(rule)
-        self.fault: Exception | None = None
+        self._takes_mask, self._actions = _takes_mask(rule), gymnasium_space(spaces.action)
+        self._declared = spaces.observation
+        self._spaces = replace(spaces, observation=in_double(spaces.observation))
 
-    def reset(self, **arguments: Any) -> Any:
-        self._observation, self._info = result = self.env.reset(**arguments)
-        return result
+    @property
+    def spaces(self) -> Spaces:
+        """Their features keep every digit that the environment gives."""
+        return self._spaces
 
-    def step(self, _: Any) -> Any:
+    def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return np.zeros((*shape, 1))
+
+    def choose(self, observation: Array, *, noise: Array | None = None, mask: Array | None = None) -> Array:
+        rows = observation.shape[:-1]
+        actions = [
+            self._ask(observation[row], None if mask is None else mask[row]) for row in np.ndindex(rows)
+        ]
+        return np.reshape(actions, (*rows, -1))
+
+    def for_env(self, action: Array) -> Array:
+        if isinstance(space := self.spaces.action, Group):
+            return action
+        return action.astype(space.dtype).reshape(action.shape[:-1] + space.shape)
+
+    def _ask(self, features: Array, mask: Array | None) -> Array:
+        parts = [part[0] for part in packed(self.spaces.observation, features[None])]
+        observation = nested(self._declared, map(_as_declared, leaves(self._declared), parts))
+        keywords = {"mask": None if mask is None else mask.copy()} if self._takes_mask else {}
         try:
-            action = self._fitted(self._choice())
-        except (InputError, RunError) as error:
-            self.fault = error
-            raise
-        self._observation, *_, self._info = result = self.env.step(action)
-        return result
-
-    def _choice(self) -> Any:
-        mask = {"mask": self._mask()} if self._takes_mask else {}
-        try:
-            return self._rule(self._observation, **mask)
+            action = self._rule(observation, **keywords)
         except Exception as error:
             raise RunError(f"The rule {self._name} failed:\n{traceback.format_exc().rstrip()}") from error
-
-    def _mask(self) -> Any:
-        mask, seen = given_mask(self._info, mask_reader(self.env)), self._observation
-        return seen.get("action_mask") if mask is None and isinstance(seen, dict) else mask
-
-    def _fitted(self, action: Any) -> Any:
         try:
-            return _member(self.action_space, action)
+            return _numbers(self._actions, action)
         except (TypeError, ValueError, LookupError):
             raise InputError(
-                f"The rule {self._name} returned {action!r:.80}, which is no action of {self.action_space}."
+                f"The rule {self._name} returned {action!r:.80}, which is no action of {self._actions}."
             ) from None
+
+
+def _as_declared(leaf: Box | Choices, value: Array) -> Any:
+    """In the space's own dtype, unless that would lose a digit."""
+    if leaf.kind == "Discrete":
+        return int(value)
+    with np.errstate(all="ignore"):
+        narrow = np.asarray(value).astype(leaf.dtype)
+    return narrow if np.array_equal(narrow, value) else value
 
 
 def _takes_mask(rule: Rule) -> bool:
@@ -76,12 +81,12 @@ def _takes_mask(rule: Rule) -> bool:
         return False
 
 
-def _member(space: gymnasium.Space[Any], action: Any) -> Any:
-    """The action as the space has it. Numbers past a Box's bounds are clipped, as a policy's are."""
+def _numbers(space: gymnasium.Space[Any], action: Any) -> Array:
+    """An action's numbers, side by side. Those past a Box's bounds are clipped, as a policy's are."""
     if isinstance(space, gymnasium.spaces.Dict):
-        return {key: _member(part, action[key]) for key, part in space.spaces.items()}
+        return np.concatenate([_numbers(part, action[key]) for key, part in space.spaces.items()])
     if isinstance(space, gymnasium.spaces.Tuple):
-        return tuple(_member(part, each) for part, each in zip(space.spaces, action, strict=True))
+        return np.concatenate([_numbers(part, each) for part, each in zip(space.spaces, action, strict=True)])
     numbers = np.asarray(action, float).reshape(space.shape or ())
     if isinstance(space, gymnasium.spaces.Box):
         numbers = np.clip(numbers, space.low, space.high)
@@ -91,4 +96,4 @@ def _member(space: gymnasium.Space[Any], action: Any) -> Any:
     member = int(numbers) if isinstance(space, gymnasium.spaces.Discrete) else numbers.astype(space.dtype)
     if not space.contains(member):
         raise ValueError(action)
-    return member
+    return np.ravel(numbers)

@@ -1,7 +1,6 @@
 """Scoring a policy, a baseline, or a run's policies."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,6 @@ from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError
 from purerl.core.stacks import stack
 from purerl.envs.adapters.generators import borrowed_generators
-from purerl.envs.adapters.singles import Shim
 from purerl.envs.making import EnvFactory
 from purerl.envs.source import Source, source_for
 from purerl.experiments.experiment import EnvConfig, EvalConfig
@@ -20,9 +18,9 @@ from purerl.experiments.overrides import given
 from purerl.policies import as_policy
 from purerl.policies.random_policy import RandomPolicy
 from purerl.runs.playing.players import Player, arrange, baseline_named, is_baseline
-from purerl.runs.playing.rules import following
+from purerl.runs.playing.rules import RulePolicy
 from purerl.system.machine import one_thread
-from purerl.training.evaluate import Score, score
+from purerl.training.evaluate import Score
 from purerl.workers.evaluation import evaluate_stack
 
 
@@ -91,29 +89,18 @@ def as_player(thing: object) -> Player:
 
 
 def score_of(player: Player, source: Source, config: EvalConfig, seed: int, skip: int = 0) -> Score:
-    seeds = np.array([seed])
+    seen, behaviour = as_behaviour(player, source)
+    rules = replace(config, sample=config.sample or isinstance(player, str))
     with one_thread(), borrowed_generators:
-        if not callable(player):
-            seen, behaviour = _behaviour(player, source)
-            rules = replace(config, sample=config.sample or isinstance(player, str))
-            return evaluate_stack(seen, rules, behaviour, seeds, skip=skip)[0]
-        with seated(player, source) as (shim, behaviour):
-            limits: dict[str, Any] = {"episodes": config.episodes, "max_steps": config.max_steps}
-            return score(shim, behaviour, seeds, **limits, skip=skip, sample=True, info=source.info)[0]
+        return evaluate_stack(seen, rules, behaviour, np.array([seed]), skip=skip)[0]
 
 
-@contextmanager
-def seated(player: Player, source: Source, *, render: bool = False) -> Iterator[tuple[Shim, Behaviour]]:
-    """One environment, and what acts in it. A baseline must be played with sampled actions."""
-    seen, behaviour = _behaviour(player, source)
-    with (
-        seen.guarded().shim(1, render=render) as shim,
-        following(player, shim) if callable(player) else nullcontext(),
-    ):
-        yield shim, behaviour
-
-
-def _behaviour(player: Player, source: Source) -> tuple[Source, Behaviour]:
-    if isinstance(player, str) or callable(player):
+def as_behaviour(player: Player, source: Source) -> tuple[Source, Behaviour]:
+    """The environment as a player sees it, and what acts there. Random play needs sampled actions."""
+    if isinstance(player, str):
         return source, RandomPolicy(spaces=source.spaces)
-    return source.as_seen_by(player.spaces), stack([player])
+    if not callable(player):
+        return source.as_seen_by(player.spaces), stack([player])
+    # A rule may itself carry something from step to step, so it plays one episode at a time, and each once.
+    policy = RulePolicy(player, source.spaces)
+    return source.guarded()._replace(spaces=policy.spaces, from_a_library=False), policy

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from purerl.core.agent import Behaviour
 from purerl.core.errors import RunError
 from purerl.core.records import Array
 
@@ -41,6 +42,12 @@ class SelfResetting(Protocol):
 
     def idle(self, slots: Array) -> Array:
         """Which of `slots` will ignore the next action, and only then show their episode's start."""
+
+    def accompany(self, policy: Behaviour, slots: Array, *, sample: bool) -> None:
+        """Have `policy` choose the next actions of the rows that no slot uses, which may bear on `slots`.
+
+        `slots` are `[*stack, env]`, so that each member of a stack plays beside its own slots.
+        """
 
 
 class SlotError(RunError):

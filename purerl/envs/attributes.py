@@ -14,6 +14,7 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 DEEPEST, MOST_ITEMS, MOST_ATTRIBUTES = 4, 32, 500
 BOOKKEEPERS = ("RecordEpisodeStatistics", "Monitor")
@@ -38,7 +39,18 @@ def is_from_a_library(env: Any) -> bool:
         for each in _own(layer).values()
         if isroutine(each) or isinstance(each, partial)
     )
-    return all(map(_in_library, [*map(type, layers(env)), *functions]))
+    return all(map(_in_library, [*map(type, layers(env)), *functions])) and _has_library_rows(layers(env)[-1])
+
+
+def _has_library_rows(core: Any) -> bool:
+    if isinstance(core, SyncVectorEnv):
+        return all(map(is_from_a_library, core.envs))
+    if not isinstance(core, AsyncVectorEnv):
+        return True
+    spec = core.spec  # its rows are in other processes, so only what `make_vec` noted can tell
+    if spec is None or spec.kwargs.get("wrappers") or spec.additional_wrappers:
+        return False
+    return str(spec.entry_point).partition(".")[0] in LIBRARIES
 
 
 def attributes(env: Any) -> Iterator[tuple[str, Any]]:

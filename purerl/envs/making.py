@@ -2,33 +2,32 @@
 
 import inspect
 import logging
-import re
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any, TypeAlias
 
 import gymnasium
-from gymnasium.vector import VectorEnv
-from pydantic import ValidationError
 
-from purerl.core.errors import InputError, NeedsWrapper, RunError, suggestion
+from purerl.core.errors import InputError, NeedsWrapper, RunError
 from purerl.core.simulator import Simulator
 from purerl.envs.adapters.batches import Rows, simulator_rows
 from purerl.envs.adapters.bullet import connect_privately, uses_bullet
 from purerl.envs.adapters.old_gym import AnyGym, accepts
-from purerl.envs.adapters.vector import vector_rows
+from purerl.envs.adapters.vector import WithOptions, is_vector, vector_rows
+from purerl.envs.arguments import fitted
 from purerl.envs.names import canonical, find_env, find_wrapper, import_module, not_installed
 from purerl.envs.tasks import TIME_LIMITS
 from purerl.experiments.as_text import as_typed
-from purerl.experiments.experiment import EnvConfig, Wrapper, adapter
+from purerl.experiments.experiment import EnvConfig, Wrapper
 from purerl.system.commands import missing, quoted
 
 Env: TypeAlias = gymnasium.Env[Any, Any]
 EnvFactory: TypeAlias = Callable[..., Any]
 """A class or function that makes an environment of any Gym generation."""
+_NO_OPTIONS = "env.options would have no effect: this environment's reset() takes no options."
 
 
 @contextmanager
@@ -63,7 +62,7 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
         found = find_env(config, factory)
         render_mode = "rgb_array" if render else None
         raw, limit = _build(found, dict(config.kwargs), int(limit) if limit else None, render_mode)
-        if isinstance(raw, VectorEnv) or _is_simulator(raw):
+        if is_vector(raw) or _is_simulator(raw):
             return _as_rows(raw, config, limit)
         wrappers = [(find_wrapper(config, each), each) for each in config.wrappers]
         if uses_bullet(getattr(raw, "unwrapped", raw)):
@@ -77,7 +76,7 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
             env = wrapped if isinstance(wrapped := _wrap(env, *each), gymnasium.Env) else AnyGym(wrapped)
         if config.options:
             _require_taker(env, is_built_in=factory is None and canonical(config.id) in TIME_LIMITS)
-            env = _WithOptions(env, config.options)
+            env = WithOptions(env, config.options)
     except (InputError, RunError):
         raise
     except gymnasium.error.DependencyNotInstalled as error:
@@ -104,9 +103,11 @@ def _as_rows(made: Any, config: EnvConfig, limit: int | None) -> Rows:
                 "env.wrappers and a time limit apply to single environments, and this one is batched. "
                 "Leave them out, and apply them inside the function that makes it."
             )
-        if config.options:
-            raise InputError("env.options would have no effect: this environment's reset() takes no options.")
-        return simulator_rows(made) if _is_simulator(made) else vector_rows(made, masks=config.masks)
+        if config.options and not accepts(made.reset, "options"):
+            raise InputError(_NO_OPTIONS)
+        if is_vector(made):
+            return vector_rows(made, config.options, masks=config.masks)
+        return simulator_rows(made, config.options)
     except InputError:
         getattr(made, "close", lambda: None)()
         raise
@@ -115,16 +116,7 @@ def _as_rows(made: Any, config: EnvConfig, limit: int | None) -> Rows:
 def _require_taker(env: Env, *, is_built_in: bool) -> None:
     if is_built_in or not accepts(env.unwrapped.reset, "options"):
         env.close()
-        raise InputError("env.options would have no effect: this environment's reset() takes no options.")
-
-
-class _WithOptions(gymnasium.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: Env, options: Mapping[str, Any]) -> None:
-        super().__init__(env)
-        self._options = options
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        return self.env.reset(seed=seed, options={**self._options, **(options or {})})
+        raise InputError(_NO_OPTIONS)
 
 
 def _build(
@@ -159,43 +151,3 @@ def _is_modern(kind: Any) -> bool:
 
 def _wrap(env: Any, kind: Any, wrapper: Wrapper) -> Any:
     return kind(env, **fitted(kind, wrapper.kwargs, f"env.wrappers ({wrapper.name})", env))
-
-
-def fitted(function: Any, kwargs: Mapping[str, Any], setting: str, *first: Any) -> dict[str, Any]:
-    """`kwargs` as `function` means them. Any text would count as true, so a flag's text is read."""
-    signature = inspect.signature(function)
-    try:
-        signature.bind(*first, **kwargs)
-    except TypeError as error:
-        unknown = [name for name in kwargs if not accepts(function, name)]
-        hint = suggestion(unknown[0], [*signature.parameters, "max_episode_steps"]) if unknown else ""
-        raise InputError(
-            f"{setting}: {getattr(function, '__name__', 'it')} {error}. {hint}".strip()
-        ) from None
-    return {
-        name: _read(value, _declared(function, name), f"{setting}.{name}") if type(value) is str else value
-        for name, value in kwargs.items()
-    }
-
-
-def _read(text: str, types: set[str], setting: str) -> str | bool:
-    if types == {"bool"}:
-        try:
-            return bool(adapter(bool).validate_python(text))
-        except ValidationError:
-            raise InputError(f"{setting} = {text!r}: should be true or false.") from None
-    if not types and text.lower() in ("no", "off", "false"):
-        logging.getLogger("purerl").warning(
-            f"{setting} = {text!r} is passed as text, which counts as true. For a flag, write false."
-        )
-    return text
-
-
-def _declared(function: Any, name: str) -> set[str]:
-    """Which of bool and str a parameter's annotation and default show. A class may inherit the parameter."""
-    takers = [vars(kind)["__init__"] for kind in getattr(function, "__mro__", ()) if "__init__" in vars(kind)]
-    for taker in (function, *takers):
-        if parameter := inspect.signature(taker).parameters.get(name):
-            written = re.findall(r"\w+", str(parameter.annotation).replace("Literal", "str"))
-            return {*written, type(parameter.default).__name__} & {"bool", "str"}
-    return set()

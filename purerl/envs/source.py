@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium
@@ -112,11 +113,12 @@ class Source(NamedTuple):
         draws = render or self.habits.draws or not self.habits.repeats
         starts = instance_starts(count, together=together, rows=batching.rows if batching else 1)
         with self._instances(len(starts), render) as instances:
-            if batching is None:
-                checked: Checked = Singles(instances, spaces, masks=masks, draws=draws)
-            else:
+            if batching and not batching.separate:
                 kind = Batches if batching.seeded else SelfResettingBatches
-                checked = kind(instances, starts, spaces, masks=masks, draws=draws)
+                checked: Checked = kind(instances, starts, spaces, masks=masks, draws=draws)
+            else:
+                envs = _separate_rows(instances, [*starts, count]) if batching else instances
+                checked = Singles(_require_distinct(envs), spaces, masks=masks, draws=draws)
             with closing(checked.turns):
                 yield checked
 
@@ -126,12 +128,22 @@ class Source(NamedTuple):
             gymnasium.registry.setdefault(spec.id, spec)
         with ExitStack() as stack:
             envs = [stack.enter_context(_one(self.config, self.factory, render)) for _ in range(count)]
-            if len({id(_innermost(env)) for env in envs}) < count:
-                raise InputError(
-                    "The function gave the same environment twice. It must make a new one each time, "
-                    f"unless you set {ONE_COPY}."
-                )
-            yield envs
+            yield _require_distinct(envs)
+
+
+def _separate_rows(instances: list[Rows], borders: list[int]) -> list[Env]:
+    """Stepped one by one, no row is ever reset or moved on unasked, whatever the autoreset mode."""
+    shares = zip(instances, pairwise(borders), strict=True)
+    return [row for instance, (start, end) in shares for row in instance.env.envs[: end - start]]
+
+
+def _require_distinct(envs: list[Any]) -> list[Any]:
+    if len({id(_innermost(env)) for env in envs}) < len(envs):
+        raise InputError(
+            "The function gave the same environment twice. It must make a new one each time, "
+            f"unless you set {ONE_COPY}."
+        )
+    return envs
 
 
 @contextmanager
@@ -159,7 +171,7 @@ def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
     with _one(config, factory) as env:
         spaces = describe(env.observation_space, env.action_space, masks=config.masks)
         batching = env.batching if isinstance(env, Rows) else None
-        forgets = batching.seeded if batching else is_from_a_library(env)
+        forgets = is_from_a_library(env.env if isinstance(env, Rows) else env)
         config = replace(config, provenance=None)  # it has passed, so no worker checks it again
         return Source(config, factory, spaces, _registered(config, factory), forgets, batching=batching)
 

@@ -57,6 +57,7 @@ class Episodes:
         for name, array in fields_of(position).items():
             setattr(self, name, array.reshape((slots.size, *array.shape[len(self._shape) :])).copy())
         self.masked = not self.mask.all()
+        self._accompany = getattr(simulator, "accompany", None)
         self._pending: tuple[Behaviour, Array] | None = None
 
     @classmethod
@@ -87,6 +88,8 @@ class Episodes:
             self.memory.reshape((*self._shape, policy.memory_size)), observation, noise=noise, mask=mask
         )
         self._pending = policy, memory.reshape(self.memory.shape)
+        if self._accompany:
+            self._accompany(policy, self.slots.reshape(self._shape), sample=noise is not None)
         return action.reshape(self.slots.size, -1)
 
     def begin_anew(self, which: Which) -> None:

@@ -149,9 +149,21 @@ def test_a_simulators_faults_are_named(fault, cause):
         digests(small("ppo", None), Faulty)
 
 
+class Hidden:
+    """It passes everything on to a vector environment, but for what tells its kind and its mode."""
+
+    def __init__(self, vector):
+        self.vector = vector
+
+    def __getattr__(self, name):
+        if name == "autoreset_mode":
+            raise AttributeError(name)
+        return getattr(self.vector, name)
+
+
 def without_a_mode():
-    vector = walks()
-    del vector.metadata["autoreset_mode"]
+    vector = walks(opaque=True)
+    vector.metadata, vector.env = {}, Hidden(vector.env)
     return vector
 
 

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError
+from purerl.core.keys import derive, draw
 from purerl.core.nesting import nested_actions
 from purerl.core.records import Array
 from purerl.core.simulator import Outcome, SlotError
@@ -26,6 +28,8 @@ class Batching(NamedTuple):
     """Whether one row can be reset from a seed."""
     idles: bool = False
     """Whether a row may spend a step on its reset."""
+    separate: bool = False
+    """Whether it is only a list of single environments, `envs`, which can be stepped one by one."""
 
 
 class Rows:
@@ -34,12 +38,17 @@ class Rows:
     steps_all = False
     """Whether `step` needs an action for every row, even for those that it is not asked about."""
 
-    def __init__(self, env: Any, observation_space: Any, action_space: Any, batching: Batching) -> None:
-        self.env, self.batching = env, batching
-        self.observation_space, self.action_space = observation_space, action_space
+    def __init__(
+        self, env: Any, spaces: tuple[Any, Any], batching: Batching, options: Mapping[str, Any]
+    ) -> None:
+        self.env, self.batching, self._options = env, batching, options
+        self.observation_space, self.action_space = spaces
 
     def reset(self, rows: Array, seeds: Array) -> Any:
-        return self.env.reset(rows, seeds)
+        return self.env.reset(rows, seeds, **self._with_options())
+
+    def _with_options(self) -> dict[str, Any]:
+        return {"options": dict(self._options)} if self._options else {}
 
     def step(self, rows: Array, actions: Any) -> Outcome:
         return Outcome(*self.env.step(rows, actions))
@@ -56,12 +65,12 @@ class Rows:
             self.env.close()
 
 
-def simulator_rows(simulator: Any) -> Rows:
+def simulator_rows(simulator: Any, options: Mapping[str, Any]) -> Rows:
     for name in ("observation_space", "action_space", "num_envs"):
         if not hasattr(simulator, name):
             raise InputError(f"The Simulator {type(simulator).__name__} needs the attribute {name}.")
     batching = Batching(int(simulator.num_envs))
-    return Rows(simulator, simulator.observation_space, simulator.action_space, batching)
+    return Rows(simulator, (simulator.observation_space, simulator.action_space), batching, options)
 
 
 def instance_starts(count: int, *, together: int, rows: int) -> list[int]:
@@ -126,6 +135,8 @@ class Batches(Checked):
             self.turns.give(number, seed)
         try:
             yield
+        except InputError:
+            raise
         except (Exception, SystemExit) as error:
             raise SlotError(slot, raised(error), resetting=seed is not None) from error
 
@@ -150,7 +161,7 @@ class Batches(Checked):
         return every
 
     def _actions_of(self, number: int, others: Array) -> Array:
-        """These rows bear on no other, so any allowed action will do."""
+        """Any allowed action will do, for rows that bear on no other."""
         lots = np.zeros((len(others), self.spaces.mask_size + self.spaces.action_numbers))
         masks = self._shown(number, others)[1]
         return self._filler.for_env(self._filler.choose(lots, noise=lots, mask=masks))
@@ -167,8 +178,58 @@ class Batches(Checked):
 class SelfResettingBatches(Batches):
     """Of instances that cannot reset one slot from a seed. It is `SelfResetting`."""
 
+    def __init__(self, instances: Sequence[Any], *others: Any, **keywords: Any) -> None:
+        super().__init__(instances, *others, **keywords)
+        self._memories: dict[int, Array] = {}
+        self._chosen: dict[int, Array] = {}
+
     def idle(self, slots: Array) -> Array:
         return _joined([self._instances[number].idle[rows] for number, _, rows in self._shares(slots)])
+
+    def accompany(self, policy: Behaviour, slots: Array, *, sample: bool) -> None:
+        every = np.arange(self._instances[0].batching.rows)
+        spare = {
+            n: every[len(rows) :] for n, _, rows in self._shares(slots.ravel()) if len(rows) < len(every)
+        }
+        if not spare:
+            return
+
+        def stacked(parts: Sequence[Array]) -> Array:
+            joined = _joined(parts)
+            return joined.reshape((*slots.shape[:-1], len(joined) // slots[..., 0].size, *joined.shape[1:]))
+
+        observations, masks = zip(*[self._shown(number, rows) for number, rows in spare.items()], strict=True)
+        allowed = np.ones((len(observations[0]), self.spaces.mask_size), bool)
+        is_masked = any(mask is not None for mask in masks)
+        action, memory = policy.step(
+            stacked([self._recalled(policy, number, rows) for number, rows in spare.items()]),
+            stacked(observations).astype(self.spaces.row_dtype),
+            noise=stacked([self._noise(policy, *each) for each in spare.items()]) if sample else None,
+            mask=stacked([allowed if mask is None else mask for mask in masks]) if is_masked else None,
+        )
+        count = sum(map(len, spare.values()))
+        actions, memories = (
+            policy.for_env(action.reshape(count, -1)),
+            memory.reshape(count, policy.memory_size),
+        )
+        self._chosen = dict(zip(spare, np.split(actions, len(spare)), strict=True))
+        self._memories |= zip(spare, np.split(memories, len(spare)), strict=True)
+
+    def _recalled(self, policy: Behaviour, number: int, rows: Array) -> Array:
+        instance, nothing = self._instances[number], np.zeros((len(rows), policy.memory_size), np.float32)
+        if (starting := instance.starting[rows]).all():
+            return nothing
+        return np.where(
+            starting[:, None], nothing, policy.rewarded(self._memories[number], instance.rewards[rows])
+        )
+
+    def _noise(self, policy: Behaviour, number: int, rows: Array) -> Array:
+        instance = self._instances[number]
+        key = derive(instance.seed, "spare rows", instance.steps)
+        return draw(key, lambda generator: policy.noise(generator, (1, len(rows)))[0])
+
+    def _actions_of(self, number: int, others: Array) -> Array:
+        return self._chosen[number] if number in self._chosen else super()._actions_of(number, others)
 
 
 @contextmanager

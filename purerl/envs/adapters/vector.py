@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from purerl.core.errors import InputError
 from purerl.core.nesting import rows_of
@@ -14,17 +15,31 @@ from purerl.core.stacks import map_arrays
 from purerl.envs.adapters.batches import Batching, Rows
 from purerl.envs.attributes import layers
 
+_NO_MODE = (
+    "does not say when it resets. Set its metadata['autoreset_mode'] to NEXT_STEP, SAME_STEP or DISABLED, "
+    "from gymnasium.vector.AutoresetMode."
+)
 
-def vector_rows(env: VectorEnv[Any, Any, Any], *, masks: bool) -> "VectorRows":
+
+class WithOptions(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """A single environment whose every reset is given `options`, whoever asks for it."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], options: Mapping[str, Any]) -> None:
+        super().__init__(env)
+        self._options = options
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        return self.env.reset(seed=seed, options={**self._options, **(options or {})})
+
+
+def is_vector(made: object) -> bool:
+    return any(kind.__name__ == "VectorEnv" for kind in type(made).__mro__)  # old Gym has its own class
+
+
+def vector_rows(env: Any, options: Mapping[str, Any], *, masks: bool) -> "VectorRows":
     """Gymnasium's two vectorisers can reset one row from a seed. Another's wrapper may not pass that on."""
     *wrappers, core = layers(env)
-    try:
-        mode = AutoresetMode(env.metadata.get("autoreset_mode"))
-    except ValueError:
-        raise InputError(
-            f"{type(core).__name__} does not say when it resets. Set its metadata['autoreset_mode'] to "
-            "NEXT_STEP, SAME_STEP or DISABLED, from gymnasium.vector.AutoresetMode."
-        ) from None
+    mode = _declared_mode(env, core)
     if isinstance(core, AsyncVectorEnv) and not core.shared_memory and mode is AutoresetMode.NEXT_STEP:
         raise InputError(
             "Without shared memory, an AsyncVectorEnv in the mode NEXT_STEP ignores the first action after a "
@@ -39,7 +54,22 @@ def vector_rows(env: VectorEnv[Any, Any, Any], *, masks: bool) -> "VectorRows":
         )
     plain = all(type(each).__module__.startswith("gymnasium.") for each in wrappers)
     seedable = plain and type(core) in (SyncVectorEnv, AsyncVectorEnv)
-    return (SeededRows if seedable else SelfResettingRows)(env, mode, masks=masks)
+    if options and isinstance(core, SyncVectorEnv):  # its own automatic resets would pass none
+        core.envs = [WithOptions(row, options) for row in core.envs]
+    if options and isinstance(core, AsyncVectorEnv) and not seedable and mode is not AutoresetMode.DISABLED:
+        raise InputError(
+            "env.options would reach only the first episodes, since this AsyncVectorEnv resets its rows "
+            "without them. Make it with autoreset_mode='Disabled'."
+        )
+    return (SeededRows if seedable else SelfResettingRows)(env, mode, options, masks=masks)
+
+
+def _declared_mode(env: Any, core: Any) -> AutoresetMode | None:
+    mode = getattr(env, "metadata", {}).get("autoreset_mode") or getattr(core, "autoreset_mode", None)
+    try:
+        return None if mode is None else AutoresetMode(mode)
+    except ValueError:
+        raise InputError(f"{type(core).__name__} {_NO_MODE}") from None
 
 
 def _rows_normalise(core: Any) -> bool:
@@ -48,16 +78,22 @@ def _rows_normalise(core: Any) -> bool:
 
 
 class VectorRows(Rows):
-    """What both kinds share: a step of every row, and what each row shows afterwards."""
+    """What both kinds share: a step of every row, and what each row shows afterwards.
+
+    One without a `mode` is taken to be of Gymnasium 0.29 or earlier, which reset in the same step.
+    """
 
     steps_all, seeded = True, True
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], mode: AutoresetMode, *, masks: bool) -> None:
+    def __init__(
+        self, env: Any, mode: AutoresetMode | None, options: Mapping[str, Any], *, masks: bool
+    ) -> None:
         idles = not self.seeded and mode is AutoresetMode.NEXT_STEP
-        batching = Batching(int(env.num_envs), self.seeded, idles)
-        super().__init__(env, env.single_observation_space, env.single_action_space, batching)
-        self._mode, self._all = mode, np.arange(env.num_envs)
-        self._reads_masks, self._has_mask_method = masks, masks and _has_mask_method(env.unwrapped)
+        batching = Batching(int(env.num_envs), self.seeded, idles, separate=type(env) is SyncVectorEnv)
+        super().__init__(env, (env.single_observation_space, env.single_action_space), batching, options)
+        self._mode, self._is_declared = mode or AutoresetMode.SAME_STEP, mode is not None
+        self._all, self.rewards = np.arange(env.num_envs), np.zeros(env.num_envs)
+        self._reads_masks, self._has_mask_method = masks, masks and _has_mask_method(layers(env)[-1])
         self._shown: Any = None
         self._masks: list[Any] = [None] * env.num_envs
         self._infos: Mapping[str, Any] = {}
@@ -65,7 +101,10 @@ class VectorRows(Rows):
         self._final_infos: dict[int, Mapping[str, Any]] = {}
 
     def step(self, rows: Array, actions: Any) -> Outcome:
-        self._shown, reward, terminated, truncated, self._infos = self.env.step(actions)
+        resets_at_once = self._mode is AutoresetMode.SAME_STEP
+        before = self._showing(rows)[0] if resets_at_once else None
+        self._shown, rewards, terminated, truncated, self._infos = self.env.step(actions)
+        self.rewards = np.array(rewards)
         terminated, truncated = np.asarray(terminated, bool), np.asarray(truncated, bool)
         self._ended = terminated | truncated
         self._read_masks(self._all, self._infos)
@@ -74,11 +113,12 @@ class VectorRows(Rows):
         for place in np.flatnonzero(self._ended[rows]).tolist():
             row = int(rows[place])
             info = self._final_infos[row] = _info_of(self._infos, row)
-            if self._mode is AutoresetMode.SAME_STEP:  # the row already shows its next episode
-                _write_row(observation, place, self._last_observation(info))
+            if resets_at_once:  # the row already shows its next episode
+                last = self._last_observation(info, terminated=bool(terminated[row]))
+                _write_row(observation, place, rows_of(before, place) if last is None else last)
                 self._final_infos[row] = info.get("final_info") or {}
                 masks[place] = self._final_infos[row].get("action_mask")
-        return Outcome(observation, np.asarray(reward)[rows], terminated[rows], truncated[rows], masks)
+        return Outcome(observation, self.rewards[rows], terminated[rows], truncated[rows], masks)
 
     def ready(self, others: Array) -> tuple[Any, Any]:
         if self._mode is AutoresetMode.DISABLED and self._ended[others].any():
@@ -93,26 +133,33 @@ class VectorRows(Rows):
         return self._final_infos[row] if self._finished[row] else _info_of(self._infos, row)
 
     def _reset_all(self, seed: Any) -> None:
-        self._shown, infos = self.env.reset(seed=seed)
+        self._shown, infos = self.env.reset(seed=seed, **self._with_options())
         self._ended[:] = False
         self._read_masks(self._all, infos)
 
     def _reset_rows(self, chosen: Array, seed: Any) -> None:
-        self._shown, infos = self.env.reset(seed=seed, options={"reset_mask": chosen.copy()})
+        self._shown, infos = self.env.reset(seed=seed, options={**self._options, "reset_mask": chosen.copy()})
         self._ended &= ~chosen
         self._read_masks(np.flatnonzero(chosen), infos)
 
-    def _last_observation(self, info: Mapping[str, Any]) -> Any:
-        if "final_obs" not in info:
-            raise ValueError("in the mode SAME_STEP, info['final_obs'] must hold the last observations")
-        return info["final_obs"]
+    def _last_observation(self, info: Mapping[str, Any], *, terminated: bool) -> Any:
+        """None if it is missing after a true ending. Nothing is bootstrapped from that, so any will do."""
+        last = info.get("final_obs", info.get("final_observation"))
+        if last is None and not self._is_declared:
+            raise InputError(f"{type(layers(self.env)[-1]).__name__} {_NO_MODE}")
+        if last is None and not terminated:
+            raise ValueError(
+                "in the mode SAME_STEP, info['final_obs'] must hold the last observation of a truncated "
+                "episode, since its value still counts"
+            )
+        return last
 
     def _read_masks(self, rows: Array, infos: Mapping[str, Any]) -> None:
         masks: Any = [None] * len(self._all)
         if self._reads_masks and "action_mask" in infos:
             masks = {row: _info_of(infos, row).get("action_mask") for row in rows.tolist()}
         elif self._has_mask_method:
-            core = self.env.unwrapped
+            core = layers(self.env)[-1]
             is_gymnasiums = isinstance(core, SyncVectorEnv | AsyncVectorEnv)
             masks = core.call("action_masks") if is_gymnasiums else core.action_masks()
         for row in rows.tolist():
@@ -128,8 +175,10 @@ def _has_mask_method(core: Any) -> bool:
 class SeededRows(VectorRows):
     """Each episode is reset from its own seed, whatever the autoreset mode has done or would do."""
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], mode: AutoresetMode, *, masks: bool) -> None:
-        super().__init__(env, mode, masks=masks)
+    def __init__(
+        self, env: Any, mode: AutoresetMode | None, options: Mapping[str, Any], *, masks: bool
+    ) -> None:
+        super().__init__(env, mode, options, masks=masks)
         self._seeds = np.zeros(env.num_envs, np.int64)
         self._moved_on = np.zeros(env.num_envs, bool)
 
@@ -155,22 +204,34 @@ class SelfResettingRows(VectorRows):
 
     seeded = False
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], mode: AutoresetMode, *, masks: bool) -> None:
-        super().__init__(env, mode, masks=masks)
+    def __init__(
+        self, env: Any, mode: AutoresetMode | None, options: Mapping[str, Any], *, masks: bool
+    ) -> None:
+        super().__init__(env, mode, options, masks=masks)
         self._in_use = 0
+        self.seed, self.steps = 0, 0
+        """The seed of the last reset of all the rows, and the steps since then."""
+        self.starting = np.ones(env.num_envs, bool)
+        """The rows whose next action belongs to a new episode, or to none."""
 
     @property
     def idle(self) -> Array:
         """The rows that will spend the next step on their reset."""
-        return self._ended & (self._mode is AutoresetMode.NEXT_STEP)
+        return np.asarray(self._ended & (self._mode is AutoresetMode.NEXT_STEP))
 
     def reset(self, rows: Array, seeds: Array) -> tuple[Any, Any]:
         if len(rows) >= self._in_use:  # no episode is under way
             self._in_use = len(rows)
-            self._reset_all(int(seeds[0]))
+            self.seed, self.steps, self.starting[:] = int(seeds[0]), 0, True
+            self._reset_all(self.seed)
         elif self._mode is AutoresetMode.DISABLED:
             self._reset_rows(np.isin(self._all, rows), None)
         return self._showing(rows)
+
+    def step(self, rows: Array, actions: Any) -> Outcome:
+        idle, outcome = self.idle, super().step(rows, actions)
+        self.steps, self.starting = self.steps + 1, self._ended | idle
+        return outcome
 
 
 def _write_row(batch: Any, rows: int | Array, values: Any) -> None:

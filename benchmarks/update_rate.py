@@ -18,11 +18,12 @@ FEATURES, PARTS, SHAPE = 17, 6, (32, 256)
 config, random = purerl.SACConfig(hidden=(256, 256), batch_size=SHAPE[1]), np.random.default_rng(0)
 both = purerl.describe(spaces.Box(-1, 1, (FEATURES,)), spaces.Box(-1, 1, (PARTS,)))
 state = purerl.sac_init(config, both, 0)
-batches = purerl.Transitions(
+batches = purerl.Windows(
     observation=random.normal(size=(*SHAPE, FEATURES)),
-    action=random.uniform(-1, 1, (*SHAPE, PARTS)).astype(np.float32),
-    reward=random.normal(size=SHAPE),
-    discount=np.full(SHAPE, 0.99),
+    action=random.uniform(-1, 1, (*SHAPE, 1, PARTS)).astype(np.float32),
+    reward=random.normal(size=(*SHAPE, 1)),
+    length=np.ones(SHAPE, int),
+    terminated=np.zeros(SHAPE, bool),
     next_observation=random.normal(size=(*SHAPE, FEATURES)),
 )
 

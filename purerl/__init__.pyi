@@ -6,6 +6,8 @@ from .agents.dqn import (
     DQNConfig as DQNConfig,
     DQNState as DQNState,
     dqn_init as dqn_init,
+    dqn_loss as dqn_loss,
+    dqn_target as dqn_target,
     dqn_update as dqn_update,
 )
 from .agents.ppo import PPOConfig as PPOConfig, PPOState as PPOState, ppo_loss as ppo_loss
@@ -31,16 +33,23 @@ from .agents.sac import (
     SACState as SACState,
     SoftConfig as SoftConfig,
     sac_init as sac_init,
+    sac_loss as sac_loss,
     sac_update as sac_update,
 )
 from .agents.td3 import (
     TD3Config as TD3Config,
     TD3State as TD3State,
     td3_init as td3_init,
+    td3_loss as td3_loss,
     td3_update as td3_update,
 )
-from .agents.tqc import TQCConfig as TQCConfig, tqc_init as tqc_init, tqc_update as tqc_update
-from .agents.trpo import TRPOConfig as TRPOConfig
+from .agents.tqc import (
+    TQCConfig as TQCConfig,
+    tqc_critic_loss as tqc_critic_loss,
+    tqc_init as tqc_init,
+    tqc_update as tqc_update,
+)
+from .agents.trpo import TRPOConfig as TRPOConfig, trpo_loss as trpo_loss
 from .analysis.compare import compare as compare
 from .analysis.comparison import Comparison as Comparison, Pair as Pair, Ranked as Ranked
 from .analysis.figures import plot as plot
@@ -72,12 +81,13 @@ from .core.numbers import (
 )
 from .core.records import (
     Array as Array,
+    ByName as ByName,
     Frozen as Frozen,
     fields_of as fields_of,
     record as record,
     settings as settings,
 )
-from .core.replay import ReplayAgent as ReplayAgent, ReplayConfig as ReplayConfig, Transitions as Transitions
+from .core.replay import ReplayConfig as ReplayConfig, Transitions as Transitions, Windows as Windows
 from .core.rollout import Rollout as Rollout
 from .core.simulator import Outcome as Outcome, Simulator as Simulator
 from .core.spaces import Box as Box, Choices as Choices, Group as Group, Spaces as Spaces
@@ -105,6 +115,18 @@ from .experiments.overrides import configure as configure
 from .experiments.provenance import Provenance as Provenance
 from .experiments.settings_files import preset as preset, presets as presets
 from .laws.agents import check_agent as check_agent
+from .learning.critics import (
+    CriticsConfig as CriticsConfig,
+    CriticsState as CriticsState,
+    critics_loss as critics_loss,
+    first_critic as first_critic,
+    init_critics as init_critics,
+    is_actors_turn as is_actors_turn,
+    lowest_critic as lowest_critic,
+    mean_of_critics as mean_of_critics,
+    value_and_slope as value_and_slope,
+    with_actor_and_critics as with_actor_and_critics,
+)
 from .learning.descent import (
     Loss as Loss,
     PolicyPass as PolicyPass,
@@ -137,7 +159,27 @@ from .learning.metrics import (
     policy_entropy as policy_entropy,
     value_metrics as value_metrics,
 )
-from .learning.returns import discounted_sum as discounted_sum, gae as gae, td_error as td_error
+from .learning.networks import (
+    ModelConfig as ModelConfig,
+    build_layers as build_layers,
+    policy_fields as policy_fields,
+)
+from .learning.off_policy import (
+    Batch as Batch,
+    OffPolicyConfig as OffPolicyConfig,
+    each_batch as each_batch,
+    mean_metrics as mean_metrics,
+    observe_rollout as observe_rollout,
+    replay_trainee as replay_trainee,
+    towards as towards,
+)
+from .learning.returns import (
+    discounted_sum as discounted_sum,
+    gae as gae,
+    n_step as n_step,
+    td_error as td_error,
+    window_sum as window_sum,
+)
 from .learning.samples import (
     Samples as Samples,
     minibatches as minibatches,
@@ -160,7 +202,12 @@ from .nn.categorical import (
 from .nn.convolution import Conv as Conv
 from .nn.gaussian import Gaussian as Gaussian, GaussianHead as GaussianHead
 from .nn.gradient_check import GradientCheck as GradientCheck, check_gradient as check_gradient
-from .nn.mixed import Mixed as Mixed, MixedHead as MixedHead
+from .nn.mixed import (
+    Mixed as Mixed,
+    MixedHead as MixedHead,
+    SoftMixed as SoftMixed,
+    SoftMixedHead as SoftMixedHead,
+)
 from .nn.modules import (
     Activation as Activation,
     Chain as Chain,
@@ -192,7 +239,12 @@ from .nn.optimizers import (
     rmsprop_step as rmsprop_step,
     sgd_step as sgd_step,
 )
-from .nn.parallel import Branch as Branch, Parallel as Parallel
+from .nn.parallel import (
+    Branch as Branch,
+    Ensemble as Ensemble,
+    Expectation as Expectation,
+    Parallel as Parallel,
+)
 from .nn.recurrent import GRU as GRU
 from .nn.squashed import (
     DeterministicHead as DeterministicHead,
@@ -200,16 +252,17 @@ from .nn.squashed import (
     SquashedHead as SquashedHead,
 )
 from .policies import Policy as Policy
+from .policies.memory import Memory as Memory
 from .policies.network_policy import (
     Actor as Actor,
-    Layout as Layout,
     Model as Model,
     NetworkPolicy as NetworkPolicy,
 )
-from .policies.recurrent_policy import RecurrentPolicy as RecurrentPolicy
 from .policies.replay_policies import (
     ActorCriticsPolicy as ActorCriticsPolicy,
     QNetworkPolicy as QNetworkPolicy,
+    ReplayPolicy as ReplayPolicy,
+    critics_forward as critics_forward,
 )
 from .policies.table_policy import Axis as Axis, TablePolicy as TablePolicy
 from .runs.disk.checkpoints import save_policy as save_policy
@@ -223,6 +276,7 @@ from .runs.results import RunResult as RunResult, SeedResult as SeedResult
 from .runs.run import resume as resume, run as run
 from .runs.train import Snapshot as Snapshot, train as train
 from .training.evaluate import Score as Score
+from .training.replay import learn_from as learn_from
 from .workers.job import Reached as Reached
 
 __version__: str

@@ -2,8 +2,8 @@
 
 from importlib import import_module
 
+from purerl.core.agent import AnyAgent
 from purerl.core.errors import InputError, suggestion
-from purerl.core.replay import AnyAgent
 
 NAMES = ("q-learning", "reinforce", "actor-critic", "trpo", "ppo", "dqn", "sac", "td3", "tqc")
 

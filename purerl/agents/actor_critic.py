@@ -1,5 +1,6 @@
 """One-step actor-critic: after every step, both networks learn from δ = r + γv(s′) − v(s)."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
@@ -8,6 +9,7 @@ from purerl.core.keys import Key
 from purerl.core.records import settings
 from purerl.core.rollout import Rollout
 from purerl.learning.descent import (
+    Loss,
     actor_trainee,
     critic_trainee,
     descend,
@@ -32,7 +34,14 @@ class ActorCriticConfig(NetworkConfig):
 
 
 def actor_critic_update(
-    config: ActorCriticConfig, state: Learner, rollout: Rollout, *, key: Key = 0, progress: Progress = START
+    config: ActorCriticConfig,
+    state: Learner,
+    rollout: Rollout,
+    *,
+    key: Key = 0,
+    progress: Progress = START,
+    loss: Callable[..., Loss] = policy_gradient_loss,
+    critic_loss: Callable[..., Loss] = value_loss,
 ) -> tuple[Learner, Metrics]:
     """One optimizer step: the actor ascends Iδ ∇ln π, and the critic moves v(s) towards r + γv(s′)."""
     state = update_normalisers(config, state, rollout)
@@ -51,8 +60,8 @@ def actor_critic_update(
     samples = samples_of(old, rollout, advantage=delta, target=value + delta, discount=discount)
 
     # The actor descends −Iδ ln π, and the critic δ², with r + γv(s′) held constant.
-    actor = descend(actor_trainee(config, state, progress), partial(policy_gradient_loss, config), samples)
-    critic = descend(critic_trainee(config, state, progress), partial(value_loss, config), samples)
+    actor = descend(actor_trainee(config, state, progress), partial(loss, config), samples)
+    critic = descend(critic_trainee(config, state, progress), partial(critic_loss, config), samples)
 
     metrics = {"entropy": policy_entropy(actor.network, samples)}
     metrics |= value_metrics(old, rollout, value=value, target=value + delta)

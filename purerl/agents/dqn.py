@@ -1,5 +1,6 @@
 """Deep Q-learning (Mnih et al., 2015), with double targets (van Hasselt et al., 2016) and n-step returns."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 from typing import Annotated, ClassVar
@@ -8,35 +9,34 @@ import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field
 
-from purerl.core.agent import START, Envs, Metrics, Progress, SearchSpace
+from purerl.core.agent import START, Agent, Envs, Metrics, Progress, SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
 from purerl.core.numbers import Count, Fraction, Whole
 from purerl.core.records import Array, record, settings, within
-from purerl.core.replay import ReplayAgent, Transitions
+from purerl.core.replay import Windows
 from purerl.core.spaces import Spaces
 from purerl.learning.descent import Loss, stepped
-from purerl.learning.encoders import Encoder
-from purerl.learning.layouts import encoding_front
 from purerl.learning.losses import squared_error
+from purerl.learning.networks import build_layers, policy_fields
 from purerl.learning.off_policy import (
     Batch,
     OffPolicyConfig,
     batch_mean,
     each_batch,
-    having_drawn,
     mean_metrics,
-    observe,
+    observe_rollout,
+    replay_trainee,
     return_bounds,
     towards,
-    trainee,
+    with_relabelled_rewards,
 )
+from purerl.learning.returns import n_step
 from purerl.learning.schedules import Linear, Schedule, scheduled
-from purerl.nn.categorical import CategoricalHead
 from purerl.nn.network import Network, backward, forward, init_network
 from purerl.nn.optimizers import OptimizerState, init_optimizer
 from purerl.policies.actions import Levels, decoder, refuse_mixed
-from purerl.policies.network_policy import Layout, Model
+from purerl.policies.network_policy import Model
 from purerl.policies.replay_policies import QNetworkPolicy
 
 MAX_ACTIONS = 10_000
@@ -60,9 +60,8 @@ class DQNConfig(OffPolicyConfig):
     """A random action is repeated for up to this many steps, though mostly for few."""
     levels: Levels = 0
     """Split each number of a Box action into this many values."""
-    encoder: Encoder = "auto"
-    """`auto` puts images through convolutions, `conv` also any grid, and `dense` nothing."""
 
+    cells: ClassVar[int] = 1
     search_space: ClassVar[SearchSpace] = {**OffPolicyConfig.search_space, "longest_hold": (1, 8, 64)}
 
 
@@ -82,59 +81,62 @@ def dqn_init(config: DQNConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = 
         raise InputError("dqn needs discrete actions, not a Box. Use 'sac', or set agent.levels=5.")
     if (actions := prod(counts)) > MAX_ACTIONS:
         raise InputError(f"dqn takes up to {MAX_ACTIONS:,} actions, counting all combinations. Use 'ppo'.")
-    front = encoding_front(spaces, config.encoder)
-    layers = front.then(config.layers(front.outputs, actions, critic=True))
+    layers = build_layers(config, spaces, lambda inputs: [config.dense(inputs, actions, critic=True)])
     q = init_network(layers, derive(key, "critic"), scheme=config.critic_init, dtype=dtype)
-    model = Model(
-        layout=Layout(actor=q.layers, head=CategoricalHead(counts=(actions,))), parameters=q.parameters
-    )
     policy = QNetworkPolicy(
-        model=model,
-        levels=config.levels,
+        model=Model(networks={"q": q}),
+        epsilon=np.ones(np.shape(key)),
         longest_hold=config.longest_hold,
-        **config.policy_fields(spaces, key, config.encoder),
+        **policy_fields(config, spaces, key),
     )
     return DQNState(policy=policy, moments=init_optimizer(q.parameters), target=q)
 
 
-def dqn_loss(q: Network, x: Array, *, action: Array, target: Array) -> Loss:
-    """The batch's mean of (Q(s, a) − y)², and its gradient. `action` is each action's number."""
-    values, tape = forward(q, x)
-    taken = action[..., None] == np.arange(values.shape[-1])
+def dqn_loss(config: DQNConfig, q: Network, batch: Batch, *, target: Array) -> Loss:
+    """The batch's mean of (Q(s, a) − y)², and its gradient."""
+    values, tape = forward(q, batch.x)
+    taken = batch.action[..., None] == np.arange(values.shape[-1])
     loss, d_value = squared_error(np.vecdot(values, taken), target=target)
     return batch_mean(loss), backward(q, tape, taken * (d_value / loss.shape[-1])[..., None])
 
 
-def double_target(policy: QNetworkPolicy, q: Network, target: Network, batch: Batch) -> Array:
-    """y = r + γⁿ Q′(s′, argmax Q(s′, ·)): the learning network picks the action, and the target values it."""
-    next_q = forward(q, batch.next_x)[0]
-    if batch.next_mask is not None:
-        next_q = np.where(policy.allowed(batch.next_mask), next_q, -np.inf)
-    best = next_q.argmax(axis=-1, keepdims=True)
-    next_value = np.take_along_axis(forward(target, batch.next_x)[0], best, axis=-1)[..., 0]
-    return np.asarray(batch.reward + batch.discount * next_value)
+def dqn_target(config: DQNConfig, policy: QNetworkPolicy, q: Network, target: Network, batch: Batch) -> Array:
+    """y = R + γⁿ Q′(s′, argmax Q(s′, ·)): the learning network picks the action, and the target values it."""
+    next_values = forward(target, batch.next_x)[0]
+    best = policy.masked(forward(q, batch.next_x)[0], batch.next_mask).argmax(axis=-1, keepdims=True)
+    return np.asarray(batch.reward + batch.discount * np.take_along_axis(next_values, best, axis=-1)[..., 0])
 
 
 def dqn_update(
-    config: DQNConfig, state: DQNState, batches: Transitions, *, key: Key = 0, progress: Progress = START
+    config: DQNConfig,
+    state: DQNState,
+    windows: Windows,
+    *,
+    key: Key = 0,
+    progress: Progress = START,
+    loss: Callable[..., Loss] = dqn_loss,
 ) -> tuple[DQNState, Metrics]:
     """A gradient step for each batch. The training loop acts ε-greedily, stores the steps and draws these."""
-    policy = having_drawn(config, state.policy, batches)
-    q = trainee(config, policy.model.actor, state.moments, progress)  # the network with its optimizer
-    lowest, highest = return_bounds(config, policy, batches)  # infinite, unless goals are relabelled
-    target, losses, values = state.target, [], []
-    for batch in each_batch(policy, batches, key):
-        y = within(double_target(policy, q.network, target, batch), lowest, highest)
-        loss, gradient = dqn_loss(q.network, batch.x, action=policy.number_of(batch.action), target=y)
+    steps = n_step(windows, config.gamma)  # R = r + γr′ + ..., and γⁿ
+    policy, target = with_relabelled_rewards(config, state.policy, steps), state.target
+    q = replay_trainee(config, policy.q, state.moments, progress)  # the network with its optimizer
+    lowest, highest = return_bounds(config, policy, steps)  # infinite, unless goals are relabelled
+    losses, values = [], []
+    for batch in each_batch(policy, steps, key):
+        # 1. Set y, and descend (Q(s, a) − y)².
+        y = within(dqn_target(config, policy, q.network, target, batch), lowest, highest)
+        error, gradient = loss(config, q.network, batch, target=y)
         q = stepped(q, gradient)
+
+        # 2. The target network follows.
         target = towards(target, q.network, config.tau)
-        losses.append(loss)
+        losses.append(error)
         values.append(y)
 
     metrics = mean_metrics(policy, value_loss=losses, q_value=values) | {"epsilon": policy.epsilon}
     epsilon = scheduled(config.epsilon_schedule, config.epsilon, progress) + np.zeros_like(policy.epsilon)
-    policy = replace(policy, model=replace(policy.model, parameters=q.network.parameters), epsilon=epsilon)
+    policy = replace(policy.with_networks(q=q.network), epsilon=epsilon)
     return DQNState(policy=policy, moments=q.moments, target=target), metrics
 
 
-AGENT = ReplayAgent(config=DQNConfig, state=DQNState, init=dqn_init, observe=observe, update=dqn_update)
+AGENT = Agent(config=DQNConfig, state=DQNState, init=dqn_init, update=dqn_update, observe=observe_rollout)

@@ -5,7 +5,7 @@ Gradients are written by hand, so a `Loss` is a pair: a value and its derivative
 axis with an entry for each seed. Nothing here mixes them, so read it as if there were one.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, ClassVar, Literal
@@ -45,7 +45,8 @@ from purerl.learning.samples import (
     with_current_critic,
 )
 from purerl.learning.schedules import Constant, Schedule, scheduled
-from purerl.policies.network_policy import Actor
+from purerl.nn.network import Network
+from purerl.policies.network_policy import Actor, NetworkPolicy
 
 
 @settings
@@ -138,80 +139,98 @@ def ppo_update(
     key: Key = 0,
     progress: Progress = START,
     loss: Callable[..., Loss] = ppo_loss,
+    critic_loss: Callable[..., Loss] = value_loss,
 ) -> tuple[PPOState, Metrics]:
     """One iteration of the paper's Algorithm 1.
 
-    `key` shuffles the mini-batches, and `progress` drives the schedules. `loss` may replace `ppo_loss`.
+    `key` shuffles the mini-batches, and `progress` drives the schedules. Either loss can be replaced.
     """
     # 1. "Run policy π_old in environment for T timesteps." The caller has done that: it is `rollout`.
     old = state.policy
+
     # Beyond the paper, observations and rewards are scaled by running statistics, which now take it in.
     # π_old keeps the statistics that it acted with. So the first ratios are not quite 1, and the clip also
-    # holds the shift that new statistics cause. Without that, a third of `cartpole-ppo`'s seeds failed.
+    # holds the shift that new statistics cause. Without that, a third of `cartpole-ppo`'s seeds fail.
     state = update_normalisers(config, state, rollout)
     policy = state.policy
 
     # 2. "Compute advantage estimates."
-    reward = scaled_rewards(policy, rollout)  # divided by the spread of the returns
     value = state_values(policy, rollout)
-    if config.estimator == "gae":  # Â = δ + γλÂ′, where δ = reward + γv(s′) − v(s)
-        advantage = gae(
-            reward,
-            value=value,
-            next_value=state_values(policy, rollout, after=True),  # v(s′)
-            terminated=rollout.terminated,
-            truncated=rollout.truncated,
-            gamma=config.gamma,
-            lam=config.gae_lambda,
-        )
-    else:  # Â = G − v(s), where G sums the rewards up to the end of the episode or of the rollout
-        advantage = discounted_sum(reward, done=rollout.done, discount=config.gamma) - value
+    advantage = advantages(config, policy, rollout, value)
     target = advantage + value
     samples = samples_of(policy, rollout, advantage=advantage, target=target, old=old)  # with ln π_old(a | s)
-    if config.normalize_advantages:
-        samples = standardised(samples)
+    samples = standardised(samples) if config.normalize_advantages else samples
 
     # 3. "Optimize surrogate L wrt θ, with K epochs and minibatch size M."
     # The actor and the critic share no weights, so equation 9 falls apart into a loss for each.
     clip = scheduled(config.clip_schedule, config.clip, progress)
-    actor_loss = partial(loss, config, clip=clip, penalty=state.penalty)
-    critic_loss = partial(value_loss, config)  # value_weight · (v(s) − target)²
     actor = actor_trainee(config, state, progress)  # a network together with its optimizer
     critic = critic_trainee(config, state, progress)
-    to_learn = samples
     for epoch in range(config.epochs):
-        for batch in minibatches(to_learn, config.batch_size, key, epoch):
-            if config.estimator == "monte-carlo":  # G is fixed, but v(s) has moved since the last batch
-                batch = with_current_critic(batch, critic.network)
-                batch = standardised(batch) if config.normalize_advantages else batch
+        for batch in epoch_of(config, actor.network, samples, key, epoch):
+            batch = up_to_date(config, batch, critic.network)
             # Each takes one optimizer step down its loss's gradient, shortened to max_grad_norm.
-            actor = descend(actor, actor_loss, batch)
-            critic = descend(critic, critic_loss, batch)
-        if config.target_kl:  # a seed that has moved too far loses its samples, and takes no further step
-            to_learn = dropped_if(mean_kl(actor.network, samples) > config.target_kl, to_learn)
-            if not to_learn.weight.any():
-                break
+            actor = descend(actor, partial(loss, config, clip=clip, penalty=state.penalty), batch)
+            critic = descend(critic, partial(critic_loss, config), batch)
 
     # 4. "θ_old ← θ": the next rollout is gathered with the new networks.
     state = with_trained(config, state, progress, actor, critic)
-
-    metrics = ratio_metrics(
-        state.policy.model.actor, samples, clip=clip, clipped=config.objective == "clipped"
+    is_clipped = config.objective == "clipped"
+    metrics = ratio_metrics(state.policy.model.actor, samples, clip=clip, clipped=is_clipped)
+    return with_next_penalty(
+        config, state, metrics | value_metrics(policy, rollout, value=value, target=target)
     )
-    metrics |= value_metrics(policy, rollout, value=value, target=target)
-    if config.objective == "kl-penalty":
-        metrics["kl_penalty"] = state.penalty
-        state = replace(state, penalty=adapted_penalty(config, state.penalty, metrics["kl"]))
-    return state, metrics
 
 
-def adapted_penalty(config: PPOConfig, penalty: Array, kl: Array) -> Array:
+def advantages(config: PPOConfig, policy: NetworkPolicy, rollout: Rollout, value: Array) -> Array:
+    """Â = δ + γλÂ′, where δ = r + γv(s′) − v(s). The rewards are divided by the spread of the returns.
+
+    With `monte-carlo`, Â = G − v(s), where G sums the rewards up to the end of the episode or of the rollout.
+    """
+    reward = scaled_rewards(policy, rollout)
+    if config.estimator == "monte-carlo":
+        return np.asarray(discounted_sum(reward, done=rollout.done, discount=config.gamma) - value)
+    return gae(
+        reward,
+        value=value,
+        next_value=state_values(policy, rollout, after=True),
+        terminated=rollout.terminated,
+        truncated=rollout.truncated,
+        gamma=config.gamma,
+        lam=config.gae_lambda,
+    )
+
+
+# What follows is the variants. Under the default settings, they change nothing.
+
+
+def epoch_of(config: PPOConfig, actor: Actor, samples: Samples, key: Key, epoch: int) -> Iterable[Samples]:
+    """An epoch's mini-batches. With `target_kl`, a seed that has moved too far gets none."""
+    if config.target_kl and epoch:
+        samples = dropped_if(mean_kl(actor, samples) > config.target_kl, samples)
+        if not samples.weight.any():
+            return ()
+    return minibatches(samples, config.batch_size, key, epoch)
+
+
+def up_to_date(config: PPOConfig, batch: Samples, critic: Network) -> Samples:
+    """With `monte-carlo`, G is fixed, but v(s) has moved since the last mini-batch."""
+    if config.estimator != "monte-carlo":
+        return batch
+    batch = with_current_critic(batch, critic)
+    return standardised(batch) if config.normalize_advantages else batch
+
+
+def with_next_penalty(config: PPOConfig, state: PPOState, metrics: Metrics) -> tuple[PPOState, Metrics]:
     """The paper's section 4: double β after too long a step, and halve it after too short a one."""
-    if not config.kl_target:
-        return penalty
-    penalty = np.where(kl > 1.5 * config.kl_target, 2 * penalty, penalty)
-    penalty = np.where(kl < config.kl_target / 1.5, penalty / 2, penalty)
-    return np.asarray(np.clip(penalty, 1e-3, 1e3))  # bounds that it can come back from
+    if config.objective != "kl-penalty":
+        return state, metrics
+    penalty, kl = state.penalty, metrics["kl"]
+    if config.kl_target:
+        penalty = np.where(kl > 1.5 * config.kl_target, 2 * penalty, penalty)
+        penalty = np.where(kl < config.kl_target / 1.5, penalty / 2, penalty)
+        penalty = np.clip(penalty, 1e-3, 1e3)  # bounds that it can come back from
+    return replace(state, penalty=penalty), {**metrics, "kl_penalty": state.penalty}
 
 
 AGENT = Agent(config=PPOConfig, state=PPOState, init=ppo_init, update=ppo_update)

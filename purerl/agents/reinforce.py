@@ -1,6 +1,6 @@
 """REINFORCE: after each episode, make its actions likelier in proportion to what followed them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Literal
 
@@ -14,6 +14,7 @@ from purerl.core.records import settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.learning.descent import (
+    Loss,
     actor_trainee,
     critic_trainee,
     descend,
@@ -61,7 +62,14 @@ def reinforce_init(
 
 
 def reinforce_update(
-    config: ReinforceConfig, state: Learner, rollout: Rollout, *, key: Key = 0, progress: Progress = START
+    config: ReinforceConfig,
+    state: Learner,
+    rollout: Rollout,
+    *,
+    key: Key = 0,
+    progress: Progress = START,
+    loss: Callable[..., Loss] = policy_gradient_loss,
+    critic_loss: Callable[..., Loss] = value_loss,
 ) -> tuple[Learner, Metrics]:
     """One shuffled pass over whole episodes, ascending (G − v(s)) ∇ln π, where v = 0 without a baseline."""
     state = update_normalisers(config, state, rollout)
@@ -80,10 +88,10 @@ def reinforce_update(
     for batch in minibatches(samples, config.batch_size, key):
         if critic:  # Â = G − v(s), and then the critic descends (v(s) − G)²
             batch = with_current_critic(batch, critic.network)
-            critic = descend(critic, partial(value_loss, config), batch)
+            critic = descend(critic, partial(critic_loss, config), batch)
         if config.normalize_advantages:
             batch = standardised(batch)
-        actor = descend(actor, partial(policy_gradient_loss, config), batch)  # −γᵗÂ ln π
+        actor = descend(actor, partial(loss, config), batch)  # −γᵗÂ ln π
     state = with_trained(config, state, progress, actor, critic)
 
     metrics = {

@@ -1,47 +1,51 @@
 """Soft actor-critic (Haarnoja et al., 2018): maximise the return plus α times the policy's entropy."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from purerl.core.agent import START, Metrics, Progress, SearchSpace
+from purerl.core.agent import START, Agent, Metrics, Progress, SearchSpace
 from purerl.core.keys import Key
 from purerl.core.numbers import Fraction, Positive, Real
 from purerl.core.records import Array, fields_of, record, settings
-from purerl.core.replay import ReplayAgent, Transitions
+from purerl.core.replay import Windows
 from purerl.core.spaces import Spaces
+from purerl.core.stacks import align
 from purerl.learning.critics import (
     CriticsConfig,
     CriticsState,
     action_parts,
-    cautious_q,
     critics_loss,
     init_critics,
     is_actors_turn,
-    the_mean,
+    mean_of_critics,
     value_and_slope,
-    with_learned,
+    with_actor_and_critics,
 )
 from purerl.learning.descent import Loss, stepped
-from purerl.learning.losses import squared_error
 from purerl.learning.off_policy import (
     Batch,
     batch_mean,
     each_batch,
-    having_drawn,
     mean_metrics,
-    observe,
+    observe_rollout,
+    replay_trainee,
     towards,
-    trainee,
+    with_relabelled_rewards,
 )
+from purerl.learning.returns import n_step
 from purerl.learning.schedules import Linear, Schedule, scheduled
+from purerl.nn.categorical import CategoricalHead
+from purerl.nn.mixed import SoftMixedHead
 from purerl.nn.modules import Constants
 from purerl.nn.network import Network, backward, forward, init_network
 from purerl.nn.optimizers import OptimizerState, init_optimizer
 from purerl.nn.squashed import SquashedGaussian, SquashedHead
+from purerl.policies.network_policy import Actor
+from purerl.policies.replay_policies import critics_forward
 
 
 @settings
@@ -81,7 +85,9 @@ def sac_init(
     config: SoftConfig, spaces: Spaces, key: Key, *, quantiles: int = 1, dtype: DTypeLike = np.float32
 ) -> SACState:
     """The first state."""
-    head = SquashedHead(parts=action_parts(config, spaces), correlations=config.noise_correlations)
+    numbers = SquashedHead(parts=action_parts(config, spaces), correlations=config.noise_correlations)
+    choices = CategoricalHead(counts=spaces.action_counts)
+    head = SoftMixedHead(choices=choices, numbers=numbers) if choices.counts else numbers
     state = init_critics(config, spaces, key, head, quantiles=quantiles, dtype=dtype)
     log_alpha = init_network(Constants(size=1, start=np.log(config.temperature)), key, dtype=dtype)
     return SACState(
@@ -91,68 +97,85 @@ def sac_init(
     )
 
 
-def draw_action(actor: Network, x: Array, noise: Array) -> tuple[Array, Array]:
-    """a = tanh(μ(x) + σ(x) · noise), and ln π(a | x)."""
-    return SquashedGaussian(outputs=forward(actor, x)[0]).draw(noise)
+def soft_policy(actor: Actor, outputs: Array, mask: Array | None) -> SquashedGaussian:
+    """π. Its `draw(noise)` gives a = tanh(μ + σ · noise), and ln π(a | s)."""
+    return cast(SquashedGaussian, actor.head.distribution(outputs, mask))
 
 
-def soft_actor_loss(actor: Network, critics: Network, batch: Batch, *, alpha: Array) -> tuple[Loss, Array]:
-    """The batch's mean of α ln π(a | s) − Q(s, a) for fresh draws of a, its gradient, and the entropy."""
+def cautious_value(config: SACConfig, q: Array, progress: Progress) -> Array:
+    """The critics' minimum, which at the start of a run leans towards their mean. It keeps their axis."""
+    optimism = align(scheduled(config.optimism_schedule, config.optimism, progress), q.ndim).astype(q.dtype)
+    lowest = q.min(axis=-1, keepdims=True)
+    return np.asarray(lowest + optimism * (batch_mean(q)[..., None] - lowest))
+
+
+def sac_loss(
+    config: SoftConfig, actor: Actor, critics: Network, batch: Batch, *, alpha: Array
+) -> tuple[Loss, Array]:
+    """The actor's loss, the mean of α ln π(a | s) − Q(s, a) over fresh draws of a. Also their entropy."""
     outputs, tape = forward(actor, batch.x)
-    pi = SquashedGaussian(outputs=outputs)
+    pi = soft_policy(actor, outputs, batch.mask)
     action, log_prob = pi.draw(batch.noise)
-    q, d_q = value_and_slope(critics, batch.x, action, the_mean)  # the critics' mean, and ∂Q/∂a
+    q, d_q = value_and_slope(critics, batch.x, action, mean_of_critics)  # d_q is ∂Q/∂a
     d_outputs = pi.backward(batch.noise, action, d_action=-d_q, d_log_prob=alpha)
     loss = batch_mean(alpha * log_prob - q)
     return (loss, backward(actor, tape, d_outputs / q.shape[-1])), -batch_mean(log_prob)
 
 
-def temperature_gradient(config: SoftConfig, entropy: Array, parts: int) -> Array:
-    """The gradient by ln α of ln α · (entropy − target). α rises while the entropy is below its target."""
-    return np.asarray(entropy - parts * config.target_entropy)[..., None]
-
-
 def sac_update(
-    config: SACConfig, state: SACState, batches: Transitions, *, key: Key = 0, progress: Progress = START
+    config: SoftConfig,
+    state: SACState,
+    windows: Windows,
+    *,
+    key: Key = 0,
+    progress: Progress = START,
+    loss: Callable[..., tuple[Loss, Array]] = sac_loss,
+    critic_loss: Callable[..., Loss] = critics_loss,
+    next_value: Callable[[Any, Array, Progress], Array] = cautious_value,
 ) -> tuple[SACState, Metrics]:
-    """The gradient steps of the paper's Algorithm 1, one for each batch."""
-    policy, targets = having_drawn(config, state.policy, batches), state.target_critics
-    actor = trainee(config, policy.model.actor, state.actor_moments, progress)  # a network with its optimizer
-    critics = trainee(config, policy.critics, state.critic_moments, progress)
-    log_alpha = trainee(config, state.log_temperature, state.temperature_moments, progress)
-    pessimism = 1 - scheduled(config.optimism_schedule, config.optimism, progress)
-    losses, values, entropies = [], [], []
-    for batch in each_batch(policy, batches, key):
+    """A gradient step of the paper's Algorithm 1 for each batch, with the departures that the settings name.
+
+    `next_value` turns the target critics' outputs into what the target counts on.
+    """
+    steps = n_step(windows, config.gamma)  # R = r + γr′ + ..., and γⁿ
+    policy = with_relabelled_rewards(config, state.policy, steps)
+    actor = replay_trainee(config, policy.model.actor, state.actor_moments, progress)  # with its optimizer
+    critics = replay_trainee(config, policy.critics, state.critic_moments, progress)
+    log_alpha = replay_trainee(config, state.log_temperature, state.temperature_moments, progress)
+    targets, losses, values, entropies = state.target_critics, [], [], []
+    for batch in each_batch(policy, steps, key):
         alpha = np.exp(log_alpha.network.parameters)
 
-        # 1. Both critics descend (Q(s, a) − y)², where y = r + γⁿ (Q′(s′, a′) − α ln π(a′ | s′)).
-        # Q′ lies between the two target critics' mean and, at a pessimism of 1, their minimum.
-        next_action, next_log_prob = draw_action(actor.network, batch.next_x, batch.next_noise)
-        y = batch.reward + batch.discount * (
-            cautious_q(targets, batch.next_x, next_action, pessimism) - alpha * next_log_prob
-        )
-        loss, gradient = critics_loss(
-            critics.network, batch, partial(squared_error, target=y[..., None, :, None])
-        )
+        # 1. y = R + γⁿ (min Q′(s′, a′) − α ln π(a′ | s′)), for a fresh draw of a′.
+        pi = soft_policy(actor.network, forward(actor.network, batch.next_x)[0], batch.next_mask)
+        next_action, next_log_prob = pi.draw(batch.next_noise)
+        next_q = next_value(config, critics_forward(targets, batch.next_x, next_action)[0], progress)
+        soft_reward = batch.reward - alpha * batch.discount * next_log_prob
+        y = soft_reward[..., None] + batch.discount[..., None] * next_q
+
+        # 2. Both critics descend (Q(s, a) − y)².
+        error, gradient = critic_loss(config, critics.network, batch, target=y)
         critics = stepped(critics, gradient)
 
         if is_actors_turn(config, critics):
-            # 2. The actor descends α ln π(a | s) − Q(s, a).
-            (_, gradient), entropy = soft_actor_loss(actor.network, critics.network, batch, alpha=alpha)
+            # 3. The actor descends α ln π(a | s) − Q(s, a).
+            (_, gradient), entropy = loss(config, actor.network, critics.network, batch, alpha=alpha)
             actor = stepped(actor, gradient)
-            # 3. The temperature steers the entropy towards its target.
-            log_alpha = stepped(log_alpha, temperature_gradient(config, entropy, next_action.shape[-1]))
 
-        # 4. The target critics follow.
+            # 4. ln α descends ln α · (entropy − target), so α rises while the entropy is below its target.
+            excess = entropy - policy.decoder.numbers * config.target_entropy
+            log_alpha = stepped(log_alpha, excess[..., None])
+
+        # 5. The target critics follow.
         targets = towards(targets, critics.network, config.tau)
-        losses.append(loss)
+        losses.append(error)
         values.append(y)
         entropies.append(-next_log_prob)
 
     state = replace(state, log_temperature=log_alpha.network, temperature_moments=log_alpha.moments)
     metrics = mean_metrics(policy, value_loss=losses, q_value=values, entropy=entropies)
     metrics["temperature"] = alpha[..., 0]
-    return with_learned(state, policy, actor, critics, targets), metrics
+    return with_actor_and_critics(state, policy, actor, critics, targets), metrics
 
 
-AGENT = ReplayAgent(config=SACConfig, state=SACState, init=sac_init, observe=observe, update=sac_update)
+AGENT = Agent(config=SACConfig, state=SACState, init=sac_init, update=sac_update, observe=observe_rollout)

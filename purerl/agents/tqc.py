@@ -1,42 +1,26 @@
 """Truncated quantile critics (Kuznetsov et al., 2020): SAC whose critics each learn quantiles of the return.
 Dropping the highest ones from the target sets how pessimistic it is."""
 
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field
 
-from purerl.agents.sac import (
-    SACState,
-    SoftConfig,
-    draw_action,
-    sac_init,
-    soft_actor_loss,
-    temperature_gradient,
-)
-from purerl.core.agent import START, Metrics, Progress
+from purerl.agents.sac import SACState, SoftConfig, sac_init, sac_loss, sac_update
+from purerl.core.agent import START, Agent, Metrics, Progress
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Whole
 from purerl.core.records import Array, settings
-from purerl.core.replay import ReplayAgent, Transitions
+from purerl.core.replay import Windows
 from purerl.core.spaces import Spaces
-from purerl.learning.critics import critics_loss, is_actors_turn, with_learned
-from purerl.learning.descent import stepped
+from purerl.learning.descent import Loss
 from purerl.learning.losses import quantile_loss
-from purerl.learning.off_policy import (
-    Batch,
-    each_batch,
-    having_drawn,
-    mean_metrics,
-    observe,
-    towards,
-    trainee,
-)
-from purerl.nn.network import Network
-from purerl.policies.replay_policies import twin_forward
+from purerl.learning.off_policy import Batch, observe_rollout
+from purerl.nn.network import Network, backward
+from purerl.policies.actions import refuse_mixed
+from purerl.policies.replay_policies import critics_forward
 
 
 @settings
@@ -57,56 +41,47 @@ class TQCConfig(SoftConfig):
 
 def tqc_init(config: TQCConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float32) -> SACState:
     """The first state."""
+    refuse_mixed(spaces, "tqc", "Use 'sac'.")
     return sac_init(config, spaces, key, quantiles=config.quantiles, dtype=dtype)
 
 
-def truncated_targets(
-    config: TQCConfig, targets: Network, batch: Batch, action: Array, *, bonus: Array
-) -> Array:
-    """y = r + γⁿ (z + bonus) for each of both critics' quantiles z at (s′, action) but the highest."""
-    quantiles = twin_forward(targets, batch.next_x, action)[0]
-    pooled = np.sort(np.concatenate([quantiles[..., 0, :, :], quantiles[..., 1, :, :]], axis=-1), axis=-1)
-    kept = pooled[..., : 2 * (config.quantiles - config.dropped)]
-    return np.asarray(batch.reward[..., None] + batch.discount[..., None] * (kept + bonus[..., None]))
+def truncated_quantiles(config: TQCConfig, quantiles: Array, progress: Progress) -> Array:
+    """All the critics' quantiles z, pooled, without the highest. Each gives a target y of its own."""
+    return np.sort(quantiles, axis=-1)[..., : config.critics * (config.quantiles - config.dropped)]
+
+
+def tqc_critic_loss(config: TQCConfig, critics: Network, batch: Batch, *, target: Array) -> Loss:
+    """Each quantile's loss against all the targets: its mean for each critic, summed over the critics."""
+    outputs, tape = critics_forward(critics, batch.x, batch.action)
+    by_critic = outputs.reshape((*outputs.shape[:-1], config.critics, config.quantiles))
+    loss, d_quantiles = quantile_loss(by_critic, targets=target[..., None, :])
+    count = outputs.shape[-2] * config.quantiles
+    return loss.sum(axis=(-3, -2, -1)) / count, backward(
+        critics, tape, d_quantiles.reshape(tape.shape) / count
+    )
 
 
 def tqc_update(
-    config: TQCConfig, state: SACState, batches: Transitions, *, key: Key = 0, progress: Progress = START
+    config: TQCConfig,
+    state: SACState,
+    windows: Windows,
+    *,
+    key: Key = 0,
+    progress: Progress = START,
+    loss: Callable[..., tuple[Loss, Array]] = sac_loss,
+    critic_loss: Callable[..., Loss] = tqc_critic_loss,
 ) -> tuple[SACState, Metrics]:
-    """The gradient steps of the paper's Algorithm 1, one for each batch."""
-    policy, targets = having_drawn(config, state.policy, batches), state.target_critics
-    actor = trainee(config, policy.model.actor, state.actor_moments, progress)  # a network with its optimizer
-    critics = trainee(config, policy.critics, state.critic_moments, progress)
-    log_alpha = trainee(config, state.log_temperature, state.temperature_moments, progress)
-    losses, values, entropies = [], [], []
-    for batch in each_batch(policy, batches, key):
-        alpha = np.exp(log_alpha.network.parameters)
-
-        # 1. Every quantile of both critics descends its quantile loss against all the targets y.
-        next_action, next_log_prob = draw_action(actor.network, batch.next_x, batch.next_noise)
-        y = truncated_targets(config, targets, batch, next_action, bonus=-alpha * next_log_prob)
-        loss, gradient = critics_loss(
-            critics.network, batch, partial(quantile_loss, targets=y[..., None, :, :])
-        )
-        critics = stepped(critics, gradient)
-
-        if is_actors_turn(config, critics):
-            # 2. The actor descends α ln π(a | s) − Q(s, a), where Q is the mean of all the quantiles.
-            (_, gradient), entropy = soft_actor_loss(actor.network, critics.network, batch, alpha=alpha)
-            actor = stepped(actor, gradient)
-            # 3. The temperature steers the entropy towards its target.
-            log_alpha = stepped(log_alpha, temperature_gradient(config, entropy, next_action.shape[-1]))
-
-        # 4. The target critics follow.
-        targets = towards(targets, critics.network, config.tau)
-        losses.append(loss)
-        values.append(y)
-        entropies.append(-next_log_prob)
-
-    state = replace(state, log_temperature=log_alpha.network, temperature_moments=log_alpha.moments)
-    metrics = mean_metrics(policy, value_loss=losses, q_value=values, entropy=entropies)
-    metrics["temperature"] = alpha[..., 0]
-    return with_learned(state, policy, actor, critics, targets), metrics
+    """SAC's update, with these targets and this critics' loss. The actor climbs the quantiles' mean."""
+    return sac_update(
+        config,
+        state,
+        windows,
+        key=key,
+        progress=progress,
+        loss=loss,
+        critic_loss=critic_loss,
+        next_value=truncated_quantiles,
+    )
 
 
-AGENT = ReplayAgent(config=TQCConfig, state=SACState, init=tqc_init, observe=observe, update=tqc_update)
+AGENT = Agent(config=TQCConfig, state=SACState, init=tqc_init, update=tqc_update, observe=observe_rollout)

@@ -1,5 +1,6 @@
 """Trust-region policy optimisation: the best step for the surrogate whose KL stays within a bound."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, ClassVar
@@ -79,10 +80,12 @@ def fisher_product(now: PolicyPass, direction: Array) -> Array:
     return backward(now.actor, now.tape, now.batch.weight[..., None] * moved)
 
 
-def trust_region_step(config: TRPOConfig, actor: Actor, samples: Samples) -> Array:
+def trust_region_step(
+    config: TRPOConfig, actor: Actor, samples: Samples, loss: Callable[..., Loss] = trpo_loss
+) -> Array:
     """The actor's new parameters. If no step both helps and keeps the bound, they stay."""
     old = policy_forward(actor, samples)
-    loss, gradient = trpo_loss(config, old)
+    before, gradient = loss(config, old)
 
     def damped_fisher(v: Array) -> Array:
         return fisher_product(old, v) + config.damping * v
@@ -98,13 +101,20 @@ def trust_region_step(config: TRPOConfig, actor: Actor, samples: Samples) -> Arr
     for attempt in range(config.backtracks):
         new = policy_forward(replace(actor, parameters=actor.parameters + 0.8**attempt * step), samples)
         kl = samples.weight @ new.pi.kl_from(old.pi.outputs)
-        if kl <= config.max_kl and trpo_loss(config, new)[0] < loss:
+        if kl <= config.max_kl and loss(config, new)[0] < before:
             return new.actor.parameters
     return actor.parameters
 
 
 def trpo_update(
-    config: TRPOConfig, state: Learner, rollout: Rollout, *, key: Key = 0, progress: Progress = START
+    config: TRPOConfig,
+    state: Learner,
+    rollout: Rollout,
+    *,
+    key: Key = 0,
+    progress: Progress = START,
+    loss: Callable[..., Loss] = trpo_loss,
+    critic_loss: Callable[..., Loss] = value_loss,
 ) -> tuple[Learner, Metrics]:
     """One trust-region step for the actor, then several passes for the critic."""
     # As in PPO, the ratios divide by the probabilities that acted, from before the normalisers moved.
@@ -128,14 +138,14 @@ def trpo_update(
         samples = standardised(samples)
 
     # 2. Maximise E[rÂ], subject to E[KL(π_old ‖ π)] ≤ max_kl.
-    moved = seed_by_seed(partial(trust_region_step, config), policy.model.actor, samples)
+    moved = seed_by_seed(partial(trust_region_step, config, loss=loss), policy.model.actor, samples)
     actor = actor_trainee(config, state, progress)._replace(network=moved)
 
     # 3. Fit the critic, by descending (v(s) − target)².
     critic = critic_trainee(config, state, progress)
     for epoch in range(config.critic_epochs):
         for batch in minibatches(samples, config.batch_size, key, epoch):
-            critic = descend(critic, partial(value_loss, config), batch)
+            critic = descend(critic, partial(critic_loss, config), batch)
     state = with_trained(config, state, progress, actor, critic)
 
     metrics = ratio_metrics(state.policy.model.actor, samples)

@@ -80,6 +80,8 @@ class Behaviour:
         def spaces(self) -> Spaces: ...
 
     memory_size = 0
+    sees_reward = False
+    """Whether `rewarded` must be given each reward."""
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
         """The randomness that `step` needs for steps of that shape, whose first axis is time."""
@@ -123,30 +125,39 @@ class AgentState(Protocol):
 Config = TypeVar("Config", bound=AgentConfig)
 State = TypeVar("State", bound=AgentState)
 _Config = TypeVar("_Config", contravariant=True)
-_Experience = TypeVar("_Experience", contravariant=True)
 
 
-class Update(Protocol[_Config, State, _Experience]):
-    """Learning from some experience. It is pure: all its randomness comes from `key`."""
+class Update(Protocol[_Config, State]):
+    """Learning from a `Rollout`, or from `Windows`. It is pure: all its randomness comes from `key`."""
 
     def __call__(
-        self, config: _Config, state: State, experience: _Experience, /, *, key: Key, progress: Progress
+        self, config: _Config, state: State, experience: Any, /, *, key: Key, progress: Progress
     ) -> tuple[State, Metrics]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
 class Agent(Generic[Config, State]):
-    """An algorithm that learns from fresh rollouts: its two types, and two pure functions.
+    """An algorithm: its two types, and pure functions.
 
     `init(config, spaces, key)` gives the first state, or raises `InputError` for spaces that it cannot
-    handle. `update(config, state, rollout, *, key, progress)` gives the next state and its metrics.
+    handle. `update(config, state, experience, *, key, progress)` gives the next state and its metrics.
+    The experience is the latest `Rollout`, or `Windows` from a buffer if the config is a `ReplayConfig`.
     """
 
     config: type[Config]
     state: type[State]
     init: Callable[[Config, Spaces, Key], State]
-    update: Update[Config, State, Rollout]
+    update: Update[Config, State]
+    observe: Callable[[Config, State, Rollout], State] | None = None
+    """Sees each new rollout, after the update that went with it."""
+    annotate: Callable[[Config, State, Rollout, Key], Mapping[str, Array]] | None = None
+    """Columns `[*stack, time, env, ...]` for a buffer to keep, from the state that gathered the rollout."""
+    pick: Callable[[Config, State, range, int, Key], Array] | None = None
+    """Draws so many of a buffer's rows, `[*stack, count]`. By default, newer ones are likelier."""
 
     def __post_init__(self) -> None:
         require_declared(self.config, "settings")
         require_declared(self.state, "record")
+
+
+AnyAgent: TypeAlias = Agent[Any, Any]

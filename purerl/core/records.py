@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, TypeAlias, TypeVar, cast, dataclass_
 import numpy as np
 import pydantic.dataclasses
 from numpy.typing import DTypeLike, NDArray
-from pydantic import ConfigDict, PlainValidator
+from pydantic import AfterValidator, ConfigDict, PlainValidator
 
 from purerl.core.errors import InputError
 
@@ -75,6 +75,22 @@ class FrozenMapping(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return repr(self._items)
+
+
+class _Named(dict[str, Any]):
+    """A dict that cannot be changed."""
+
+    def _refuse(self, *_: Any, **__: Any) -> Any:
+        raise TypeError("a record cannot be changed. Make another with dataclasses.replace")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Named, (dict(self),)
+
+
+ByName: TypeAlias = Annotated[dict[str, T], AfterValidator(_Named)]
+"""The type of a record's field that holds arrays or records by name."""
 
 
 class derived(Generic[T]):

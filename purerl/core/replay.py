@@ -1,16 +1,14 @@
-"""What the training loop needs to know of an agent that learns from a replay buffer."""
+"""The settings of a replay buffer, and the experience that is drawn from one."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any, Generic, Literal, TypeAlias, TypeVar
+from collections.abc import Mapping
+from dataclasses import field
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from purerl.core.agent import Agent, AgentConfig, State, Update
-from purerl.core.keys import Key
+from purerl.core.agent import AgentConfig
 from purerl.core.numbers import Count, Fraction, NonNegative, Positive, Whole
-from purerl.core.records import Frozen, record, require_declared, settings
-from purerl.core.rollout import Rollout
+from purerl.core.records import ByName, Frozen, record, settings
 from purerl.core.spaces import Spaces
 
 
@@ -44,48 +42,63 @@ class ReplayConfig(AgentConfig):
                 f"{self.rollout_size}). Raise agent.buffer_size"
             )
 
+    @property
+    def sequence(self) -> int:
+        """How many consecutive steps of one environment are drawn together."""
+        return 1
+
+    def relabels(self, spaces: Spaces) -> bool:
+        """A run whose task cannot be relabelled rightly has `relabel` set to 0."""
+        return bool(self.relabel and spaces.goals)
+
     def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
+        unused = dict(super().without_effect(spaces))
         if not spaces.goals:
-            return {"relabel": "the observation has no achieved_goal and desired_goal"}
-        return {"n_steps": "goals are relabelled"} if self.relabel else {}
+            unused["relabel"] = "the observation has no achieved_goal and desired_goal"
+        if self.relabels(spaces):
+            unused["n_steps"] = "goals are relabelled"
+        return unused
 
 
 @record
-class Transitions:
-    """Batches drawn from the buffer. Every array starts with the axes `[*stack, batch, sample]`."""
-
+class _Drawn:
     observation: Frozen
-    """Flattened but not normalised."""
+    """Where it begins, flattened but not normalised."""
+    next_observation: Frozen
+    """Where its steps led."""
+    mask: Frozen | None = None
+    next_mask: Frozen | None = None
+    memory: Frozen | None = None
+    """What a policy with memory brought to `observation`, when it acted there."""
+    next_memory: Frozen | None = None
+    row: Frozen | None = None
+    """The first step's number in the buffer, which counts from the start of the run."""
+    length: Frozen | None = None
+    """How many steps it has: `n_steps`, or fewer at the end of an episode or of the buffer."""
+
+
+@record
+class Windows(_Drawn):
+    """Consecutive steps of one episode, for each sample. Every array starts with `[*stack, batch, sample]`.
+
+    `action`, `reward` and the `extras` then have an axis for time, and are 0 past the window's `length`.
+    """
+
+    length: Frozen
+    action: Frozen
+    reward: Frozen
+    terminated: Frozen
+    """Whether the last step ended the episode, so that nothing follows."""
+    extras: ByName[Frozen] = field(default_factory=dict)
+    """The columns that the agent's `annotate` gave."""
+
+
+@record
+class Transitions(_Drawn):
+    """Windows that `n_step` has summed up. Every array starts with the axes `[*stack, batch, sample]`."""
+
     action: Frozen
     reward: Frozen
     """r + γr′ + ..., over the n steps that begin with this one."""
     discount: Frozen
     """What the value of `next_observation` counts for: γⁿ, or 0 if the episode ended."""
-    next_observation: Frozen
-    """Where those n steps led."""
-    next_mask: Frozen | None = None
-
-
-Config = TypeVar("Config", bound=ReplayConfig)
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReplayAgent(Generic[Config, State]):
-    """An algorithm that learns from a replay buffer, which the training loop keeps for it.
-
-    `init` is as for an `Agent`. `observe(config, state, rollout)` lets its normalisers see each new rollout.
-    `update(config, state, batches, *, key, progress)` takes a gradient step for each batch.
-    """
-
-    config: type[Config]
-    state: type[State]
-    init: Callable[[Config, Spaces, Key], State]
-    observe: Callable[[Config, State, Rollout], State]
-    update: Update[Config, State, Transitions]
-
-    def __post_init__(self) -> None:
-        require_declared(self.config, "settings")
-        require_declared(self.state, "record")
-
-
-AnyAgent: TypeAlias = Agent[Any, Any] | ReplayAgent[Any, Any]

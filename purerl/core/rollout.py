@@ -36,6 +36,8 @@ class Rollout:
     """What a policy with memory brought to `observation`, `[..., memory_size]`."""
     next_memory: Frozen | None = None
     """What it would bring to `next_observation`, before any reset clears it."""
+    info: Frozen | None = None
+    """Numbers from each step's `info`, `[..., n]`, where a goal task's `compute_reward` reads some."""
 
     def __post_init__(self) -> None:
         steps = self.reward.shape
@@ -52,6 +54,7 @@ class Rollout:
             "next_mask",
             "memory",
             "next_memory",
+            "info",
         ):
             if (array := getattr(self, name)) is not None and array.shape[:-1] != steps:
                 raise ValueError(f"{name} has shape {array.shape}, but needs one axis after {steps}")

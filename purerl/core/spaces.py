@@ -73,6 +73,12 @@ def offsets(counts: tuple[int, ...]) -> Array:
     return seal(np.cumsum((0, *counts[:-1])))
 
 
+@lru_cache(maxsize=16)
+def combinations(counts: tuple[int, ...]) -> Array:
+    """Every way to make these choices, `[combinations, parts]`. Its row is an action's number."""
+    return seal(np.indices(counts).reshape(len(counts), prod(counts)).T)
+
+
 def flat_size(leaf: Box | Choices) -> int:
     """How many numbers a value takes once flattened."""
     return sum(leaf.counts) if isinstance(leaf, Choices) and is_one_hot(leaf) else prod(leaf.shape)

@@ -72,6 +72,6 @@ def select(chosen: Array, *, new: T, old: T) -> T:
 def digest(value: object) -> str:
     """A hash of every array in a record: equal digests mean equal bits."""
     hashed = hashlib.sha256()
-    for _, array in named_arrays(value):
+    for _, array in named_arrays(getattr(value, "in_digest_order", value)):
         hashed.update(array.tobytes())
     return hashed.hexdigest()[:16]

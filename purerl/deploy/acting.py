@@ -12,7 +12,7 @@ from purerl.envs.adapters.singles import as_env_actions
 from purerl.envs.adapters.values import flattener, mask_for, not_finite
 from purerl.policies import Policy, as_policy
 from purerl.policies.greedy import EpsilonGreedy
-from purerl.policies.recurrent_policy import NEEDS_STEP, RecurrentPolicy
+from purerl.policies.memory import NEEDS_STEP
 
 
 def act(policy: Policy, observation: Any, key: Key | None = None, *, mask: Any = None) -> Any:
@@ -21,11 +21,9 @@ def act(policy: Policy, observation: Any, key: Key | None = None, *, mask: Any =
     `mask` is the environment's action mask: an action that it forbids is never returned. A policy that
     trained with masks needs it, unless it is part of the observation.
     """
-    if isinstance(policy := as_policy(policy), RecurrentPolicy):
+    if (policy := as_policy(policy)).memory_size:
         raise InputError(NEEDS_STEP)
-    noise = None if key is None else policy.noise(_generator(key), (1,))
-    x, flags = batch_of_one(policy, observation, mask)
-    return as_env_actions(policy.spaces, policy.for_env(policy.choose(x, noise=noise, mask=flags)))[0]
+    return step(policy, None, observation, key, mask=mask)[0]
 
 
 def step(
@@ -41,15 +39,14 @@ def step(
 
     `reward` is what came with `observation`. Only a policy that trained with `memory_sees_reward` needs it.
     """
-    if not isinstance(policy := as_policy(policy), RecurrentPolicy):
-        return act(policy, observation, key, mask=mask), np.zeros(0, np.float32)
+    policy = as_policy(policy)
     noise = None if key is None else policy.noise(_generator(key), (1,))
     x, flags = batch_of_one(policy, observation, mask)
     action, after = policy.step(_recalled(policy, memory, reward)[None], x, noise=noise, mask=flags)
     return as_env_actions(policy.spaces, policy.for_env(action))[0], after[0]
 
 
-def _recalled(policy: RecurrentPolicy, memory: Any, reward: float | None) -> Array:
+def _recalled(policy: Policy, memory: Any, reward: float | None) -> Array:
     if memory is None:
         return np.zeros(policy.memory_size, np.float32)
     if not isinstance(memory, np.ndarray) or memory.shape != (policy.memory_size,):

@@ -16,9 +16,9 @@ from purerl.nn.categorical import NEVER, CategoricalHead
 from purerl.nn.gaussian import GaussianHead
 from purerl.nn.mixed import MixedHead
 from purerl.nn.moments import CLIP
+from purerl.nn.squashed import DeterministicHead, SquashedHead
 from purerl.policies import NetworkPolicy, Policy, TablePolicy, as_policy
 from purerl.policies.greedy import EpsilonGreedy
-from purerl.policies.recurrent_policy import RecurrentPolicy
 from purerl.policies.separate_heads import SeparateHeads
 from purerl.runs.disk.folder import load_policy
 from purerl.system import files
@@ -49,13 +49,13 @@ def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = 
         mask = g("Greater", g("Gather", x, spaces.mask_features, axis=1), 0.5)
     if isinstance(policy, TablePolicy):
         _write_actions(g, policy, _from_table(g, policy, x, mask))
-    elif isinstance(policy, RecurrentPolicy):
-        outputs, h = recurrent_outputs(g, policy, _normalised(g, policy, x))
+    elif policy.memory:
+        outputs, h = recurrent_outputs(g, policy.memory, policy.model.acting, _normalised(g, policy, x))
         _write_actions(g, policy, chosen := _greedy(g, policy, outputs, mask))
-        write_next_memory(g, policy, chosen, h)
+        write_next_memory(g, policy.memory, chosen, h)
     else:
-        actor = policy.model.actor
-        outputs = through(g, actor.layers, actor.weights, _normalised(g, policy, x), actor.parameters)
+        acting = policy.model.acting
+        outputs = through(g, acting.layers, acting.weights, _normalised(g, policy, x), acting.parameters)
         _write_actions(g, policy, _greedy(g, policy, outputs, mask))
     inputs = [port("observation", _input_dtype(policy), _raw_shape(spaces.observation))]
     inputs += [port("mask", bool, (spaces.mask_size,))] * masks
@@ -160,25 +160,29 @@ def _one_hot_values(leaf: Any) -> list[list[float]]:
 def _normalised(g: Graph, policy: NetworkPolicy, x: str) -> str:
     if (moments := policy.observations) is not None:
         x = g.clip(g("Div", g("Sub", x, moments.mean), moments.std), -CLIP, CLIP)
-    return g.cast(x, policy.model.parameters.dtype)
+    return g.cast(x, policy.model.dtype)
 
 
 def _greedy(g: Graph, policy: NetworkPolicy, x: str, mask: str | None) -> str:
     """The choice that the actor's outputs `x` stand for."""
-    actor, dtype = policy.model.actor, policy.model.parameters.dtype
+    dtype = policy.model.dtype
     if isinstance(policy, EpsilonGreedy):
         return _best_action(g, policy, x, mask, dtype)
-    if isinstance(head := actor.head, MixedHead):
+    if isinstance(head := policy.model.actor.head, MixedHead):
         logits = head.choices.outputs
         choices = _best_choices(g, head.choices.counts, g.columns(x, slice(0, logits)), mask, dtype)
-        means = g.columns(x, slice(logits, logits + head.numbers.parts))
+        means = _means(g, head.numbers, g.columns(x, slice(logits, head.outputs)))
         return g("Concat", g.cast(choices, dtype), means, axis=1)
     if not isinstance(head, CategoricalHead):
-        x = g("Gather", x, np.arange(head.parts), axis=-1)  # the means
-        x = x if isinstance(head, GaussianHead) else g("Tanh", x)
+        x = _means(g, head, x)
     if isinstance(policy, SeparateHeads):
         x = g("Flatten", g("Transpose", x, perm=[1, 0, 2]), axis=1)
     return _best_choices(g, counts, x, mask, dtype) if (counts := policy.decoder.counts) else x
+
+
+def _means(g: Graph, head: GaussianHead | SquashedHead | DeterministicHead, x: str) -> str:
+    means = g.columns(x, slice(0, head.parts))
+    return means if isinstance(head, GaussianHead) else g("Tanh", means)
 
 
 def _best_choices(g: Graph, counts: tuple[int, ...], x: str, mask: str | None, dtype: Any) -> str:

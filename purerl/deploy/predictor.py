@@ -11,7 +11,6 @@ from purerl.core.spaces import Group, Space
 from purerl.deploy.acting import NEEDS_REWARD, batch_of_many, batch_of_one
 from purerl.envs.adapters.singles import as_env_actions
 from purerl.policies import Policy, as_policy
-from purerl.policies.recurrent_policy import RecurrentPolicy
 
 
 class Predictor:
@@ -43,20 +42,19 @@ class Predictor:
         if not deterministic:
             [generator] = generators(derive(self._seed, "predict", self._calls))
             noise = policy.noise(generator, (1, len(x)))[0]
-        if isinstance(policy, RecurrentPolicy):
-            memory = self._memory(policy, state, episode_start, len(x))
-            chosen, memory = policy.step(memory, x, noise=noise, mask=flags)
-            state = (memory,)
-        else:
-            chosen = policy.choose(x, noise=noise, mask=flags)
+        memory = self._memory(policy, state, episode_start, len(x))
+        chosen, memory = policy.step(memory, x, noise=noise, mask=flags)
+        state = (memory,) if memory.size else state
         actions: Any = policy.for_env(chosen)
         if isinstance(policy.spaces.action, Group):  # a list, from which each environment is given its own
             actions = as_env_actions(policy.spaces, actions)
             return actions[0] if size is None else actions, state
         return actions[0, ...] if size is None else actions, state
 
-    def _memory(self, policy: RecurrentPolicy, state: Any, episode_start: Any, rows: int) -> Array:
+    def _memory(self, policy: Policy, state: Any, episode_start: Any, rows: int) -> Array:
         memory = np.zeros((rows, policy.memory_size), np.float32)
+        if not memory.size:
+            return memory
         if (starts := np.asarray(episode_start, bool).ravel()).size not in (1, rows):
             raise InputError(f"episode_start has {starts.size} flags for {rows} observations.")
         goes_on = ~np.broadcast_to(starts, rows)

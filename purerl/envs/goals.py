@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from purerl.core.errors import InputError, RunError
+from purerl.core.errors import InputError
+from purerl.core.nesting import packed
 from purerl.core.records import Array
 from purerl.core.spaces import Spaces, leaves
 from purerl.envs.making import Env
 from purerl.envs.spaces import gymnasium_space
-from purerl.training.replay import Judge
+from purerl.training.hindsight import Judge
 
 NO_RELABELLING = "To train without relabelling, set agent.relabel=0"
 
@@ -22,13 +23,11 @@ def judge_of(env: Env, spaces: Spaces) -> Judge | None:
         return None
     ending = _for_rows(env, "compute_terminated", spaces)
 
-    def judge(achieved: Array, desired: Array) -> tuple[Array, Array | None]:
-        try:
-            return reward(achieved, desired), None if ending is None else ending(achieved, desired)
-        except Exception as error:
-            raise RunError(f"The environment failed to judge a relabelled goal: {error!r}") from error
+    def on_features(method: Callable[[Array, Array], Array]) -> Callable[[Array, Array, Array], Array]:
+        leaf = list(leaves(spaces.observation))[spaces.goals[0]]
+        return lambda a, d, _: method(packed(leaf, a)[0], packed(leaf, d)[0]) if len(a) else np.zeros(0)
 
-    return judge
+    return Judge(on_features(reward), ending and on_features(ending))
 
 
 def _for_rows(env: Env, name: str, spaces: Spaces) -> Callable[[Array, Array], Array] | None:

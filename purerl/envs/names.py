@@ -18,9 +18,8 @@ from typing import Any
 
 import gymnasium
 
-from purerl.core.agent import Agent
+from purerl.core.agent import Agent, AnyAgent
 from purerl.core.errors import InputError, suggestion
-from purerl.core.replay import AnyAgent, ReplayAgent
 from purerl.envs.tasks import ANT
 from purerl.envs.trust import Role, objection_to_argument, objection_to_calling, objection_to_importing
 from purerl.experiments.experiment import EnvConfig, Experiment, Wrapper
@@ -99,14 +98,14 @@ def find_wrapper(config: EnvConfig, wrapper: Wrapper) -> Any:
 
 def find_agent(config: UnloadedConfig) -> AnyAgent:
     module, found = _code_named(config.name, "agent", config.provenance)
-    if isinstance(found, Agent | ReplayAgent):
+    if isinstance(found, Agent):
         return found
     module_name, _, attribute = config.name.rpartition(":")
     if module_name == "__main__":
         raise InputError(
             f"The agent {config.name} was defined in a script or a notebook. Give it from Python: agent=..."
         )
-    others = [each for each, value in vars(module).items() if isinstance(value, Agent | ReplayAgent)]
+    others = [each for each, value in vars(module).items() if isinstance(value, Agent)]
     hint = suggestion(attribute, others) if others else "Define one: AGENT = purerl.Agent(...)"
     raise InputError(f"agent.name: {config.name} is no purerl.Agent. {hint}")
 

@@ -8,11 +8,10 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationInfo
 
 from purerl.agents import NAMES, agent_named, is_built_in
-from purerl.core.agent import AgentConfig
+from purerl.core.agent import AgentConfig, AnyAgent
 from purerl.core.errors import InputError
 from purerl.core.numbers import Count, NonNegative, Real, Whole, named
 from purerl.core.records import FrozenMapping, settings
-from purerl.core.replay import AnyAgent, ReplayAgent
 from purerl.experiments.outside import UnloadedConfig, name_of
 from purerl.experiments.provenance import FromFile
 from purerl.learning.per_head import init_per_head, update_per_head
@@ -176,7 +175,7 @@ class Experiment:
         """The agent's record, made to handle separate heads."""
         if (agent := self.algorithm) is None:
             raise InputError(f"The agent {self.agent.name} is not loaded. Give its record: agent=AGENT")
-        if isinstance(agent, ReplayAgent):
+        if not getattr(self.agent, "separate_heads", False):
             return agent
         return replace(agent, init=init_per_head(agent.init), update=update_per_head(agent.update))
 

@@ -8,9 +8,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from purerl.agents import is_built_in
-from purerl.core.agent import AgentConfig
+from purerl.core.agent import AgentConfig, AnyAgent
 from purerl.core.records import FrozenMapping, settings
-from purerl.core.replay import AnyAgent
 from purerl.experiments.provenance import FromFile
 
 

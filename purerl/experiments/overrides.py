@@ -9,11 +9,10 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from purerl.agents import agent_named
-from purerl.core.agent import Agent
+from purerl.core.agent import Agent, AnyAgent
 from purerl.core.errors import InputError, suggestion
 from purerl.core.numbers import named
 from purerl.core.records import field_names
-from purerl.core.replay import AnyAgent, ReplayAgent
 from purerl.experiments.as_text import as_settings
 from purerl.experiments.experiment import EnvConfig, Experiment, adapter
 from purerl.experiments.outside import UnloadedConfig, name_of
@@ -42,7 +41,7 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
         raise InputError("Give one budget: either steps or episodes.")
     table, algorithm = as_settings(experiment), experiment.algorithm
     before = dict(table["agent"])
-    records = {path: value for path, value in changes.items() if isinstance(value, Agent | ReplayAgent)}
+    records = {path: value for path, value in changes.items() if isinstance(value, Agent)}
     changes = {**changes, **{path: name_of(agent) for path, agent in records.items()}}
     # A table is replaced before the settings inside it, in whatever order they were given.
     for path in sorted(changes, key=lambda path: path.removesuffix(".name").count(".")):

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from purerl.core.agent import AnyAgent
 from purerl.core.errors import InputError, RunError
-from purerl.core.replay import AnyAgent
 from purerl.core.stacks import named_arrays, take
 from purerl.deploy.acting import value
 from purerl.experiments.experiment import Experiment

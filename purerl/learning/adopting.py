@@ -9,9 +9,8 @@ import numpy as np
 from purerl.core.errors import InputError
 from purerl.core.records import Array, as_table, fields_of
 from purerl.core.stacks import align, map_arrays, named_arrays, select
+from purerl.nn.network import Network
 from purerl.policies import NetworkPolicy, Policy, TablePolicy
-from purerl.policies.network_policy import Model
-from purerl.policies.recurrent_policy import RecurrentPolicy
 from purerl.policies.separate_heads import SeparateHeads
 
 
@@ -35,7 +34,19 @@ def lacks_critic(fresh: Policy, stored: Policy) -> bool:
     """Whether the agent has a critic that the stored policy cannot supply."""
     if not isinstance(fresh, NetworkPolicy) or not isinstance(stored, NetworkPolicy):
         return False
-    return bool(_critics(fresh)) and not (_critics(fresh) == _critics(stored) and _same_units(fresh, stored))
+    return len(_fitting(fresh, stored)) < len(fresh.model.networks)
+
+
+def _fitting(fresh: NetworkPolicy, stored: NetworkPolicy) -> dict[str, Network]:
+    """The fresh networks with the parameters of those stored ones whose names and modules agree."""
+    given = stored.model.networks
+    return {
+        name: replace(network, parameters=given[name].parameters.astype(fresh.model.dtype))
+        for name, network in fresh.model.networks.items()
+        if name in given
+        and _modules(network.layers) == _modules(given[name].layers)
+        and (network is fresh.model.acting or _same_units(fresh, stored))
+    }
 
 
 def _same_units(a: NetworkPolicy, b: NetworkPolicy) -> bool:
@@ -44,12 +55,12 @@ def _same_units(a: NetworkPolicy, b: NetworkPolicy) -> bool:
 
 def with_actor_slowed(share: Array, *, new: Any, old: Any) -> Any:
     """The `new` state, in which each member's actor has come only its `share` of the way from the `old`."""
-    model = new.policy.model
-    count, parameters = model.layout.actor.count, model.parameters.copy()
-    before = old.policy.model.parameters[..., :count]
-    parameters[..., :count] = before + align(share, before.ndim) * (parameters[..., :count] - before)
-    slowed = select(share < 1, new=replace(model, parameters=parameters), old=model)
-    return replace(new, policy=replace(new.policy, model=slowed))
+    actor, before = new.policy.model.actor, old.policy.model.actor.parameters
+    slowed = replace(
+        actor,
+        parameters=(before + align(share, before.ndim) * (actor.parameters - before)).astype(before.dtype),
+    )
+    return replace(new, policy=new.policy.with_networks(actor=select(share < 1, new=slowed, old=actor)))
 
 
 def shape_settings(stored: Policy) -> dict[str, Any]:
@@ -62,9 +73,9 @@ def shape_settings(stored: Policy) -> dict[str, Any]:
         "normalize_observations": stored.observations is not None,
         **_memory(stored),
     }
-    if isinstance(stored, RecurrentPolicy):
-        shape["memory_steps"] = stored.cell.steps
-    dense = [part for part in _parts(as_table(stored.model.layout.actor)) if "sizes" in part]
+    if stored.memory:
+        shape["memory_steps"] = stored.memory.steps
+    dense = [part for part in _parts(as_table(stored.model.acting.layers)) if "sizes" in part]
     if len(dense) == 1:
         shape["hidden"] = tuple(dense[0]["sizes"][1:-1])
         shape |= {"activation": dense[0]["hidden"]} if shape["hidden"] else {}
@@ -79,44 +90,28 @@ def _adopted_policy(fresh: Policy, stored: Policy) -> Policy:
     learned = {
         name: value for name, value in fields_of(stored).items() if name in ("epsilon", "observations")
     }
-    if lacks_critic(fresh, stored) or not _critics(fresh):
-        returns = stored.returns if _same_units(fresh, stored) else fresh.returns
-        return replace(fresh, **learned, returns=returns, model=_with_actor_of(stored, fresh))
-    learned |= {"critics": stored.critics} if hasattr(stored, "critics") else {}
-    model = replace(fresh.model, parameters=stored.model.parameters.astype(fresh.model.parameters.dtype))
-    return replace(fresh, **learned, returns=stored.returns, model=model)
-
-
-def _with_actor_of(giver: NetworkPolicy, taker: NetworkPolicy) -> Model:
-    count, parameters = taker.model.layout.actor.count, taker.model.parameters.copy()
-    parameters[..., :count] = giver.model.parameters[..., :count]
-    return replace(taker.model, parameters=parameters)
+    returns = stored.returns if _same_units(fresh, stored) else fresh.returns
+    return replace(fresh.with_networks(**_fitting(fresh, stored)), **learned, returns=returns)
 
 
 def _form(policy: Policy) -> object:
     """All that gives an actor's parameters their meaning."""
     if isinstance(policy, TablePolicy):
         return policy.kind, policy.levels, policy.axes
-    layout, is_normalised = policy.model.layout, policy.observations is not None
-    return (
-        policy.kind,
-        policy.levels,
-        type(layout.head),
-        _modules(layout.actor),
-        is_normalised,
-        _memory(policy),
-    )
+    acting, is_normalised = policy.model.acting, policy.observations is not None
+    head = type(getattr(acting, "head", None))
+    return policy.kind, policy.levels, head, _modules(acting.layers), is_normalised, _memory(policy)
 
 
 def _memory(policy: NetworkPolicy) -> dict[str, Any]:
-    if not isinstance(policy, RecurrentPolicy):
+    if not (memory := policy.memory):
         return {"memory": 0}
-    inputs = {"memory_sees_action": policy.sees_action, "memory_sees_reward": policy.sees_reward}
-    return {"memory": policy.cell.size, **inputs}
-
-
-def _critics(policy: NetworkPolicy) -> list[dict[str, Any]]:
-    return _modules(policy.critics.layers if hasattr(policy, "critics") else policy.model.layout.critic)
+    sees_action = bool(memory.counts or memory.numbers)
+    return {
+        "memory": memory.size,
+        "memory_sees_action": sees_action,
+        "memory_sees_reward": memory.sees_reward,
+    }
 
 
 def _modules(network: object) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import prod
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -11,21 +12,23 @@ from pydantic import Field
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
 from purerl.core.numbers import Count, Decay, Whole
-from purerl.core.records import Array, record, settings
-from purerl.core.spaces import Spaces, has_image
-from purerl.core.stacks import align
+from purerl.core.records import Array, fields_of, record, settings
+from purerl.core.spaces import Spaces
 from purerl.learning.descent import Loss, Trainee
+from purerl.learning.losses import squared_error
+from purerl.learning.networks import build_layers, policy_fields
 from purerl.learning.off_policy import Batch, OffPolicyConfig
 from purerl.nn.activations import filled
 from purerl.nn.heads import Head
-from purerl.nn.network import Network, backward, init_network, input_gradient
+from purerl.nn.modules import Module
+from purerl.nn.network import Network, backward, init_network, last_input_gradient
 from purerl.nn.optimizers import OptimizerState, init_optimizer
-from purerl.policies.actions import decoder, refuse_mixed
-from purerl.policies.network_policy import Actor, Layout, Model
-from purerl.policies.replay_policies import ActorCriticsPolicy, twin_forward
+from purerl.nn.parallel import Ensemble, Expectation
+from purerl.policies.actions import decoder
+from purerl.policies.network_policy import Actor, Model
+from purerl.policies.replay_policies import ActorCriticsPolicy, critics_forward
 
-CRITIC = -3
-"""The axis of the critics, in their outputs `[..., critic, sample, quantile]`."""
+MAX_COMBINATIONS = 1000
 
 
 @settings
@@ -33,6 +36,8 @@ class CriticsConfig(OffPolicyConfig):
     """The settings of the agents with an actor and twin critics."""
 
     least_updates: Annotated[Whole, Field(ge=0)] = 4000
+    critics: Annotated[Count, Field(le=20)] = 2
+    """How many critics there are. They share any convolutions and memory."""
     actor_every: Count = 2
     """The actor takes a step after every so many of the critics'."""
     noise_correlations: Annotated[tuple[Decay, ...], Field(min_length=1)] = (0, 0, 0.5, 0.95)
@@ -54,61 +59,66 @@ S = TypeVar("S", bound=CriticsState)
 
 
 def action_parts(config: CriticsConfig, spaces: Spaces) -> int:
-    """How many numbers an action has. They must be continuous and bounded."""
-    refuse_mixed(spaces, config.name)
-    if has_image(spaces.observation):
-        raise InputError(f"{config.name} has no convolutions for an image. Use 'ppo'.")
-    if spaces.mask_size:
+    """How many numbers an action has. There must be some, and they must be bounded."""
+    if not spaces.action_numbers:
         raise InputError(
             f"{config.name} needs a Box of actions, not a {spaces.action.kind}. Use 'dqn' or 'ppo'."
         )
-    if not (actions := decoder(spaces, 0)).bounded:
+    if not decoder(spaces, 0).bounded:
         raise InputError(
             f"{config.name} needs finite bounds on its actions. Give the Box some, or use 'ppo'."
         )
-    return actions.low.size
+    if prod(spaces.action_counts) > MAX_COMBINATIONS:
+        raise InputError(
+            f"{config.name} takes up to {MAX_COMBINATIONS:,} combinations of choices. Use 'ppo'."
+        )
+    return spaces.action_numbers
 
 
 def init_critics(
-    config: CriticsConfig, spaces: Spaces, key: Key, head: Head, *, quantiles: int = 1, dtype: DTypeLike
+    config: CriticsConfig,
+    spaces: Spaces,
+    key: Key,
+    head: Head,
+    *,
+    quantiles: int = 1,
+    dtype: DTypeLike = np.float32,
 ) -> CriticsState:
-    layers = config.layers(spaces.features, head.outputs, critic=False)
+    """A fresh actor with this `head`, and critics that each give one value, or so many `quantiles`."""
+    options = prod(spaces.action_counts) if spaces.action_counts else 0
+
+    def critic(inputs: int) -> Module:
+        if options:  # it has an output for each combination of choices
+            return Expectation(module=config.dense(inputs - options, options, critic=True), options=options)
+        return config.dense(inputs, quantiles, critic=True)
+
+    layers = build_layers(config, spaces, lambda inputs: [config.dense(inputs, head.outputs, critic=False)])
     actor = init_network(layers, derive(key, "actor"), output_gain=0.01, dtype=dtype)
-    twins = derive(np.asarray(key)[..., None], "critic", np.arange(2))
-    inputs = spaces.features + action_parts(config, spaces)
-    critics = init_network(
-        config.layers(inputs, quantiles, critic=True), twins, scheme=config.critic_init, dtype=dtype
+    layers = build_layers(
+        config,
+        spaces,
+        lambda inputs: [Ensemble(module=critic(inputs), copies=config.critics)],
+        cell=1,
+        action=action_parts(config, spaces) + options,
     )
-    model = Model(layout=Layout(actor=layers, head=head), parameters=actor.parameters)
+    critics = init_network(layers, derive(key, "critic"), scheme=config.critic_init, dtype=dtype)
+    model = Model(networks={"actor": Actor(**fields_of(actor), head=head), "critics": critics})
     return CriticsState(
-        policy=ActorCriticsPolicy(model=model, critics=critics, **config.policy_fields(spaces, key)),
+        policy=ActorCriticsPolicy(
+            model=model, epsilon=np.ones(np.shape(key)), **policy_fields(config, spaces, key)
+        ),
         actor_moments=init_optimizer(actor.parameters),
         critic_moments=init_optimizer(critics.parameters),
         target_critics=critics,
     )
 
 
-def cautious_q(critics: Network, x: Array, action: Array, pessimism: Array | float = 1) -> Array:
-    """p · min(Q₁, Q₂) + (1 − p) · mean(Q₁, Q₂), for a pessimism p.
-
-    Maximising a noisy value overestimates it, and the lower of two leans the other way.
-    """
-    q = twin_forward(critics, x, action)[0]
-    first, second = q[..., 0, :, 0], q[..., 1, :, 0]
-    gap = align(np.asarray(pessimism, q.dtype), first.ndim) * np.abs(first - second)
-    return np.asarray((first + second - gap) / 2)
-
-
-def critics_loss(critics: Network, batch: Batch, each: Callable[[Array], Loss]) -> Loss:
-    """The mean of `each(outputs)` for each critic, summed over the critics, and its gradient.
-
-    `each` gives the loss of every output, and its derivative.
-    """
-    outputs, tape = twin_forward(critics, batch.x, batch.action)
-    loss, d_outputs = each(outputs)
-    count = outputs.shape[-2] * outputs.shape[-1]
-    total = np.add.reduce(loss.reshape((*loss.shape[:CRITIC], -1)), -1)
-    return total / count, backward(critics, tape, d_outputs / count)
+def critics_loss(config: CriticsConfig, critics: Network, batch: Batch, *, target: Array) -> Loss:
+    """The batch's mean of (Q(s, a) − y)², summed over the critics, and its gradient. y is `[sample, 1]`."""
+    q, tape = critics_forward(critics, batch.x, batch.action)
+    loss, d_q = squared_error(q, target=target)
+    samples = q.shape[-2]
+    return np.add.reduce(loss, (-2, -1)) / samples, backward(critics, tape, d_q / samples)
 
 
 def value_and_slope(critics: Network, x: Array, action: Array, shares: Callable[[Array], Array]) -> Loss:
@@ -116,35 +126,39 @@ def value_and_slope(critics: Network, x: Array, action: Array, shares: Callable[
 
     Q is the sum of the critics' outputs, each times its entry of `shares(outputs)`.
     """
-    outputs, tape = twin_forward(critics, x, action)
+    outputs, tape = critics_forward(critics, x, action)
     share = shares(outputs)
-    d_inputs = input_gradient(critics, tape, share)[..., x.shape[-1] :]
-    return np.add.reduce(share * outputs, (CRITIC, -1)), d_inputs[..., 0, :, :] + d_inputs[..., 1, :, :]
+    return np.vecdot(share, outputs), last_input_gradient(critics, tape, share)[..., -action.shape[-1] :]
 
 
-def the_first(outputs: Array) -> Array:
+def first_critic(q: Array) -> Array:
     """Shares that make Q the first critic's value."""
-    return np.broadcast_to(np.array([1, 0], outputs.dtype)[:, None, None], outputs.shape)
+    return np.broadcast_to(np.eye(q.shape[-1], dtype=q.dtype)[0], q.shape)
 
 
-def the_mean(outputs: Array) -> Array:
+def lowest_critic(q: Array) -> Array:
+    """Shares that make Q the critics' minimum."""
+    return np.asarray(np.eye(q.shape[-1], dtype=q.dtype)[q.argmin(axis=-1)])
+
+
+def mean_of_critics(q: Array) -> Array:
     """Shares that make Q the mean of all the critics' outputs."""
-    return filled(1 / (2 * outputs.shape[-1]), outputs.shape, outputs.dtype)
+    return filled(1 / q.shape[-1], q.shape, q.dtype)
 
 
 def is_actors_turn(config: CriticsConfig, critics: Trainee[Network]) -> bool:
+    """Whether the critics' latest step was their first, or a multiple of `actor_every` after it."""
     return bool((critics.moments.count.item(0) - 1) % config.actor_every == 0)
 
 
-def with_learned(
+def with_actor_and_critics(
     state: S, policy: ActorCriticsPolicy, actor: Trainee[Actor], critics: Trainee[Network], targets: Network
 ) -> S:
     """The state with these networks. Its actions are no longer random."""
-    model = replace(policy.model, parameters=actor.network.parameters)
-    policy = replace(policy, model=model, critics=critics.network, epsilon=np.zeros_like(policy.epsilon))
+    model = Model(networks={"actor": actor.network, "critics": critics.network})
     return replace(
         state,
-        policy=policy,
+        policy=replace(policy, model=model, epsilon=np.zeros_like(policy.epsilon)),
         actor_moments=actor.moments,
         critic_moments=critics.moments,
         target_critics=targets,

@@ -7,16 +7,17 @@ from typing import Any, Generic, NamedTuple, TypeAlias
 import numpy as np
 
 from purerl.core.agent import Progress
-from purerl.core.records import Array, seal
+from purerl.core.records import Array
 from purerl.core.stacks import align, select, take
 from purerl.learning.learner import L, Learner, NetworkConfig
 from purerl.learning.losses import score_loss, squared_error
+from purerl.learning.networks import ModelConfig
 from purerl.learning.samples import Samples
 from purerl.learning.schedules import scheduled
 from purerl.nn.heads import Distribution
 from purerl.nn.network import N, Network, Tape, backward, forward, moved
 from purerl.nn.optimizers import Optimizer, OptimizerState, clip_by_norm, optimizer_step
-from purerl.policies.network_policy import Actor, Model
+from purerl.policies.network_policy import Actor
 
 Loss: TypeAlias = tuple[Array, Array]
 """A loss `[*stack]` and its gradient `[*stack, P]`."""
@@ -88,12 +89,19 @@ class Trainee(NamedTuple, Generic[N]):
     optimizer: Optimizer
     rate: Array
     max_grad_norm: float = 0
-    frozen: bool = False
+
+
+def trainee_of(
+    config: ModelConfig, network: N, moments: OptimizerState, progress: Progress, rate: float | None = None
+) -> Trainee[N]:
+    """A network with its optimizer, and with `rate` or the config's own, as far as its schedule has come."""
+    now = align(scheduled(config.schedule, rate or config.learning_rate, progress), network.parameters.ndim)
+    return Trainee(network, moments, config.optimizer, now, config.max_grad_norm)
 
 
 def stepped(trainee: Trainee[N], gradient: Array) -> Trainee[N]:
     """One step of the optimizer, down a gradient that is first shortened to `max_grad_norm`."""
-    network, moments, optimizer, rate, limit, _ = trainee
+    network, moments, optimizer, rate, limit = trainee
     gradient = clip_by_norm(gradient, limit) if limit else gradient
     moments, parameters = optimizer_step(
         optimizer, moments, parameters=network.parameters, gradient=gradient, rate=rate
@@ -102,10 +110,13 @@ def stepped(trainee: Trainee[N], gradient: Array) -> Trainee[N]:
 
 
 def descend(trainee: Trainee[N], loss: Callable[[N, Samples], Loss], batch: Samples) -> Trainee[N]:
-    """One step down the gradient of `loss(network, batch)`. A seed whose batch is empty stays as it is."""
-    if trainee.frozen:
+    """One step down the gradient of `loss(network, batch)`. A seed whose batch is empty stays as it is.
+
+    So does a network whose loss gives an empty gradient.
+    """
+    if not (gradient := loss(trainee.network, batch)[1]).size:
         return trainee
-    new = stepped(trainee, loss(trainee.network, batch)[1])
+    new = stepped(trainee, gradient)
     if np.count_nonzero(first := batch.weight[..., 0]) == first.size:
         return new
     network, moments = select(np.asarray(batch.weight.any(axis=-1)), new=new[:2], old=trainee[:2])
@@ -114,23 +125,13 @@ def descend(trainee: Trainee[N], loss: Callable[[N, Samples], Loss], batch: Samp
 
 def actor_trainee(config: NetworkConfig, state: Learner, progress: Progress) -> Trainee[Actor]:
     """A learner's actor, ready for `descend`."""
-    actor = state.policy.model.actor
-    return _trainee(config, state, actor, slice(actor.layers.count), config.learning_rate, progress, "actor")
+    return trainee_of(config, state.policy.model.actor, state.optimizer["actor"], progress)
 
 
 def critic_trainee(config: NetworkConfig, state: Learner, progress: Progress) -> Trainee[Network]:
     """A learner's critic, ready for `descend`."""
-    critic, rate = state.policy.model.critic, config.critic_learning_rate or config.learning_rate
-    return _trainee(config, state, critic, slice(-critic.layers.count, None), rate, progress, "critic")
-
-
-def _trainee(
-    config: NetworkConfig, state: Learner, net: N, own: slice, rate: float, progress: Progress, name: str
-) -> Trainee[N]:
-    both = state.optimizer
-    moments = OptimizerState(count=both.count, m=both.m[..., own], v=both.v[..., own])
-    now = align(scheduled(config.schedule, rate, progress), net.parameters.ndim)
-    return Trainee(net, moments, config.optimizer, now, config.max_grad_norm, state.frozen == name)
+    critic, moments = state.policy.model.critic, state.optimizer["critic"]
+    return trainee_of(config, critic, moments, progress, config.critic_learning_rate)
 
 
 def with_trained(
@@ -141,19 +142,16 @@ def with_trained(
     critic: Trainee[Network] | None = None,
 ) -> L:
     """The learner with these networks and their optimizers. No σ is left below `min_std`."""
-    trained: list[Trainee[Any]] = [actor] if critic is None else [actor, critic]
-    parameters = np.concatenate([each.network.parameters for each in trained], axis=-1)
     if config.min_std and (numbers := state.policy.decoder.numbers):
         floor = np.maximum(scheduled(config.min_std_schedule, config.min_std, progress), 1e-30)
-        log_std = parameters[..., : actor.network.layers.count][..., -numbers:]
+        parameters = actor.network.parameters.copy()
+        log_std = parameters[..., -numbers:]
         log_std[...] = np.maximum(log_std, align(np.log(floor), log_std.ndim))
-    optimizer = OptimizerState(
-        count=np.maximum(actor.moments.count, trained[-1].moments.count),
-        m=seal(np.concatenate([each.moments.m for each in trained], axis=-1)),
-        v=seal(np.concatenate([each.moments.v for each in trained], axis=-1)),
-    )
-    model = Model(layout=state.policy.model.layout, parameters=seal(parameters))
-    return replace(state, policy=replace(state.policy, model=model), optimizer=optimizer)
+        actor = actor._replace(network=moved(actor.network, parameters))
+    trained: dict[str, Trainee[Any]] = {"actor": actor} | ({"critic": critic} if critic else {})
+    policy = state.policy.with_networks(**{name: each.network for name, each in trained.items()})
+    optimizers = state.optimizer | {name: each.moments for name, each in trained.items()}
+    return replace(state, policy=policy, optimizer=optimizers)
 
 
 def seed_by_seed(function: Callable[[Actor, Samples], Array], actor: Actor, samples: Samples) -> Actor:

@@ -1,9 +1,8 @@
 """The settings and state that the policy-gradient agents share, and how that state begins."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Annotated, ClassVar, Literal, TypeAlias, TypeVar
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,34 +11,28 @@ from pydantic import Field
 from purerl.core.agent import AgentConfig, SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
-from purerl.core.numbers import Count, Decay, NonNegative, Positive, Real, Whole
-from purerl.core.records import Frozen, record, settings
+from purerl.core.numbers import Count, Decay, NonNegative, Positive, Real
+from purerl.core.records import ByName, Frozen, fields_of, record, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
-from purerl.learning.encoders import Encoder, first_moments
-from purerl.learning.layouts import encoding_front, recurrent_front
-from purerl.learning.schedules import Constant, Linear, Schedule
+from purerl.learning.networks import ModelConfig, build_layers, policy_fields
+from purerl.learning.schedules import Constant, Schedule
 from purerl.nn.categorical import CategoricalHead
 from purerl.nn.gaussian import GaussianHead
+from purerl.nn.heads import Head
 from purerl.nn.mixed import MixedHead
-from purerl.nn.modules import Constants, Initialisation, Layers, Module
-from purerl.nn.moments import merge, moments_of, no_moments
-from purerl.nn.network import init_network
-from purerl.nn.optimizers import Adam, Optimizer, OptimizerState, init_optimizer
+from purerl.nn.modules import Constants, Initialisation, Layers
+from purerl.nn.moments import merge, moments_of
+from purerl.nn.network import Network, init_network
+from purerl.nn.optimizers import OptimizerState, init_optimizer
 from purerl.policies.actions import Levels, decoder
-from purerl.policies.network_policy import Layout, Model, NetworkPolicy
-from purerl.policies.recurrent_policy import RecurrentPolicy
-
-MAX_PARAMETERS = 50_000_000
-Hidden: TypeAlias = Annotated[tuple[Annotated[Count, Field(le=4096)], ...], Field(max_length=16)]
+from purerl.policies.network_policy import Actor, Model, NetworkPolicy
 
 
 @settings
-class NetworkConfig(AgentConfig):
-    """The settings of every agent that learns a network."""
+class NetworkConfig(ModelConfig):
+    """The settings of the agents with an actor and a critic of states."""
 
-    hidden: Hidden = (64, 64)
-    """The widths of the hidden layers, of the actor and of the critic."""
     activation: Literal["tanh", "relu", "sigmoid"] = "tanh"
     """The hidden layers' activation."""
     init: Initialisation = "orthogonal"
@@ -57,34 +50,12 @@ class NetworkConfig(AgentConfig):
     """Split each number of a Box action into this many values, and choose among them. 0 does not."""
     separate_heads: bool = False
     """Give each part of the action an actor and a critic of its own."""
-    encoder: Encoder = "auto"
-    """`auto` puts images through convolutions, `conv` also any grid, and `dense` nothing."""
-    memory: Annotated[Whole, Field(ge=0, le=1024)] = 0
-    """The size of a recurrent layer before the hidden ones, in the actor and in the critic. 0 has none."""
-    memory_steps: Count = 16
-    """How many steps a gradient flows back through the memory. The memory itself lasts a whole episode."""
-    memory_sees_action: bool = True
-    """The last action is an input."""
-    memory_sees_reward: bool = False
-    """The last reward is an input. Whoever uses the policy must then supply it."""
-    optimizer: Optimizer = Adam()
-    """`adam`, `rmsprop`, `momentum` or `sgd`."""
-    learning_rate: Positive = 1e-3
-    """The step size α at the start."""
     critic_learning_rate: Positive | None = None
     """The critic's learning rate, if it is not `learning_rate`."""
-    schedule: Schedule = Linear()
-    """How the learning rates change: `linear`, `constant` or `logarithmic`."""
-    max_grad_norm: NonNegative = 0.5
-    """Each network's gradient is shortened to this length. 0 leaves it alone."""
     value_weight: NonNegative = 0.5
     """The weight of the critic's squared error in the loss."""
     entropy_bonus: NonNegative = 0.0
     """The weight of the policy's entropy, which is subtracted from the loss."""
-    normalize_observations: bool = True
-    """Centre and scale each feature by its running mean and deviation."""
-    normalize_rewards: bool = True
-    """Scale rewards by the running spread of the discounted return."""
 
     search_space: ClassVar[SearchSpace] = {
         **AgentConfig.search_space,
@@ -100,23 +71,12 @@ class NetworkConfig(AgentConfig):
             raise ValueError("memory needs rollouts of a fixed length, not whole episodes. Use 'ppo-memory'")
         if self.memory and self.separate_heads:
             raise ValueError("memory does not go with separate heads. Set agent.separate_heads=false")
-        self._require_whole_sequences("rollout_steps", self.rollout_steps)
-
-    def _require_whole_sequences(self, name: str, steps: int) -> None:
-        if self.memory and steps % self.memory_steps:
-            raise ValueError(
-                f"{name} ({steps}) must be a multiple of memory_steps ({self.memory_steps}). "
-                f"Set agent.{name}={steps + -steps % self.memory_steps}"
-            )
-
-    def width(self, spaces: Spaces) -> int:
-        return super().width(spaces) + sum(self.hidden) + 6 * self.memory
+        self.require_whole_sequences("rollout_steps")
 
     def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
-        unused = {} if self.hidden else {"activation": "there are no hidden layers"}
-        if not self.memory:
-            recurrent = "memory_steps", "memory_sees_action", "memory_sees_reward"
-            unused |= dict.fromkeys(recurrent, "agent.memory is 0")
+        unused = dict(super().without_effect(spaces))
+        if not self.hidden:
+            unused["activation"] = "there are no hidden layers"
         if not spaces.action_numbers or self.levels:
             gaussian = "initial_log_std", "min_std", "min_std_schedule", "noise_correlation"
             return unused | dict.fromkeys(gaussian, "the actions are discrete")
@@ -139,7 +99,7 @@ class BatchedConfig(NetworkConfig):
                 f"batch_size ({self.batch_size}) is larger than the rollout (envs × rollout_steps = "
                 f"{self.rollout_size}). Lower agent.batch_size or raise agent.rollout_steps"
             )
-        self._require_whole_sequences("batch_size", self.batch_size)
+        self.require_whole_sequences("batch_size")
 
 
 @record
@@ -147,11 +107,10 @@ class Learner:
     """The state of an agent that learns a network."""
 
     policy: NetworkPolicy
-    optimizer: OptimizerState
+    optimizer: ByName[OptimizerState]
+    """The state of each network's optimizer."""
     running_return: Frozen
     """`[*stack, env]`: each episode's discounted sum of past rewards, whose spread scales the rewards."""
-    frozen: Literal["actor", "critic"] | None = None
-    """A network that updates leave as it is."""
 
 
 L = TypeVar("L", bound=Learner)
@@ -161,59 +120,29 @@ def init_learner(
     config: NetworkConfig, spaces: Spaces, key: Key, *, critic: bool = True, dtype: DTypeLike = np.float32
 ) -> Learner:
     """A fresh learner; an array of keys gives a stack of them."""
-    stack, layout = np.shape(key), _layout(config, spaces, critic or config.memory > 0)
-    require_size(layout.actor.count)
-    # A small last layer starts the policy close to uniform, whatever the observations.
-    networks = [
-        init_network(layout.actor, derive(key, "actor"), scheme=config.init, output_gain=0.01, dtype=dtype)
-    ]
-    if layout.critic is not None:
-        networks.append(init_network(layout.critic, derive(key, "critic"), scheme=config.init, dtype=dtype))
-    parameters = np.concatenate([network.parameters for network in networks], axis=-1)
-    kind: Callable[..., NetworkPolicy] = NetworkPolicy
-    if config.memory:
-        kind = partial(
-            RecurrentPolicy, sees_action=config.memory_sees_action, sees_reward=config.memory_sees_reward
-        )
-    policy = kind(
-        spaces=spaces,
-        levels=config.levels,
-        model=Model(layout=layout, parameters=parameters),
-        observations=first_moments(stack, spaces, config.encoder) if config.normalize_observations else None,
-        returns=no_moments(stack, 1) if config.normalize_rewards else None,
-    )
-    return Learner(
-        policy=policy, optimizer=init_optimizer(parameters), running_return=np.zeros((*stack, config.envs))
-    )
-
-
-def _layout(config: NetworkConfig, spaces: Spaces, critic: bool) -> Layout:
     actions = decoder(spaces, config.levels)
-    extras = config.memory_sees_reward + config.memory_sees_action * actions.coded_size
-
-    def network(outputs: int, *last: Module, is_critic: bool = False) -> Module:
-        if config.memory:
-            cell = {"extras": extras, "size": config.memory, "steps": config.memory_steps}
-            front = recurrent_front(spaces, config.encoder, **cell, is_critic=is_critic)
-        else:
-            front = encoding_front(spaces, config.encoder)
-        layers = Layers(sizes=(front.outputs, *config.hidden, outputs), hidden=config.activation)
-        return front.then(layers, *last)
-
-    value = network(1, is_critic=True) if critic else None
     choices = CategoricalHead(counts=actions.counts)
-    if not actions.numbers:
-        return Layout(actor=network(choices.outputs), head=choices, critic=value)
     numbers = GaussianHead(parts=actions.numbers, correlation=config.noise_correlation)
-    log_std = Constants(size=numbers.parts, start=config.initial_log_std)
-    actor = network(choices.outputs + numbers.parts, log_std)
-    head = MixedHead(choices=choices, numbers=numbers) if actions.counts else numbers
-    return Layout(actor=actor, head=head, critic=value)
+    log_std = [Constants(size=numbers.parts, start=config.initial_log_std)] if numbers.parts else []
+    head: Head = numbers if numbers.parts else choices
+    if numbers.parts and choices.counts:
+        head = MixedHead(choices=choices, numbers=numbers)
 
+    def dense(inputs: int, outputs: int) -> Layers:
+        return Layers(sizes=(inputs, *config.hidden, outputs), hidden=config.activation)
 
-def require_size(parameters: int) -> None:
-    if parameters > MAX_PARAMETERS:
-        raise InputError(f"agent.hidden gives {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}.")
+    # A small last layer starts the policy close to uniform, whatever the observations.
+    layers = build_layers(config, spaces, lambda n: [dense(n, choices.outputs + numbers.parts), *log_std])
+    actor = init_network(layers, derive(key, "actor"), scheme=config.init, output_gain=0.01, dtype=dtype)
+    networks: dict[str, Network] = {"actor": Actor(**fields_of(actor), head=head)}
+    if critic or config.memory:
+        layers = build_layers(config, spaces, lambda n: [dense(n, 1)], cell=1)
+        networks["critic"] = init_network(layers, derive(key, "critic"), scheme=config.init, dtype=dtype)
+    return Learner(
+        policy=NetworkPolicy(model=Model(networks=networks), **policy_fields(config, spaces, key)),
+        optimizer={name: init_optimizer(network.parameters) for name, network in networks.items()},
+        running_return=np.zeros((*np.shape(key), config.envs)),
+    )
 
 
 def update_normalisers(config: NetworkConfig, state: L, rollout: Rollout) -> L:

@@ -51,7 +51,7 @@ def value_metrics(
     """
     metrics, first = {}, (target if earned is None else earned)[..., 0, :].mean(axis=-1)
     value, target, real = (each.reshape((*first.shape, -1)) for each in (value, target, rollout.real))
-    if policy.model.layout.critic is not None:
+    if "critic" in policy.model.networks:
         metrics["value_loss"] = mean_where(squared_error(value, target=target)[0], real)
         metrics["explained_variance"] = explained_variance(value, target=target, valid=real)
     if rollout.valid is not None:

@@ -3,58 +3,47 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import repeat
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from purerl.core.agent import Envs, Progress, SearchSpace
+from purerl.core.agent import AgentConfig, Envs, Progress, SearchSpace
 from purerl.core.keys import Key, draw
-from purerl.core.numbers import Count, Fraction, NonNegative, Positive
+from purerl.core.numbers import Count, Fraction, NonNegative
 from purerl.core.records import Array, seal, settings
 from purerl.core.replay import ReplayConfig, Transitions
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
-from purerl.learning.descent import Trainee
-from purerl.learning.encoders import Encoder, first_moments
-from purerl.learning.learner import Hidden, require_size
-from purerl.learning.schedules import Linear, Schedule, scheduled
+from purerl.learning.descent import Trainee, trainee_of
+from purerl.learning.networks import Hidden, ModelConfig
+from purerl.learning.schedules import Linear, Schedule
 from purerl.nn.modules import Initialisation, LayerNorm, Layers
-from purerl.nn.moments import Moments, merge, moments_of, no_moments
+from purerl.nn.moments import Moments, merge, moments_of
 from purerl.nn.network import N, Network, moved
-from purerl.nn.optimizers import Adam, Optimizer, OptimizerState
+from purerl.nn.optimizers import OptimizerState
 from purerl.policies.replay_policies import ReplayPolicy
 
 S = TypeVar("S")
 
 
 @settings
-class OffPolicyConfig(ReplayConfig):
-    """The settings of every agent that learns action values from replay."""
+class OffPolicyConfig(ReplayConfig, ModelConfig):
+    """The settings of every agent that learns action values from replay. Its hidden layers use ReLU."""
 
     gamma: Fraction = 0.995
     envs: Envs = 4
     rollout_steps: Count = 32
     hidden: Hidden = (128, 128)
-    """The widths of the hidden layers, which use ReLU."""
+    memory_steps: Count = 8
+    schedule: Schedule = Linear(after=0.3)
+    max_grad_norm: NonNegative = 0.0
     layer_norm: bool = True
     """Divide each hidden layer of a critic by its root mean square, so that values cannot run away."""
     critic_init: Initialisation = "fan-in"
     """How a critic starts. With zero biases, layer normalisation would hide how large its inputs are."""
-    optimizer: Optimizer = Adam()
-    """`adam`, `rmsprop`, `momentum` or `sgd`."""
-    learning_rate: Positive = 1e-3
-    """The step size at the start."""
-    schedule: Schedule = Linear(after=0.3)
-    """How the learning rate changes: `linear`, `constant` or `logarithmic`."""
-    max_grad_norm: NonNegative = 0.0
-    """Each network's gradient is shortened to this length. 0 leaves it alone."""
     tau: Fraction = 0.02
     """τ: how far a target network moves towards its learning one, after each gradient step."""
-    normalize_observations: bool = True
-    """Centre and scale each feature by its running mean and deviation."""
-    normalize_rewards: bool = True
-    """Scale rewards by their running root mean square."""
 
     search_space: ClassVar[SearchSpace] = {
         **ReplayConfig.search_space,
@@ -64,34 +53,32 @@ class OffPolicyConfig(ReplayConfig):
         "batch_size": (64, 128, 256),
     }
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_whole_sequences("rollout_steps")
+        self.require_whole_sequences("batch_size")
+
+    @property
+    def sequence(self) -> int:
+        return self.memory_steps if self.memory else 1
+
     def width(self, spaces: Spaces) -> int:
-        """A rollout comes with all the batches that are drawn for it."""
-        samples = max(self.updates_per_step, bool(self.least_updates)) * self.batch_size
-        return round(super().width(spaces) * (1 + samples))
+        """A rollout comes with all the batches that are drawn for it, and the networks take one of them."""
+        stored = AgentConfig.width(self, spaces) + self.cells * self.memory
+        drawn = max(self.updates_per_step, bool(self.least_updates)) * self.batch_size * stored
+        return round(stored + drawn + super().width(spaces) * self.batch_size / self.rollout_size)
 
-    def layers(self, inputs: int, outputs: int, *, critic: bool) -> Layers:
+    def dense(self, inputs: int, outputs: int, *, critic: bool) -> Layers:
+        """A network's dense layers."""
         norm = LayerNorm(centre=False) if critic and self.layer_norm else None
-        layers = Layers(sizes=(inputs, *self.hidden, outputs), hidden="relu", norm=norm)
-        require_size(layers.count)
-        return layers
-
-    def policy_fields(self, spaces: Spaces, key: Key, encoder: Encoder = "dense") -> dict[str, Any]:
-        """What a new `ReplayPolicy` holds beside its networks."""
-        return {
-            "spaces": spaces,
-            "observations": first_moments(np.shape(key), spaces, encoder)
-            if self.normalize_observations
-            else None,
-            "returns": no_moments(np.shape(key), 1) if self.normalize_rewards else None,
-            "epsilon": np.ones(np.shape(key)),
-        }
+        return Layers(sizes=(inputs, *self.hidden, outputs), hidden="relu", norm=norm)
 
 
-def observe(config: OffPolicyConfig, state: S, rollout: Rollout) -> S:
+def observe_rollout(config: OffPolicyConfig, state: S, rollout: Rollout) -> S:
     """Merge a rollout into the running statistics of observations and rewards."""
     policy: ReplayPolicy = state.policy  # type: ignore[attr-defined]
     seen = rollout.observation
-    if config.relabel and policy.spaces.goals:  # whatever is achieved will also be shown as a goal
+    if config.relabels(policy.spaces):  # whatever is achieved will also be shown as a goal
         achieved, desired = policy.spaces.goal_features
         seen = np.concatenate([seen, seen], axis=-3)
         seen[..., rollout.reward.shape[-2] :, :, desired] = rollout.next_observation[..., achieved]
@@ -113,9 +100,9 @@ def _merged(moments: Moments | None, values: Array) -> Moments | None:
 P = TypeVar("P", bound=ReplayPolicy)
 
 
-def having_drawn(config: OffPolicyConfig, policy: P, batches: Transitions) -> P:
+def with_relabelled_rewards(config: OffPolicyConfig, policy: P, batches: Transitions) -> P:
     """Relabelled goals earn rewards that no rollout may ever have seen, so their scale counts too."""
-    if not (config.relabel and policy.spaces.goals):
+    if not config.relabels(policy.spaces):
         return policy
     return replace(policy, returns=_merged(policy.returns, batches.reward[..., None]))
 
@@ -126,7 +113,7 @@ def return_bounds(config: OffPolicyConfig, policy: ReplayPolicy, batches: Transi
     Hindsight shows mostly actions that led towards the goal. Unless the targets are held to what the rewards
     allow, the values of the other actions drift upwards without end.
     """
-    if not (config.relabel and policy.spaces.goals):
+    if not config.relabels(policy.spaces):
         return np.array(-np.inf, np.float32), np.array(np.inf, np.float32)
     forever = (
         batches.reward
@@ -134,7 +121,7 @@ def return_bounds(config: OffPolicyConfig, policy: ReplayPolicy, batches: Transi
         / align(policy.reward_scale, batches.reward.ndim)
     )
     bounds = forever.min(axis=(-2, -1), initial=0), forever.max(axis=(-2, -1), initial=0)
-    lowest, highest = (np.asarray(each, policy.model.parameters.dtype)[..., None] for each in bounds)
+    lowest, highest = (np.asarray(each, policy.model.dtype)[..., None] for each in bounds)
     return lowest, highest
 
 
@@ -143,39 +130,57 @@ class Batch(NamedTuple):
 
     x: Array
     action: Array
+    """As the critics take it. For a Q-network that is the action's number."""
     reward: Array
     """The n-step reward, in the critic's units."""
     discount: Array
     """γⁿ, or 0 after a true ending."""
     next_x: Array
+    mask: Array | None
     next_mask: Array | None
     noise: Array
-    """Standard normal, shaped like the actions."""
+    """Standard normal, for each number of the action."""
     next_noise: Array
+    row: Array | None
+    extra: Array
+    """Whatever else was given for each sample."""
 
 
-def each_batch(policy: ReplayPolicy, batches: Transitions, key: Key) -> Iterator[Batch]:
+def each_batch(
+    policy: ReplayPolicy, steps: Transitions, key: Key, extra: Array | None = None
+) -> Iterator[Batch]:
     """The batches in turn, normalised by the policy's statistics as they are now."""
-    dtype, lead = policy.model.parameters.dtype, batches.reward.ndim - 2
-    shape = (
-        (2, *batches.action.shape[lead:])
-        if batches.action.dtype.kind == "f"
-        else (2, batches.reward.shape[lead], 0)
-    )
-    keys = np.broadcast_to(key, batches.reward.shape[:lead])
+    dtype, lead = policy.model.dtype, steps.reward.ndim - 2
+    shape = (2, *steps.reward.shape[lead:], policy.decoder.numbers)
+    keys = np.broadcast_to(key, steps.reward.shape[:lead])
     noise = np.moveaxis(draw(keys, lambda generator: generator.standard_normal(shape, dtype)), lead, 0)
+    starts, next_starts = _sequence_starts(steps)
     every = Batch(
-        x=policy.inputs(batches.observation),
-        action=batches.action,
-        reward=(batches.reward / align(policy.reward_scale, lead + 2)).astype(dtype),
-        discount=batches.discount.astype(dtype),
-        next_x=policy.inputs(batches.next_observation),
-        next_mask=batches.next_mask,
+        x=policy.inputs(steps.observation, steps.memory, starts),
+        action=policy.for_critics(steps.action),
+        reward=(steps.reward / align(policy.reward_scale, lead + 2)).astype(dtype),
+        discount=steps.discount.astype(dtype),
+        next_x=policy.inputs(steps.next_observation, steps.next_memory, next_starts),
+        mask=steps.mask,
+        next_mask=steps.next_mask,
         noise=noise[0],
         next_noise=noise[1],
+        row=steps.row,
+        extra=np.zeros(steps.reward.shape, dtype) if extra is None else extra.astype(dtype),
     )
     columns = [repeat(None) if array is None else np.moveaxis(array, lead, 0) for array in every]
     return map(Batch, *columns)
+
+
+def _sequence_starts(steps: Transitions) -> tuple[Array | bool, Array | bool]:
+    """Where a cell takes the stored memory, since the sample before is not the step before.
+
+    That is where an episode begins. Windows that are cut short by the same ending all end in one place, too.
+    """
+    if steps.memory is None or steps.length is None:
+        return True, True
+    starts = np.asarray(~steps.memory.any(axis=-1))
+    return starts, starts | (np.diff(steps.length, prepend=0) != 0)
 
 
 def batch_mean(x: Array) -> Array:
@@ -183,14 +188,15 @@ def batch_mean(x: Array) -> Array:
     return np.asarray(np.add.reduce(x, -1) / x.shape[-1])
 
 
-def trainee(config: OffPolicyConfig, network: N, moments: OptimizerState, progress: Progress) -> Trainee[N]:
+def replay_trainee(
+    config: OffPolicyConfig, net: N, moments: OptimizerState, progress: Progress
+) -> Trainee[N]:
     """A network, ready for `stepped`.
 
     The moments of a unit that never fires sink to subnormal numbers, which are slow. Those become 0.
     """
     m, v = (seal(each * (np.abs(each) > 1e-30)) for each in (moments.m, moments.v))
-    rate = align(scheduled(config.schedule, config.learning_rate, progress), network.parameters.ndim)
-    return Trainee(network, replace(moments, m=m, v=v), config.optimizer, rate, config.max_grad_norm)
+    return trainee_of(config, net, replace(moments, m=m, v=v), progress)
 
 
 def towards(target: N, learning: Network, tau: float) -> N:

@@ -12,9 +12,9 @@ from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
 from purerl.core.records import fields_of
 from purerl.core.rollout import Rollout
-from purerl.core.spaces import Spaces
-from purerl.learning.layouts import encoding_front
-from purerl.learning.learner import require_size
+from purerl.core.spaces import Spaces, leaves
+from purerl.learning.encoders import is_convolved
+from purerl.learning.networks import require_size
 from purerl.policies.separate_heads import SeparateHeads, dealt, one_head
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,11 +25,11 @@ def init_per_head(init: F) -> F:
     def adapted(config: Any, spaces: Spaces, key: Key, **options: Any) -> Any:
         if not getattr(config, "separate_heads", False):
             return init(config, spaces, key, **options)
-        if encoding_front(spaces, config.encoder).modules:
+        if any(is_convolved(leaf, config.encoder) for leaf in leaves(spaces.observation)):
             raise InputError("agent.separate_heads does not go with convolutions. Set it to false.")
         part, heads = one_head(spaces, config.levels)
         single = replace(config, levels=0, separate_heads=False)
-        require_size(heads * init(single, part, 0).policy.model.layout.actor.count)
+        require_size(heads * init(single, part, 0).policy.model.actor.layers.count)
         keys = derive(np.asarray(key)[..., None], "head", np.arange(heads))
         state = init(single, part, keys, **options)
         return replace(state, policy=SeparateHeads.joined(state.policy, spaces, config.levels))

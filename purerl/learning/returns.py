@@ -1,8 +1,9 @@
-"""Returns and advantages. Arrays have the axes `[*stack, time, env]`."""
+"""Returns and advantages. Those of a rollout have the axes `[*stack, time, env]`."""
 
 import numpy as np
 
-from purerl.core.records import Array, as_reals
+from purerl.core.records import Array, as_reals, field_names, seal
+from purerl.core.replay import Transitions, Windows
 
 
 def discounted_sum(x: Array, *, done: Array, discount: float) -> Array:
@@ -33,3 +34,18 @@ def gae(
     """The generalised advantage estimate Âₜ = δₜ + γλÂₜ₊₁, which never crosses into the next episode."""
     delta = td_error(reward, value=value, next_value=next_value, terminated=terminated, gamma=gamma)
     return discounted_sum(delta, done=np.logical_or(terminated, truncated), discount=gamma * lam)
+
+
+def window_sum(x: Array, gamma: float) -> Array:
+    """x₀ + γx₁ + γ²x₂ + ... along the last axis, which is the time of a window."""
+    total = np.zeros(x.shape[:-1])
+    for k in range(x.shape[-1]):
+        total += gamma**k * x[..., k]
+    return seal(total)
+
+
+def n_step(windows: Windows, gamma: float) -> Transitions:
+    """Each window as one transition, with the reward R = Σ γᵏrₖ and the discount γⁿ for what follows."""
+    ends = {name: getattr(windows, name) for name in field_names(Transitions) if name != "discount"}
+    ends |= {"action": windows.action[..., 0, :], "reward": window_sum(windows.reward, gamma)}
+    return Transitions(**ends, discount=seal(gamma**windows.length * ~windows.terminated))

@@ -17,10 +17,11 @@ from purerl.core.records import Array, Frozen, fields_of, record, seal
 from purerl.core.rollout import Rollout
 from purerl.core.stacks import align
 from purerl.nn.heads import Distribution
+from purerl.nn.modules import Chain
 from purerl.nn.moments import standardise
 from purerl.nn.network import Network, forward
-from purerl.policies.network_policy import Actor, NetworkPolicy
-from purerl.policies.recurrent_policy import RecurrentPolicy
+from purerl.policies.memory import Stages
+from purerl.policies.network_policy import Actor, NetworkPolicy, by_row
 
 
 @record
@@ -51,18 +52,28 @@ class Samples:
 def scaled_rewards(policy: NetworkPolicy, rollout: Rollout) -> Array:
     """The rewards in the critic's units."""
     scaled = rollout.reward / align(policy.reward_scale, rollout.reward.ndim)
-    return np.asarray(scaled, policy.model.parameters.dtype)
+    return np.asarray(scaled, policy.model.dtype)
 
 
 def state_values(policy: NetworkPolicy, rollout: Rollout, *, after: bool = False) -> Array:
     """v(s) for each step of a rollout, or with `after`, v(s′). It is 0 for a policy without a critic."""
-    if policy.model.layout.critic is None:
-        return np.zeros(rollout.reward.shape, policy.model.parameters.dtype)
-    if isinstance(policy, RecurrentPolicy):
-        return remembered_values(policy, rollout, after=after)
-    x = policy.inputs(rollout.next_observation if after else rollout.observation)
+    if "critic" not in policy.model.networks:
+        return np.zeros(rollout.reward.shape, policy.model.dtype)
+    x, critic = _inputs(policy, rollout, after=after), policy.model.critic
+    if policy.memory:  # each step is judged with the memory that met it, even where a time limit cleared that
+        critic = replace(critic, layers=Chain(modules=Stages.of(critic.layers)))
     block = None if rollout.valid is None else x.shape[-2]
-    return _outputs(policy.model.critic, x, block).reshape(rollout.reward.shape)
+    return _outputs(critic, x, block).reshape(rollout.reward.shape)
+
+
+def _inputs(policy: NetworkPolicy, rollout: Rollout, *, after: bool = False) -> Array:
+    """A sequence of steps goes on from the memory that the policy had where it begins, or an episode does."""
+    observation = rollout.next_observation if after else rollout.observation
+    if not policy.memory:
+        return policy.inputs(observation)
+    if (memory := rollout.next_memory if after else rollout.memory) is None:
+        raise InputError("A policy with memory learns from rollouts that have memory and next_memory.")
+    return policy.inputs(observation, memory, rollout.t == 0)
 
 
 def samples_of(
@@ -78,17 +89,13 @@ def samples_of(
 
     `old` is π_old, if that is not `policy` itself.
     """
-    lead, dtype = rollout.reward.ndim - 2, policy.model.parameters.dtype
-    sequence = policy.cell.steps if isinstance(policy, RecurrentPolicy) else None
-
-    def seen_by(each: NetworkPolicy) -> Array:
-        if isinstance(each, RecurrentPolicy):
-            return sequence_rows(each, rollout)
-        return each.inputs(rollout.observation)
-
+    lead, dtype = rollout.reward.ndim - 2, policy.model.dtype
+    sequence = policy.memory.steps if policy.memory else None
+    if sequence and (length := rollout.reward.shape[-2]) % sequence:
+        raise InputError(f"The rollout's {length} steps are no multiple of memory_steps={sequence}.")
     steps = {
-        "x": seen_by(policy),
-        "old_x": None if old is None else seen_by(old),
+        "x": _inputs(policy, rollout),
+        "old_x": None if old is None else _inputs(old, rollout),
         "action": rollout.action,
         "mask": rollout.mask,
         "advantage": advantage,
@@ -122,8 +129,7 @@ def _outputs(net: Network, x: Array, block: int | None) -> Array:
     stack = net.parameters.shape[:-1]
     if block is None:
         return forward(net, x.reshape((*stack, -1, x.shape[-1])))[0]
-    blockwise = Network(layers=net.layers, parameters=net.parameters[..., None, :])
-    outputs, _ = forward(blockwise, x.reshape((*stack, -1, block, x.shape[-1])))
+    outputs, _ = forward(by_row(net), x.reshape((*stack, -1, block, x.shape[-1])))
     return outputs.reshape((*stack, -1, outputs.shape[-1]))
 
 
@@ -154,7 +160,7 @@ def minibatches(samples: Samples, size: int, key: Key, epoch: int = 0) -> Iterat
         return
     members, real = prod(stack), samples.weight.reshape(-1, count) > 0
     span = samples.sequence or 1
-    drawn = real if span == 1 else whole_sequences(real, span)
+    drawn = real if span == 1 else np.asarray(real.reshape(members, -1, span).any(axis=-1))
     lengths = span * drawn.sum(axis=1)
     batches = -(-int(lengths.max()) // size)
     order = np.zeros((members, batches * size), np.int64)
@@ -183,28 +189,3 @@ def minibatches(samples: Samples, size: int, key: Key, epoch: int = 0) -> Iterat
     for batch in range(batches):
         own = {name: array[batch] for name, array in arrays.items()}
         yield Samples(x=seal(x.take(index[batch], axis=0)), **own, block=None, sequence=samples.sequence)
-
-
-def remembered_values(policy: RecurrentPolicy, rollout: Rollout, *, after: bool) -> Array:
-    """v(s′) is judged with the memory that the step left, even where a time limit then cleared it."""
-    if after:
-        return policy.values(rollout.next_observation, _required(rollout.next_memory))
-    return policy.values(rollout.observation, _required(rollout.memory))
-
-
-def sequence_rows(policy: RecurrentPolicy, rollout: Rollout) -> Array:
-    """The networks' inputs. Where an episode begins, the cell takes the stored memory, which is zero."""
-    if (steps := rollout.reward.shape[-2]) % policy.cell.steps:
-        raise InputError(f"The rollout's {steps} steps are no multiple of memory_steps={policy.cell.steps}.")
-    return policy.rows(rollout.observation, _required(rollout.memory), rollout.t == 0)
-
-
-def whole_sequences(real: Array, steps: int) -> Array:
-    """Flags for samples `[member, sample]`, as flags for the sequences that hold any of them."""
-    return np.asarray(real.reshape(len(real), -1, steps).any(axis=-1))
-
-
-def _required(memory: Array | None) -> Array:
-    if memory is None:
-        raise InputError("A policy with memory learns from rollouts that have memory and next_memory.")
-    return memory

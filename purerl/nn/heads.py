@@ -10,12 +10,13 @@ from pydantic import Field
 
 from purerl.nn.categorical import Categorical, CategoricalHead, MultiCategorical
 from purerl.nn.gaussian import Gaussian, GaussianHead
-from purerl.nn.mixed import Mixed, MixedHead
+from purerl.nn.mixed import Mixed, MixedHead, SoftMixedHead
 from purerl.nn.squashed import DeterministicHead, SquashedHead
 
 Distribution: TypeAlias = Categorical | MultiCategorical | Gaussian | Mixed
 """Those that can give the probability of a stored action, as the policy-gradient agents need."""
 Head: TypeAlias = Annotated[
-    CategoricalHead | GaussianHead | MixedHead | SquashedHead | DeterministicHead, Field(discriminator="kind")
+    CategoricalHead | GaussianHead | MixedHead | SoftMixedHead | SquashedHead | DeterministicHead,
+    Field(discriminator="kind"),
 ]
 """The heads that a stored policy may name. Each has `outputs`, `distribution` and `noise`."""

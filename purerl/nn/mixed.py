@@ -8,9 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from purerl.core.records import Array, record, settings
+from purerl.core.records import Array, derived, record, settings
+from purerl.core.spaces import combinations, offsets
 from purerl.nn.categorical import Categorical, CategoricalHead, MultiCategorical, require_parts
 from purerl.nn.gaussian import Gaussian, GaussianHead
+from purerl.nn.squashed import SquashedGaussian, SquashedHead
 
 
 def _side_by_side(of_choices: Array, of_numbers: Array) -> Array:
@@ -90,3 +92,58 @@ class MixedHead:
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
         each = [self.choices.noise(generator, shape), self.numbers.noise(generator, shape)]
         return np.concatenate(each, axis=-1)
+
+
+@record
+class SoftMixed:
+    """Choices beside squashed numbers, for SAC (Delalleau et al., 2019).
+
+    Only the numbers are drawn. The critics take the chance of each combination of choices, and average.
+    """
+
+    choices: Categorical | MultiCategorical
+    numbers: SquashedGaussian
+    counts: tuple[int, ...]
+
+    def greedy(self) -> Array:
+        return _side_by_side(self.choices.greedy(), self.numbers.greedy())
+
+    def sample(self, noise: Array) -> Array:
+        gumbel, normal = np.split(noise, [sum(self.counts)], axis=-1)
+        return _side_by_side(self.choices.sample(gumbel), self.numbers.sample(normal.astype(np.float32)))
+
+    @derived
+    def _places(self) -> Array:
+        """Where the parts of each combination stand among the logits."""
+        return np.asarray(combinations(self.counts) + offsets(self.counts))
+
+    def draw(self, noise: Array) -> tuple[Array, Array]:
+        """The numbers followed by those chances, and ln π as its mean over the choices."""
+        numbers, log_prob = self.numbers.draw(noise)
+        chances = self.choices.p[..., self._places].prod(axis=-1)
+        return np.concatenate([numbers, chances], axis=-1), log_prob - self.choices.entropy()
+
+    def backward(self, noise: Array, action: Array, *, d_action: Array, d_log_prob: Array) -> Array:
+        """As for `SquashedGaussian`. A combination's chance p has the derivative p (onehot − π)."""
+        numbers, chances = np.split(action, [noise.shape[-1]], axis=-1)
+        d_numbers, d_chances = np.split(d_action, [noise.shape[-1]], axis=-1)
+        one_hot = (self._places[..., None] == np.arange(sum(self.counts))).any(axis=1).astype(chances.dtype)
+        pulls = chances * d_chances
+        d_logits = pulls @ one_hot - pulls.sum(axis=-1, keepdims=True) * self.choices.p
+        d_logits -= d_log_prob[..., None] * self.choices.d_entropy()
+        return _side_by_side(
+            d_logits, self.numbers.backward(noise, numbers, d_action=d_numbers, d_log_prob=d_log_prob)
+        )
+
+
+@settings
+class SoftMixedHead(MixedHead):
+    """Reads a network's outputs as the logits of `choices`, and then as squashed `numbers`."""
+
+    kind: Literal["soft-mixed"] = "soft-mixed"  # type: ignore[assignment]
+    numbers: SquashedHead  # type: ignore[assignment]
+
+    def distribution(self, outputs: Array, mask: Array | None = None) -> SoftMixed:  # type: ignore[override]
+        logits, rest = np.split(outputs, [self.choices.outputs], axis=-1)
+        choices, numbers = self.choices.distribution(logits, mask), self.numbers.distribution(rest)
+        return SoftMixed(choices=choices, numbers=numbers, counts=self.choices.counts)

@@ -54,7 +54,7 @@ class Module:
         raise NotImplementedError
 
 
-def _module(value: Any) -> Module:
+def as_module(value: Any) -> Module:
     """A stored module is a table that names one of `MODULES`."""
     if isinstance(value, Module):
         return value
@@ -63,7 +63,7 @@ def _module(value: Any) -> Module:
     return MODULES[value["kind"]](**value)
 
 
-AnyModule: TypeAlias = Annotated[Module, PlainValidator(_module)]
+AnyModule: TypeAlias = Annotated[Module, PlainValidator(as_module)]
 
 
 def product(a: Array, b: Array) -> Array:

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from purerl.core.keys import Key, draw
 from purerl.core.records import Array, Reals, as_reals, derived, fields_of, freeze, record, seal, unchecked
-from purerl.nn.modules import AnyModule, Initialisation, Module
+from purerl.nn.modules import AnyModule, Chain, Initialisation, Module
 
 
 @record
@@ -63,6 +63,15 @@ def backward(net: Network, tape: Tape, d_output: Array) -> Array:
 def input_gradient(net: Network, tape: Tape, d_output: Array) -> Array:
     """The gradient of a loss by the network's input, from its derivative at the network's output."""
     _, d_x = net.layers.backward(net.weights, tape.kept, as_reals(d_output), False, True)
+    assert d_x is not None
+    return d_x
+
+
+def last_input_gradient(net: Network, tape: Tape, d_output: Array) -> Array:
+    """The same by the input of a chain's last module, which spares the way back through the others."""
+    if not isinstance(net.layers, Chain):
+        return input_gradient(net, tape, d_output)
+    _, d_x = net.layers.steps[-1].backward(net.weights[-1], tape.kept[-1], d_output, False, True)
     assert d_x is not None
     return d_x
 

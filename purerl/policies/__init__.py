@@ -1,10 +1,10 @@
 """What agents learn: policies that act, and that can be stored."""
 
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
+from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError
 from purerl.policies.network_policy import NetworkPolicy
-from purerl.policies.recurrent_policy import RecurrentPolicy
 from purerl.policies.replay_policies import ActorCriticsPolicy, QNetworkPolicy
 from purerl.policies.separate_heads import SeparateHeads
 from purerl.policies.table_policy import TablePolicy
@@ -15,20 +15,13 @@ Policy: TypeAlias = NetworkPolicy | TablePolicy
 """What `load_policy` returns. It has all that acting needs: parameters, normalisers and spaces."""
 POLICIES: dict[str, type[Policy]] = {
     kind.kind: kind
-    for kind in (
-        NetworkPolicy,
-        SeparateHeads,
-        TablePolicy,
-        QNetworkPolicy,
-        ActorCriticsPolicy,
-        RecurrentPolicy,
-    )
+    for kind in (NetworkPolicy, SeparateHeads, TablePolicy, QNetworkPolicy, ActorCriticsPolicy)
 }
 """The kinds of policy that a file may hold."""
 
 
 def as_policy(thing: object) -> Policy:
     """A policy itself, or that of a snapshot or of an agent's state."""
-    if not isinstance(policy := getattr(thing, "policy", thing), Policy):
+    if not isinstance(policy := getattr(thing, "policy", thing), Behaviour):
         raise InputError(f"A {type(thing).__name__} is not a policy. Get one from train() or load_policy().")
-    return policy
+    return cast(Policy, policy)

@@ -44,11 +44,6 @@ class Decoder(NamedTuple):
         """How many parts are continuous."""
         return self.low.size - len(self.counts)
 
-    @property
-    def coded_size(self) -> int:
-        """How long an action is as a network's input: a flag for each value of a choice, and each number."""
-        return sum(self.counts) + self.numbers
-
     def __call__(self, chosen: Array) -> Array:
         if self.order is not None:
             chosen = chosen[..., self.order]

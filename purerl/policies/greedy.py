@@ -1,20 +1,13 @@
 """Acting ε-greedily on action values, whether a table or a network gives them."""
 
-from functools import lru_cache
-from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from purerl.core.agent import Behaviour
-from purerl.core.records import Array, derived, seal
-from purerl.core.spaces import offsets
+from purerl.core.records import Array, derived
+from purerl.core.spaces import combinations, offsets
 from purerl.policies.actions import Decoder
-
-
-@lru_cache(maxsize=16)
-def _combinations(counts: tuple[int, ...]) -> Array:
-    return seal(np.indices(counts).reshape(len(counts), prod(counts)).T)
 
 
 class EpsilonGreedy(Behaviour):
@@ -33,7 +26,7 @@ class EpsilonGreedy(Behaviour):
     @derived
     def parts(self) -> Array:
         """The parts of each numbered action, `[actions, parts]`."""
-        return _combinations(self.decoder.counts)
+        return combinations(self.decoder.counts)
 
     @derived
     def mask_places(self) -> Array:
@@ -48,8 +41,10 @@ class EpsilonGreedy(Behaviour):
         return np.asarray(mask[..., self.mask_places].all(-1))
 
     def q_values(self, observation: Array, mask: Array | None = None) -> Array:
+        return self.masked(self.all_q_values(observation), mask)
+
+    def masked(self, q: Array, mask: Array | None) -> Array:
         """Q, with −∞ for masked actions."""
-        q = self.all_q_values(observation)
         return q if mask is None else np.where(self.allowed(mask), q, -np.inf)
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
@@ -57,12 +52,13 @@ class EpsilonGreedy(Behaviour):
         return generator.random((*shape, 1 + len(self.parts)))
 
     def choose(self, observation: Array, *, noise: Array | None = None, mask: Array | None = None) -> Array:
-        q = self.q_values(observation, mask)
+        return self.best_or_random(self.q_values(observation, mask), noise)
+
+    def best_or_random(self, q: Array, noise: Array | None) -> Array:
         if noise is not None:
             q = np.where((noise[..., :1] < self._epsilon()) & (q > -np.inf), np.inf, q)
-            q = np.where(
-                q == np.maximum.reduce(q, -1, keepdims=True), noise[..., 1:], -1
-            )  # lots break ties too
+            is_best = q == np.maximum.reduce(q, -1, keepdims=True)
+            q = np.where(is_best, noise[..., 1:], -1)  # lots break ties too
         return np.asarray(self.parts[q.argmax(axis=-1)])
 
     def probabilities(self, observation: Array, mask: Array | None = None) -> Array:

@@ -1,21 +1,22 @@
-"""The policy of the agents that learn networks: an actor, its critic, their normalisers and their spaces."""
+"""The policy of the agents that learn networks: those, their normalisers and their spaces."""
 
-from typing import Literal, cast
+from dataclasses import replace
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 
 from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError
-from purerl.core.records import Array, Reals, derived, record, seal, settings
+from purerl.core.records import Array, ByName, derived, fields_of, record, seal
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
 from purerl.nn.categorical import CategoricalHead
 from purerl.nn.heads import Distribution, Head
 from purerl.nn.mixed import MixedHead
-from purerl.nn.modules import AnyModule
 from purerl.nn.moments import Moments
 from purerl.nn.network import Network, forward
 from purerl.policies.actions import Decoder, decoder
+from purerl.policies.memory import NEEDS_STEP, Memory, Stepper, with_memory
 
 
 @record
@@ -29,39 +30,39 @@ class Actor(Network):
         return cast(Distribution, self.head.distribution(outputs, mask))
 
 
-@settings
-class Layout:
-    """The shapes of a model."""
-
-    actor: AnyModule
-    head: Head
-    critic: AnyModule | None = None
-
-
 @record
 class Model:
-    """An actor and its critic, on one flat array of parameters: the actor's, then the critic's."""
+    """Networks by name. The first one acts.
 
-    layout: Layout
-    parameters: Reals
+    purerl's agents name theirs `actor`, `critic` for v(s), `critics` for Q(s, a), and `q` for all of Q(s, ·).
+    """
+
+    networks: ByName[Actor | Network]
 
     @derived
     def actor(self) -> Actor:
-        layers = self.layout.actor
-        return Actor(layers=layers, head=self.layout.head, parameters=self.parameters[..., : layers.count])
+        return cast(Actor, self.networks["actor"])
 
     @derived
     def critic(self) -> Network:
-        if self.layout.critic is None:
+        if "critic" not in self.networks:
             raise InputError("This policy has no critic. Train with agent.baseline=true, or with 'ppo'.")
-        return Network(layers=self.layout.critic, parameters=self.parameters[..., self.layout.actor.count :])
+        return self.networks["critic"]
+
+    @derived
+    def acting(self) -> Network:
+        return next(iter(self.networks.values()))
+
+    @derived
+    def dtype(self) -> np.dtype[Any]:
+        return self.acting.parameters.dtype
 
 
 @record
 class NetworkPolicy(Behaviour):
     """A model, with all that it needs to act on raw observations.
 
-    `choose` gives actions as a rollout holds them, and `for_env` turns those into the environment's.
+    `step` gives actions as a rollout holds them, and `for_env` turns those into the environment's.
     """
 
     kind: Literal["network"] = "network"
@@ -69,6 +70,7 @@ class NetworkPolicy(Behaviour):
     levels: int = 0
     """Into how many values each number of a Box action is split, if it is."""
     model: Model
+    memory: Memory | None = None
     observations: Moments | None = None
     """The statistics that observations are normalised by."""
     returns: Moments | None = None
@@ -89,43 +91,100 @@ class NetworkPolicy(Behaviour):
         scale = np.sqrt(self.returns.variance + np.square(0.1 * self.returns.mean))[..., 0]
         return np.where(scale > 0, scale, 1)
 
-    def inputs(self, observation: Array) -> Array:
-        """Observations `[*stack, time, env, features]` as the networks take them."""
-        if (seen := self.observations) is not None:
-            if seen.images and self.spaces.row_dtype == np.uint8:
-                return seal(seen.normalised_bytes(observation, self.model.parameters.dtype))
-            observation = seen.normalised(observation)
-        return seal(observation.astype(self.model.parameters.dtype))
+    @derived
+    def memory_size(self) -> int:
+        return self.memory.width if self.memory else 0
+
+    @derived
+    def sees_reward(self) -> bool:
+        return bool(self.memory and self.memory.sees_reward)
+
+    @property
+    def in_digest_order(self) -> object:
+        """Its arrays in the order that every release has hashed them in, so that a recorded digest holds."""
+        parameters = {name: network.parameters for name, network in self.model.networks.items()}
+        last = parameters.pop("critics", None)
+        return np.concatenate([*parameters.values()], axis=-1), fields_of(self) | {"model": None}, last
+
+    def with_networks(self, **networks: Network) -> Self:
+        """The policy with these networks in the place of those of the same names."""
+        return replace(self, model=Model(networks=self.model.networks | networks))
+
+    def inputs(self, observation: Array, memory: Array | None = None, starts: Array | bool = True) -> Array:
+        """Observations `[*stack, time, env, features]` as the networks take them.
+
+        Recurrent ones also take the memory that met each, and go on from it where a sequence `starts`.
+        """
+        if (seen := self.observations) is None:
+            x = observation.astype(self.model.dtype)
+        elif seen.images and self.spaces.row_dtype == np.uint8:
+            x = seen.normalised_bytes(observation, self.model.dtype)
+        else:
+            x = seen.normalised(observation).astype(self.model.dtype)
+        if self.memory is None:
+            return seal(x)
+        if memory is None:
+            raise InputError(NEEDS_STEP)
+        return with_memory(x, memory, starts)
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return self.model.layout.head.noise(generator, shape)
+        return self.model.actor.head.noise(generator, shape)
+
+    def outputs(self, observation: Array) -> Array:
+        """The acting network's outputs `[*stack, env, K]`."""
+        return forward(self._acting_by_row, self.inputs(observation[..., None, :]))[0][..., 0, :]
+
+    def recall(self, memory: Array, observation: Array) -> tuple[Array, Array]:
+        """The same for a policy with memory, and its cells' next h."""
+        return self._stepper(self.inputs(observation[..., None, :], memory[..., None, :]))
+
+    def decide(self, outputs: Array, noise: Array | None, mask: Array | None) -> Array:
+        """The actions for these outputs, as a rollout holds them."""
+        pi = self.model.actor.head.distribution(outputs, mask)
+        return pi.greedy() if noise is None else pi.sample(noise)
 
     def choose(self, observation: Array, *, noise: Array | None = None, mask: Array | None = None) -> Array:
-        pi = self.model.layout.head.distribution(self.outputs(observation), mask)
-        return pi.greedy() if noise is None else pi.sample(noise)
+        return self.decide(self.outputs(observation), noise, mask)
+
+    def step(
+        self, memory: Array, observation: Array, *, noise: Array | None = None, mask: Array | None = None
+    ) -> tuple[Array, Array]:
+        if self.memory is None:
+            return self.choose(observation, noise=noise, mask=mask), memory
+        outputs, h = self.recall(memory, observation)
+        action = self.decide(outputs, noise, mask)
+        return action, self.memory.after(action, h)
+
+    def rewarded(self, memory: Array, reward: Array) -> Array:
+        return self.memory.rewarded(memory, reward) if self.memory else memory
 
     def for_env(self, action: Array) -> Array:
         return self.decoder(action)
 
     def probabilities(self, observation: Array, mask: Array | None = None) -> Array:
-        head = self.model.layout.head
+        head = self.model.actor.head
         if not isinstance(head := head.choices if isinstance(head, MixedHead) else head, CategoricalHead):
             raise InputError("Continuous actions have no probabilities. Train with agent.levels.")
         return head.distribution(self.outputs(observation)[..., : head.outputs], mask).p
 
     def value(self, observation: Array, mask: Array | None = None) -> Array:
         """v `[*stack, env]`, in the environment's own reward units."""
-        value = forward(self._row_by_row.critic, self.inputs(observation[..., None, :]))[0][..., 0, 0]
+        value = forward(by_row(self.model.critic), self.inputs(observation[..., None, :]))[0][..., 0, 0]
         return np.asarray(value * align(self.reward_scale, value.ndim))
 
-    def outputs(self, observation: Array) -> Array:
-        """The actor's outputs `[*stack, env, K]`."""
-        return forward(self._row_by_row.actor, self.inputs(observation[..., None, :]))[0][..., 0, :]
+    @derived
+    def _acting_by_row(self) -> Network:
+        return by_row(self.model.acting)
 
     @derived
-    def _row_by_row(self) -> Model:
-        """The model with one more stack axis, which multiplies each environment's row on its own.
+    def _stepper(self) -> Stepper:
+        assert self.memory
+        return Stepper(self.memory, list(self.model.networks.values()))
 
-        A product's last bits depend on how many rows it has, and that would depend on the workers.
-        """
-        return Model(layout=self.model.layout, parameters=self.model.parameters[..., None, :])
+
+def by_row(network: Network) -> Network:
+    """The network with one more stack axis, along which it multiplies each block of rows on its own.
+
+    A product's last bits depend on how many rows it has, and that would depend on the workers.
+    """
+    return Network(layers=network.layers, parameters=network.parameters[..., None, :])

@@ -5,7 +5,9 @@ from typing import Literal
 import numpy as np
 
 from purerl.core.records import Array, Reals, derived, record, seal
+from purerl.core.spaces import combinations
 from purerl.core.stacks import align
+from purerl.nn.categorical import CategoricalHead
 from purerl.nn.network import Network, Tape, forward
 from purerl.policies.greedy import EpsilonGreedy
 from purerl.policies.network_policy import NetworkPolicy
@@ -28,17 +30,32 @@ class ReplayPolicy(NetworkPolicy):
         scale = REWARD_SPREADS * np.sqrt(self.returns.variance + np.square(self.returns.mean))[..., 0]
         return np.where(scale > 0, scale, 1)
 
+    def for_critics(self, action: Array) -> Array:
+        """Stored actions in the form in which a batch holds them."""
+        return action
+
 
 @record
 class QNetworkPolicy(EpsilonGreedy, ReplayPolicy):
-    """Its actor gives a value for each action."""
+    """Its network `q` gives a value for each action."""
 
     kind: Literal["q-network"] = "q-network"  # type: ignore[assignment]
     longest_hold: int = 1
 
+    @property
+    def q(self) -> Network:
+        return self.model.networks["q"]
+
+    def for_critics(self, action: Array) -> Array:
+        """Each action's number, which is its place among the outputs."""
+        return self.number_of(action)
+
     def all_q_values(self, observation: Array) -> Array:
         q = self.outputs(observation)
         return np.asarray(q * align(self.reward_scale, q.ndim))
+
+    def decide(self, outputs: Array, noise: Array | None, mask: Array | None) -> Array:
+        return self.best_or_random(self.masked(outputs, mask), noise)
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
         """Each draw is held for k steps, with a chance that falls as 1 / k² (Dabney et al., 2021).
@@ -53,27 +70,47 @@ class QNetworkPolicy(EpsilonGreedy, ReplayPolicy):
         return np.take_along_axis(draws, np.maximum.accumulate(time * renewed[:-1])[..., None], axis=0)
 
 
-def twin_forward(critics: Network, x: Array, action: Array) -> tuple[Array, Tape]:
-    """Each critic's outputs for each (x, action): `[*stack, critic, sample, quantile]`."""
-    return forward(critics, seal(np.concatenate([x, action], axis=-1, dtype=x.dtype))[..., None, :, :])
+def critics_forward(critics: Network, x: Array, action: Array) -> tuple[Array, Tape]:
+    """Q(s, a) of each critic, side by side: `[*stack, sample, critic]`."""
+    return forward(critics, seal(np.concatenate([x, action], axis=-1, dtype=x.dtype)))
 
 
 @record
 class ActorCriticsPolicy(ReplayPolicy):
-    """An actor of continuous actions, and the critics that judge them."""
+    """An `actor` of continuous actions, and the `critics` that judge them."""
 
     kind: Literal["actor-critics"] = "actor-critics"  # type: ignore[assignment]
-    critics: Network
-    """With one more stack axis, for the critics."""
 
-    def choose(self, observation: Array, *, noise: Array | None = None, mask: Array | None = None) -> Array:
-        action = super().choose(observation, noise=noise)
-        return (
-            action if noise is None else np.where(self.epsilon[..., None, None] > 0, np.tanh(noise), action)
-        )
+    @property
+    def critics(self) -> Network:
+        return self.model.networks["critics"]
+
+    def decide(self, outputs: Array, noise: Array | None, mask: Array | None) -> Array:
+        action = super().decide(outputs, noise, mask)
+        if noise is None or not self._is_ever_random:
+            return action
+        gumbel, normal = np.split(noise, [self.spaces.mask_size], axis=-1)
+        random = np.tanh(normal)
+        if counts := self.decoder.counts:
+            choices = CategoricalHead(counts=counts).distribution(gumbel, mask).greedy()
+            random = np.concatenate([choices, random], axis=-1, dtype=action.dtype)
+        return np.where(self.epsilon[..., None, None] > 0, random, action)
+
+    @derived
+    def _is_ever_random(self) -> bool:
+        return bool(self.epsilon.any())
+
+    def for_critics(self, action: Array) -> Array:
+        """The numbers, and then a flag for each combination of choices."""
+        if not (counts := self.decoder.counts):
+            return action
+        choices, numbers = np.split(action, [len(counts)], axis=-1)
+        flags = (choices[..., None, :] == combinations(counts)).all(axis=-1)
+        return np.concatenate([numbers, flags], axis=-1, dtype=action.dtype)
 
     def value(self, observation: Array, mask: Array | None = None) -> Array:
         """The critics' mean for the greedy action."""
         x = self.inputs(observation[..., None, :, :])[..., 0, :, :]
-        value = twin_forward(self.critics, x, self.choose(observation))[0].mean(axis=(-3, -1))
+        action = self.for_critics(self.choose(observation, mask=mask))
+        value = critics_forward(self.critics, x, action)[0].mean(axis=-1)
         return np.asarray(value * align(self.reward_scale, value.ndim))

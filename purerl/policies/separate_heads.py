@@ -9,6 +9,7 @@ from purerl.core.errors import InputError
 from purerl.core.records import Array, derived, record
 from purerl.core.spaces import Box, Choices, Spaces
 from purerl.core.stacks import map_arrays
+from purerl.nn.parallel import side_by_side
 from purerl.policies.actions import decoder, refuse_mixed
 from purerl.policies.network_policy import NetworkPolicy
 
@@ -67,17 +68,13 @@ class SeparateHeads(NetworkPolicy):
 
     def choose(self, observation: Array, *, noise: Array | None = None, mask: Array | None = None) -> Array:
         noise, mask = self._dealt(noise), self._dealt(mask)
-        return _side_by_side(self.apart.choose(observation[..., None, :, :], noise=noise, mask=mask))
+        return side_by_side(self.apart.choose(observation[..., None, :, :], noise=noise, mask=mask))
 
     def probabilities(self, observation: Array, mask: Array | None = None) -> Array:
-        return _side_by_side(self.apart.probabilities(observation[..., None, :, :], self._dealt(mask)))
+        return side_by_side(self.apart.probabilities(observation[..., None, :, :], self._dealt(mask)))
 
     def value(self, observation: Array, mask: Array | None = None) -> Array:
         return np.asarray(self.apart.value(observation[..., None, :, :]).mean(axis=-2))
 
     def _dealt(self, array: Array | None) -> Array | None:
         return None if array is None else dealt(array, self.heads, 2)
-
-
-def _side_by_side(each: Array) -> Array:
-    return each.swapaxes(-2, -3).reshape((*each.shape[:-3], each.shape[-2], -1))

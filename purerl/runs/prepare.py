@@ -5,9 +5,8 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from purerl.core.agent import AgentConfig
+from purerl.core.agent import AgentConfig, AnyAgent
 from purerl.core.errors import InputError, RunError
-from purerl.core.replay import AnyAgent
 from purerl.envs.making import EnvFactory
 from purerl.envs.names import find_agent
 from purerl.envs.source import Source

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from purerl.core.agent import AnyAgent
 from purerl.core.errors import InputError
-from purerl.core.replay import AnyAgent
 from purerl.envs.making import EnvFactory
 from purerl.envs.names import refusals
 from purerl.experiments.as_text import as_settings

@@ -9,9 +9,10 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator
 
+from purerl.core.agent import AnyAgent
 from purerl.core.errors import InputError
 from purerl.core.records import Frozen, FrozenMapping, record
-from purerl.core.replay import AnyAgent, ReplayConfig
+from purerl.core.replay import ReplayConfig
 from purerl.core.stacks import digest, take
 from purerl.envs.making import EnvFactory
 from purerl.experiments.experiment import Experiment

@@ -1,20 +1,20 @@
 """The replay buffer of one seed. Its rows are steps, numbered from the run's start: by time, then by env.
 
 A row keeps the observation that its step led to. The one that it began from is in the row before, or, at the
-start of an episode, in a table of episodes. So each observation is kept once.
+start of an episode, in a table of episodes. So each observation is kept once. It does no maths.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import field, replace
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from purerl.core.agent import AgentConfig
-from purerl.core.nesting import packed
-from purerl.core.records import Array, Frozen, record
-from purerl.core.replay import ReplayConfig
+from purerl.core.nesting import packed, unpacked
+from purerl.core.records import Array, ByName, Frozen, record, seal
+from purerl.core.replay import ReplayConfig, Windows
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces, leaves
 from purerl.core.stacks import map_arrays
@@ -37,46 +37,45 @@ class Chunk:
     opens: Frozen
     """Whether the observation before the step is among `openings`, as it is at the start of an episode."""
     openings: tuple[Frozen, ...]
+    extras: ByName[Frozen] = field(default_factory=dict)
+    """Whatever else a step carries. In a chunk that lacks one of these columns, it counts as 0."""
 
     @property
     def end(self) -> int:
         return self.start + len(self.reward)
 
 
-def chunk_of(spaces: Spaces, rollout: Rollout, start: int, *, opening: bool) -> Chunk:
+def chunk_of(
+    spaces: Spaces, rollout: Rollout, start: int, *, opening: bool, extras: Mapping[str, Array] = {}
+) -> Chunk:
     """One seed's rollout. With `opening`, no row comes before it, so its first observations are kept too."""
-    rows = map_arrays(
-        lambda steps: steps.reshape((rollout.reward.size, *steps.shape[2:])), _Steps.of(rollout, spaces)
-    )
-    opens = rows.age == 0
+
+    def rows(steps: Array) -> Array:
+        return steps.reshape((rollout.reward.size, *steps.shape[2:]))
+
+    def bits(mask: Array | None) -> Array:
+        return np.packbits(
+            np.ones((opens.size, spaces.mask_size), bool) if mask is None else rows(mask), axis=1
+        )
+
+    opens = rows(rollout.t) == 0
     opens[: rollout.reward.shape[1]] |= opening
+    own = {"next_memory": rollout.next_memory, "info": rollout.info}
+    columns = {name: rows(column) for name, column in (own | dict(extras)).items() if column is not None}
+    if spaces.mask_size:
+        columns["forbidden"] = ~bits(rollout.mask)
     return Chunk(
         start=start,
         is_first=opening,
-        action=rows.action.astype(np.float32 if rows.action.dtype.kind == "f" else np.int32),
-        reward=rows.reward,
-        terminated=rows.terminated,
-        mask=np.packbits(rows.next_mask, axis=1),
-        reached=tuple(packed(spaces.observation, rows.next_observation)),
+        action=rows(rollout.action).astype(np.float32 if rollout.action.dtype.kind == "f" else np.int32),
+        reward=rows(rollout.reward),
+        terminated=rows(rollout.terminated),
+        mask=bits(rollout.next_mask),
+        reached=tuple(packed(spaces.observation, rows(rollout.next_observation))),
         opens=opens,
-        openings=tuple(packed(spaces.observation, rows.observation[opens])),
+        openings=tuple(packed(spaces.observation, rows(rollout.observation)[opens])),
+        extras=columns,
     )
-
-
-class _Steps(NamedTuple):
-    observation: Array
-    action: Array
-    reward: Array
-    terminated: Array
-    next_observation: Array
-    next_mask: Array
-    age: Array
-
-    @classmethod
-    def of(cls, rollout: Rollout, spaces: Spaces) -> "_Steps":
-        r = rollout
-        mask = np.ones((*r.reward.shape, spaces.mask_size), bool) if r.next_mask is None else r.next_mask
-        return cls(r.observation, r.action, r.reward, r.terminated, r.next_observation, mask, r.t)
 
 
 def joined(chunks: Sequence[Chunk]) -> Chunk:
@@ -123,6 +122,12 @@ class Column:
             flat[: (self.end - row) * width] = flat[dead * width : (self.end - self._first) * width]
             self._first = row
 
+    def pad_to(self, end: int, like: Array | None = None) -> None:
+        """Add rows of zeros, so that the next row is the one numbered `end`."""
+        like = self._rows if like is None else like
+        if end > self.end:
+            self.append(np.zeros((end - self.end, *like.shape[1:]), like.dtype))
+
     def __getitem__(self, rows: Array) -> Array:
         return self._rows.take(rows - self._first, axis=0)
 
@@ -142,6 +147,7 @@ class Buffer:
             [Column(first) for _ in leaves(spaces.observation)] for first in (start, 0)
         )
         self._first_row, self._last_row = Column(0), Column(0)  # of each episode
+        self._extras: dict[str, Column] = {}
         self._current = np.zeros(envs, np.int64)
 
     @property
@@ -164,8 +170,14 @@ class Buffer:
         values = [chunk.action, chunk.reward, chunk.terminated, chunk.mask, episode.ravel(), *chunk.reached]
         for column, new_rows in zip(columns + self._opening, values + list(chunk.openings), strict=True):
             column.append(new_rows)
+        for name, new_rows in chunk.extras.items():
+            column = self._extras.setdefault(name, Column(self._start - self.envs))
+            column.pad_to(chunk.start, new_rows)
+            column.append(new_rows)
+        for column in self._extras.values():
+            column.pad_to(chunk.end)
         oldest = int(self._episode[self.rows.start + np.arange(self.envs)].min()) if self.rows else 0
-        for column in columns:
+        for column in (*columns, *self._extras.values()):
             column.forget_before(self.rows.start - self.envs)
         for column in (self._first_row, self._last_row, *self._opening):
             column.forget_before(oldest)
@@ -174,18 +186,48 @@ class Buffer:
         """How many steps of each row's episode the buffer holds, counting from that row."""
         return np.asarray((self._last_row[self._episode[rows]] - rows) // self.envs + 1)
 
-    def after(self, rows: Array) -> list[Array]:
-        """The observations that these steps led to, part by part."""
-        return [column[rows] for column in self._reached]
+    def reached(self, rows: Array) -> Array:
+        """The observations that these steps led to."""
+        return seal(unpacked(self.spaces.observation, [column[rows] for column in self._reached]))
 
-    def before(self, rows: Array) -> list[Array]:
-        """The observations that they began from."""
+    def windows(self, rows: Array, steps: int) -> Windows:
+        """Up to so many steps from each row. A window stops with its episode, and at the newest step."""
+        length = np.minimum(self.steps_left(rows), steps)
+        last, time = rows + (length - 1) * self.envs, np.arange(steps)
+        every, inside = np.minimum(rows[:, None] + time * self.envs, last[:, None]), time < length[:, None]
+
+        def over_time(column: Column) -> Array:
+            values = column[every]
+            values[~inside] = 0
+            return seal(values)
+
         episode = self._episode[rows]
         opens = self._first_row[episode] == rows
-        parts = self.after(np.where(opens, rows, rows - self.envs))
+        earlier = np.where(opens, rows, rows - self.envs)
+        parts = [column[earlier] for column in self._reached]
         for part, column in zip(parts, self._opening, strict=True):
             part[opens] = column[episode[opens]]
-        return parts
+        extras, optional = dict(self._extras), {}
+        forbidden, memory = extras.pop("forbidden", None), extras.pop("next_memory", None)
+        if self.spaces.mask_size:
+            optional["mask"] = self._flags(~forbidden[rows]) if forbidden else None
+            optional["next_mask"] = self._flags(self.mask[last])
+        if memory:
+            optional |= {"memory": seal(memory[earlier] * ~opens[:, None]), "next_memory": seal(memory[last])}
+        return Windows(
+            observation=seal(unpacked(self.spaces.observation, parts)),
+            next_observation=self.reached(last),
+            row=rows,
+            length=length,
+            action=over_time(self.action),
+            reward=over_time(self.reward),
+            terminated=self.terminated[last],
+            extras={name: over_time(column) for name, column in extras.items()},
+            **optional,
+        )
+
+    def _flags(self, bits: Array) -> Array:
+        return np.unpackbits(bits, axis=1, count=self.spaces.mask_size).view(bool)
 
 
 def _opened(chunk: Chunk, envs: int) -> Chunk:

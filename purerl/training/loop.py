@@ -5,16 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from purerl.core.agent import AgentConfig, Metrics, Progress
+from purerl.core.agent import AgentConfig, AnyAgent, Metrics, Progress
 from purerl.core.errors import RunError
 from purerl.core.keys import derive
-from purerl.core.records import Array, Frozen, record
-from purerl.core.replay import AnyAgent, ReplayAgent
+from purerl.core.records import Array, Frozen, derived, record
 from purerl.core.rollout import Rollout
 from purerl.core.stacks import named_arrays, take
-from purerl.training.collect import Ended
+from purerl.training.collect import Collected, Ended
 from purerl.training.episodes import Position
-from purerl.training.replay import Replay
 from purerl.training.trail import Recorder
 
 
@@ -66,6 +64,17 @@ class Iteration(NamedTuple):
     finished: Array
 
 
+class Feed:
+    """Where an agent's experience comes from. This one gives it each rollout, fresh from the collector."""
+
+    def draw(self, state: TrainState, key: Array, rollout: Callable[[], Rollout]) -> Any:
+        """The experience for one update, or None for no update. `rollout` waits for the one under way."""
+        return rollout()
+
+    def add(self, state: TrainState, key: Array, rollout: Rollout) -> None:
+        """Take in the rollout that `state` gathered."""
+
+
 def first_state(seeds: Sequence[int], agent_state: object, position: Position) -> TrainState:
     zeros = np.zeros(len(seeds), np.int64)
     return TrainState(
@@ -79,7 +88,7 @@ def iterate(
     budget: Budget,
     state: TrainState,
     collector: Recorder,
-    replay: Replay | None,
+    feed: Feed,
     *,
     stopped: Collection[int] = (),
     restrain: Callable[[TrainState, Any], Any] | None = None,
@@ -89,23 +98,19 @@ def iterate(
     `restrain(before, learned)` may take back a part of each update.
     """
     while True:
-        acting, learning = (
-            derive(state.seed, "act", state.updates),
-            derive(state.seed, "update", state.updates),
-        )
+        acting = derive(state.seed, "act", state.updates)
+        learning = derive(state.seed, "update", state.updates)
         progress = Progress(fraction=budget.used(state) / budget.total, episodes=state.episodes)
-        gathered = collector.begin(state.agent.policy, state.position, state.seed, state.steps, acting)
-        if isinstance(agent, ReplayAgent):
-            # It learns from the earlier rollouts, so another core can gather this one meanwhile.
-            assert replay is not None
-            batches = replay.batches(state.seed, derive(learning, "draw"))
-            learned, metrics = _update(agent, config, state.agent, batches, learning, progress)
-            position, rollout, ended = gathered()
-            replay.add(state.seed, rollout)
+        gathering = _Gathering(
+            collector.begin(state.agent.policy, state.position, state.seed, state.steps, acting)
+        )
+        # A feed that draws on earlier rollouts does not wait, so another core can gather this one meanwhile.
+        experience = feed.draw(state, learning, gathering.rollout)
+        learned, metrics = _update(agent, config, state.agent, experience, learning, progress)
+        position, rollout, ended = gathering.collected
+        feed.add(state, learning, rollout)
+        if agent.observe:
             learned = agent.observe(config, learned, rollout)
-        else:
-            position, rollout, ended = gathered()
-            learned, metrics = _update(agent, config, state.agent, rollout, learning, progress)
         if restrain:
             learned = restrain(state, learned)
         real = rollout.real.reshape(len(state.seed), -1)
@@ -128,6 +133,20 @@ def iterate(
             return
         if finished.any():
             state = take(state, ~finished)
+
+
+class _Gathering:
+    """A rollout that has been begun, and is waited for once."""
+
+    def __init__(self, finish: Callable[[], Collected]) -> None:
+        self._finish = finish
+
+    @derived
+    def collected(self) -> Collected:
+        return self._finish()
+
+    def rollout(self) -> Rollout:
+        return self.collected.rollout
 
 
 def _update(

@@ -1,82 +1,43 @@
-"""Drawing batches from the buffers of a stack of seeds: n-step returns, and goals chosen with hindsight."""
+"""Feeding an agent from replay buffers, which a collector fills as it goes, or stored steps fill once."""
 
-from collections.abc import Callable, Iterable, Mapping
-from math import prod
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from purerl.core.keys import Key, generators
-from purerl.core.nesting import unpacked
+from purerl.core.agent import AnyAgent, Metrics, Progress
+from purerl.core.errors import RunError
+from purerl.core.keys import Key, derive, draw, generators
 from purerl.core.records import Array, seal
-from purerl.core.replay import ReplayConfig, Transitions
+from purerl.core.replay import ReplayConfig, Windows
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
-from purerl.core.stacks import map_arrays, take
+from purerl.core.stacks import map_arrays, stack, take
 from purerl.training.buffer import Buffer, Chunk, chunk_of
+from purerl.training.hindsight import Judge, relabelled
+from purerl.training.loop import Budget, Feed, TrainState
 
-Judge: TypeAlias = Callable[[Array, Array], tuple[Array, Array | None]]
-"""From rows of achieved and desired goals to their rewards and, if the task can tell, their endings."""
-
-
-class Pace(NamedTuple):
-    """When learning begins, and how many batches go with each rollout."""
-
-    first_step: int
-    batches: int
+BATCHES_AN_UPDATE = 32
 
 
-def pace(config: ReplayConfig, steps: int | None) -> Pace:
-    """`steps` is the budget, if it is given in steps."""
-    waiting = min(config.random_steps, steps // 8) if steps else config.random_steps
-    rate = max(config.updates_per_step, min(1, config.least_updates / steps) if steps else 0)
-    return Pace(waiting, max(1, round(rate * config.rollout_size)))
-
-
-def draw(
-    buffer: Buffer, config: ReplayConfig, rows: Array, random: np.random.Generator, judge: Judge | None
-) -> Transitions:
-    """The transitions that begin at these rows."""
-    left, before = buffer.steps_left(rows), buffer.before(rows)
-    # A return stops where its episode does, and at the newest step that the buffer has.
-    n = np.minimum(left, 1 if judge else config.n_steps)
-    last, reward = rows + (n - 1) * buffer.envs, buffer.reward[rows]
-    for k in range(1, n.max()):
-        reward += (k < n) * config.gamma**k * buffer.reward[np.minimum(rows + k * buffer.envs, last)]
-    after, terminated = buffer.after(last), buffer.terminated[last]
-    if judge:
-        # Hindsight (Andrychowicz et al., 2017): pretend that the goal was what this or a later step reached.
-        achieved, desired = buffer.spaces.goals
-        chosen = random.random(len(rows)) < config.relabel
-        goal = buffer.after(rows + random.integers(left) * buffer.envs)[achieved][chosen]
-        before[desired][chosen] = after[desired][chosen] = goal
-        if len(goal):
-            paid, ended = judge(after[achieved][chosen], goal)
-            if ended is None:  # reaching a goal ends the episode if it did so in every real step drawn
-                prize = judge(goal[:1], goal[:1])[0].astype(reward.dtype)
-                real = terminated[reward == prize]
-                reached = paid.astype(reward.dtype) == prize
-                ended = terminated[chosen] | (reached & real.any() & real.all())
-            reward[chosen], terminated[chosen] = paid, ended
-    spaces = buffer.spaces
-    allowed = np.unpackbits(buffer.mask[last], axis=1, count=spaces.mask_size).view(bool)
-    return Transitions(
-        observation=seal(unpacked(spaces.observation, before)),
-        action=buffer.action[rows],
-        reward=reward,
-        discount=config.gamma**n * ~terminated,
-        next_observation=seal(unpacked(spaces.observation, after)),
-        next_mask=allowed if spaces.mask_size else None,
-    )
-
-
-def _chosen_rows(rows: range, recency: float, count: int, random: np.random.Generator) -> Array:
+def recent_rows(config: ReplayConfig, state: Any, rows: range, count: int, key: Key) -> Array:
     """Drawn evenly, an old step would have been seen many times before a new one was seen once."""
-    places = len(rows) * random.random(count) ** (1 / (1 + recency))
-    return rows.start + np.minimum(places.astype(np.int64), len(rows) - 1)
+    places = len(rows) * draw(key, lambda random: random.random(count)) ** (1 / (1 + config.recency))
+    return np.asarray(rows.start + np.minimum(places.astype(np.int64), len(rows) - 1))
 
 
-class Replay:
+def batches_due(config: ReplayConfig, budget: Budget, *, steps: int, episodes: int, held: int) -> int:
+    """How many batches go with the rollout that begins after so many steps and episodes."""
+    total = budget.total if budget.unit == "steps" else None
+    waiting = min(config.random_steps, total // 8) if total else config.random_steps
+    if held < max(1, min(waiting, config.buffer_size - config.buffer_size % config.envs)):
+        return 0
+    rate = max(config.updates_per_step, min(1, config.least_updates / total) if total else 0)
+    return max(1, round(rate * config.rollout_size))
+
+
+class Replay(Feed):
     """A buffer for each seed of a stack. All of them have taken `steps` steps.
 
     `stored` has the chunks that each seed had gathered by then, as far as they still exist.
@@ -84,14 +45,21 @@ class Replay:
 
     def __init__(
         self,
+        agent: AnyAgent,
         config: ReplayConfig,
         spaces: Spaces,
-        speed: Pace,
+        budget: Budget,
         judge: Judge | None,
         stored: Mapping[int, Iterable[Chunk]],
         steps: int,
     ) -> None:
-        self._config, self._spaces, self._pace, self._judge = config, spaces, speed, judge
+        self._agent, self._config, self._spaces, self._budget, self._judge = (
+            agent,
+            config,
+            spaces,
+            budget,
+            judge,
+        )
         self.buffers: dict[int, Buffer] = {}
         self.latest: dict[int, Chunk] = {}
         """What the last rollout added."""
@@ -105,31 +73,68 @@ class Replay:
             self.buffers[seed] = Buffer(self._spaces, self._config.envs, self._config.buffer_size, start)
         return self.buffers[seed]
 
-    def add(self, seeds: Array, rollout: Rollout) -> None:
-        self.buffers = {seed: self.buffers[seed] for seed in seeds.tolist()}
+    def add(self, state: TrainState, key: Array, rollout: Rollout) -> None:
+        self.store(state.agent, key, rollout)
+
+    def store(self, learner: Any, key: Array, rollout: Rollout) -> None:
+        annotate = self._agent.annotate
+        extras = dict(annotate(self._config, learner, rollout, derive(key, "annotate"))) if annotate else {}
         for member, (seed, buffer) in enumerate(self.buffers.items()):
-            chunk = chunk_of(self._spaces, take(rollout, member), buffer.rows.stop, opening=not buffer.rows)
+            own, noted = take((rollout, extras), member)
+            chunk = chunk_of(self._spaces, own, buffer.rows.stop, opening=not buffer.rows, extras=noted)
             buffer.add(chunk)
             self.latest[seed] = chunk
 
-    def batches(self, seeds: Array, key: Key) -> Transitions | None:
-        """The batches that go with one rollout. None until the buffers hold enough to learn from."""
-        buffers, shape = (
-            [self.buffers[seed] for seed in seeds.tolist()],
-            (self._pace.batches, self._config.batch_size),
-        )
-        if len(buffers[0].rows) < max(1, min(self._pace.first_step, buffers[0].size)):
-            return None
-        each = [
-            draw(
-                buffer,
-                self._config,
-                _chosen_rows(buffer.rows, self._config.recency, prod(shape), random),
-                random,
-                self._judge,
-            )
-            for buffer, random in zip(buffers, generators(key), strict=True)
-        ]
-        return map_arrays(
-            lambda *own: seal(np.stack(own).reshape((len(own), *shape, *own[0].shape[1:]))), *each
-        )
+    def draw(self, state: TrainState, key: Array, rollout: Callable[[], Rollout]) -> Windows | None:
+        """From the earlier rollouts. None until the buffers hold enough to learn from."""
+        self.buffers = {seed: self.buffers[seed] for seed in state.seed.tolist()}
+        steps, episodes, held = int(state.steps[0]), int(state.episodes[0]), len(self._rows)
+        batches = batches_due(self._config, self._budget, steps=steps, episodes=episodes, held=held)
+        return self.windows(state.agent, key, batches) if batches else None
+
+    @property
+    def _rows(self) -> range:
+        return next(iter(self.buffers.values())).rows
+
+    def windows(self, learner: Any, key: Array, batches: int) -> Windows:
+        """So many batches for each seed. With memory, each is made of whole sequences."""
+        config, sequence = self._config, self._config.envs * np.arange(self._config.sequence)
+        firsts = range(self._rows.start, self._rows.stop - sequence[-1])
+        count = batches * config.batch_size // config.sequence
+        picked = (self._agent.pick or recent_rows)(config, learner, firsts, count, derive(key, "draw"))
+        if picked.shape != (len(key), count) or picked.min() < firsts.start or picked.max() >= firsts.stop:
+            raise RunError(f"The agent's pick should give {count} of the rows in {firsts} for each seed.")
+        rows = (picked[..., None] + sequence).reshape(len(key), -1)
+        each = map(self._own_windows, self.buffers.values(), rows, derive(key, "relabel"))
+        shape = len(key), batches, config.batch_size
+        return map_arrays(lambda *own: seal(np.stack(own).reshape(shape + own[0].shape[1:])), *each)
+
+    def _own_windows(self, buffer: Buffer, rows: Array, key: Key) -> Windows:
+        if not self._judge:
+            return buffer.windows(rows, self._config.n_steps)
+        [random] = generators(key)
+        chosen = random.random(len(rows)) < self._config.relabel
+        later = buffer.reached(rows + random.integers(buffer.steps_left(rows)) * buffer.envs)
+        return relabelled(self._spaces, buffer.windows(rows, 1), self._judge, chosen=chosen, later=later)
+
+
+def learn_from(
+    agent: AnyAgent, config: ReplayConfig, spaces: Spaces, steps: Rollout, *, updates: int, seed: int = 0
+) -> Iterator[tuple[Any, Metrics]]:
+    """Train a replay agent on stored steps `[time, env]` alone. It yields each update's state and metrics.
+
+    An update takes 32 batches. There is no task to judge other goals, so none is relabelled.
+    """
+    config = replace(config, envs=steps.reward.shape[1], relabel=0, recency=0)
+    seeds, steps = np.array([seed]), stack([steps])
+    learner = agent.init(config, spaces, derive(seeds, "init"))
+    learner = agent.observe(config, learner, steps) if agent.observe else learner
+    everything = replace(config, buffer_size=max(steps.reward.size, config.rollout_size))
+    feed = Replay(agent, everything, spaces, Budget("updates", updates), None, {seed: ()}, 0)
+    feed.store(learner, seeds, steps)
+    for update in range(updates):
+        key = derive(seeds, "update", update)
+        progress = Progress(fraction=np.array([update / updates]), episodes=np.zeros(1, np.int64))
+        windows = feed.windows(learner, key, BATCHES_AN_UPDATE)
+        learner, metrics = agent.update(config, learner, windows, key=key, progress=progress)
+        yield take((learner, dict(metrics)), 0)

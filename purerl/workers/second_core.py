@@ -1,5 +1,5 @@
 """PPO on two cores. Its actor and its critic learn without regard to each other, so two processes can run the
-very same update, each with the other's network frozen. The result has the bits of a single process's."""
+very same update, each with a loss for one network only. The result has the bits of a single process's."""
 
 from dataclasses import replace
 
@@ -8,11 +8,15 @@ import numpy as np
 from purerl.agents import ppo
 from purerl.core.agent import Metrics, Progress
 from purerl.core.keys import Key
-from purerl.core.records import Array, seal
+from purerl.core.records import Array
 from purerl.core.rollout import Rollout
 from purerl.core.stacks import map_arrays, named_arrays
 from purerl.experiments.experiment import Experiment
+from purerl.learning.descent import Loss
+from purerl.nn.optimizers import OptimizerState
 from purerl.workers.pool import Desk, Pool
+
+_NOTHING = np.zeros(0)
 
 
 def can_split(experiment: Experiment) -> bool:
@@ -34,19 +38,21 @@ class SplitUpdate:
         if not self._pool.has_started(0):
             return ppo.ppo_update(config, state, rollout, key=key, progress=progress)
         if not self._has_met:  # from then on only the arrays travel, which takes a third of the time
-            self._pool.call(0, _meet, config, replace(state, frozen="actor"), progress)()
+            self._pool.call(0, _meet, config, state, progress)()
             self._has_met = True
         arrays = [array for _, array in named_arrays((state, progress))]
         critic = self._pool.call(0, _fit_critic, arrays, rollout, key)
         state, metrics = ppo.ppo_update(
-            config, replace(state, frozen="critic"), rollout, key=key, progress=progress
+            config, state, rollout, key=key, progress=progress, critic_loss=_left_to_the_other
         )
-        actor = _flat_arrays(state, slice(state.policy.model.layout.actor.count))
-        parameters, m, v = (seal(np.concatenate(pair, axis=-1)) for pair in zip(actor, critic(), strict=True))
-        policy = replace(state.policy, model=replace(state.policy.model, parameters=parameters))
-        return replace(
-            state, policy=policy, optimizer=replace(state.optimizer, m=m, v=v), frozen=None
-        ), metrics
+        parameters, count, m, v = critic()
+        policy = state.policy.with_networks(critic=replace(state.policy.model.critic, parameters=parameters))
+        optimizers = state.optimizer | {"critic": OptimizerState(count=count, m=m, v=v)}
+        return replace(state, policy=policy, optimizer=optimizers), metrics
+
+
+def _left_to_the_other(*_: object, **__: object) -> Loss:
+    return _NOTHING, _NOTHING
 
 
 def _meet(desk: Desk, config: ppo.PPOConfig, state: ppo.PPOState, progress: Progress) -> None:
@@ -57,9 +63,5 @@ def _fit_critic(desk: Desk, arrays: list[Array], rollout: Rollout, key: Key) -> 
     in_order = iter(arrays)
     config, state, progress = map_arrays(lambda _: next(in_order), desk.kept["critic"])
     with np.errstate(all="ignore"):  # the training loop reports an overflow
-        state = ppo.ppo_update(config, state, rollout, key=key, progress=progress)[0]
-    return _flat_arrays(state, slice(state.policy.model.layout.actor.count, None))
-
-
-def _flat_arrays(state: ppo.PPOState, part: slice) -> list[Array]:
-    return [each[..., part] for each in (state.policy.model.parameters, state.optimizer.m, state.optimizer.v)]
+        state = ppo.ppo_update(config, state, rollout, key=key, progress=progress, loss=_left_to_the_other)[0]
+    return [array for _, array in named_arrays((state.policy.model.critic, state.optimizer["critic"]))]

@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from purerl.core.agent import Agent
 from purerl.core.keys import derive
 from purerl.core.replay import ReplayConfig
 from purerl.core.stacks import stack
@@ -19,8 +18,9 @@ from purerl.envs.source import Source
 from purerl.system.machine import one_thread
 from purerl.training.collect import Collector, Collects
 from purerl.training.episodes import LONGEST_REPLAY
-from purerl.training.loop import Iteration, TrainState, first_state, iterate
-from purerl.training.replay import Judge, Replay, pace
+from purerl.training.hindsight import Judge
+from purerl.training.loop import Feed, Iteration, TrainState, first_state, iterate
+from purerl.training.replay import Replay
 from purerl.training.trail import Recorder
 from purerl.workers.collectors import SharedCollector, open_collector
 from purerl.workers.evaluation import Evaluator
@@ -59,7 +59,7 @@ def started(job: Job) -> Iterator[Live]:
             if job.shares
             else held.enter_context(open_collector(source, config, job.seeds, range(config.envs)))
         )
-        if job.splits and isinstance(agent, Agent):
+        if job.splits:
             agent = replace(agent, update=SplitUpdate(pool))
         recorder = Recorder(collector, {int(each.state.seed): each.trail for each in job.checkpoints})
         if job.checkpoints:
@@ -71,7 +71,7 @@ def started(job: Job) -> Iterator[Live]:
             judge = held.enter_context(open_judge(source, collector)) if config.relabel else None
             stored = {seed: job.experience.get(seed, ()) for seed in job.seeds}
             replay = Replay(
-                config, source.spaces, pace(config, job.experiment.steps), judge, stored, int(state.steps[0])
+                agent, config, source.spaces, job.experiment.budget, judge, stored, int(state.steps[0])
             )
         if replay and job.checkpoints and not replay.buffers[job.seeds[0]].rows:
             notices.append("The replay buffer was dropped, so it fills again before learning goes on.")
@@ -81,7 +81,7 @@ def started(job: Job) -> Iterator[Live]:
 
             restrain = partial(critic_first, budget)
         iterations = iterate(
-            agent, config, budget, state, recorder, replay, stopped=stopped, restrain=restrain
+            agent, config, budget, state, recorder, replay or Feed(), stopped=stopped, restrain=restrain
         )
         evaluator = Evaluator(source, recorder, pool.everyone if job.shares else ())
         yield Live(source, state, iterations, recorder, replay, notices, stopped, evaluator)

@@ -16,7 +16,7 @@ from purerl.envs.adapters.values import flattener
 from purerl.envs.spaces import gymnasium_space, record_of
 from purerl.runs.disk.folder import Folder
 from tests.support import envs
-from tests.support.make import ENVS, action_spaces, experiment, final, observation_spaces
+from tests.support.make import ENVS, action_spaces, experiment, final, flat, observation_spaces
 
 TINY = {
     "steps": 48,
@@ -186,7 +186,7 @@ def test_a_last_batch_of_one_and_advantages_with_no_spread_give_no_nan(estimator
         return gymnasium.wrappers.TransformReward(envs.Forever(), lambda _: 0.0)
 
     snapshot = final(experiment("ppo", agent__estimator=estimator, **TINY), nothing_pays)
-    assert np.isfinite([*snapshot.policy.model.parameters, *snapshot.metrics.values()]).all()
+    assert np.isfinite([*flat(snapshot.policy), *snapshot.metrics.values()]).all()
     assert snapshot.metrics["policy_loss"] == 0
 
 

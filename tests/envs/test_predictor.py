@@ -7,12 +7,12 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from hypothesis import given
 
 import purerl
-from tests.support.make import action_spaces, observation_spaces, randoms, with_parameters
+from tests.support.make import action_spaces, flat, observation_spaces, randoms, with_parameters
 
 
 def some_policy(seen, chosen, random):
     state = purerl.ppo_init(purerl.PPOConfig(hidden=(4,)), purerl.describe(seen, chosen), 0)
-    noise = random.normal(size=state.policy.model.parameters.shape)
+    noise = random.normal(size=flat(state.policy).shape)
     return with_parameters(state, noise.astype(np.float32)).policy
 
 

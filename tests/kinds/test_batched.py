@@ -20,6 +20,7 @@ from tests.support.make import (
     agent_for,
     experiment,
     final,
+    flat,
     interrupted,
     random_rollout,
     random_state,
@@ -96,7 +97,7 @@ def test_no_agent_learns_from_an_idle_step(name):
         return agent_for(config).update(config, state, changed)[0].policy
 
     assert digest(learned(0)) == digest(learned(2))
-    weights = (lambda policy: policy.q) if name == "q-learning" else (lambda policy: policy.model.parameters)
+    weights = (lambda policy: policy.q) if name == "q-learning" else (lambda policy: flat(policy))
     assert not np.array_equal(weights(learned(0)), weights(state.policy))
 
 

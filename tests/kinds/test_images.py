@@ -62,9 +62,9 @@ def test_a_grid_goes_to_dense_layers_unless_convolutions_are_asked_for(caplog):
         for encoder in ("auto", "dense", "conv")
     )
     assert auto == dense
-    assert isinstance(auto.model.layout.actor, purerl.Layers)
+    assert isinstance(auto.model.actor.layers, purerl.Layers)
     assert "set agent.encoder=conv" in caplog.text
-    assert isinstance(conv.model.layout.actor.modules[0].branches[0].module.modules[0], purerl.Conv)
+    assert isinstance(conv.model.actor.layers.modules[0].branches[0].module.modules[0], purerl.Conv)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,6 @@ def test_the_advice_on_a_text_part_works():
     ("name", "changes", "env", "advice"),
     [
         ("q-learning", {}, Spot, "Use 'ppo' or 'dqn'"),
-        ("sac", {}, partial(Anything, spaces.Box(-1, 1), Spot().observation_space), "image. Use 'ppo'"),
         ("ppo", {"agent__separate_heads": True}, Spot, "Set it to false"),
         ("ppo", {"agent__encoder": "conv"}, Anything, "Set it to auto"),
     ],

@@ -13,7 +13,7 @@ from purerl.core.keys import episode_seeds
 from purerl.core.stacks import take
 from tests.support import kinds
 from tests.support.kinds import Anything, Cue, Valves, Walk, iterations, walks
-from tests.support.make import experiment, final, with_parameters
+from tests.support.make import experiment, final, flat, with_parameters
 
 SIZES = {"agent__memory": 3, "agent__memory_steps": 4, "agent__hidden": [3]}
 STILL = {"agent__learning_rate": 1e-30, "agent__normalize_observations": False, "agent__init": "fan-in"}
@@ -69,7 +69,7 @@ def test_the_value_after_a_time_limit_is_that_of_the_whole_episode_and_one_more_
     seen = np.concatenate([rollout.observation[:4], rollout.next_observation[3:4]])
     last_actions = np.concatenate([np.zeros((1, 3, 2)), np.eye(2)[rollout.action[:4, :, 0]]])
     rows = np.concatenate([seen, last_actions, np.zeros((5, 3, 7))], axis=-1)  # no memory is stored
-    picking, cell, layers = policy.model.layout.critic.modules
+    picking, cell, layers = policy.model.critic.layers.modules
     longer = purerl.Chain(modules=(picking, replace(cell, steps=5), layers))
     values = purerl.forward(replace(policy.model.critic, layers=longer), rows.swapaxes(0, 1).reshape(15, -1))[
         0
@@ -94,7 +94,7 @@ def test_a_batch_holds_whole_sequences_and_its_first_ratios_are_one():
 @pytest.mark.parametrize("env", [Valves, Walk, partial(Anything, spaces.Box(-1, 1, (2,)))])
 def test_ppos_gradient_flows_back_through_time_with_masks_and_every_head(env):
     state, (_, rollout, _) = first_steps(env)
-    policy = with_parameters(state, state.policy.model.parameters.astype(float)).policy
+    policy = with_parameters(state, flat(state.policy).astype(float)).policy
     samples = purerl.samples_of(policy, rollout, advantage=rollout.reward - 0.5, target=rollout.reward)
     config, actor, critic = purerl.PPOConfig(entropy_bonus=0.1), policy.model.actor, policy.model.critic
     loss = partial(purerl.ppo_loss, config, clip=np.array(0.2), penalty=np.ones(()))

@@ -39,9 +39,9 @@ def test_the_other_policy_gradient_agents_take_them_and_keep_the_floor_under_sig
     assert np.exp(actor.parameters[-1]) == pytest.approx(3)
 
 
-@pytest.mark.parametrize("name", ["q-learning", "dqn", "sac", "td3", "tqc"])
+@pytest.mark.parametrize("name", ["q-learning", "dqn", "td3", "tqc"])
 def test_an_agent_that_cannot_mix_names_one_that_can_and_takes_parts_of_one_kind(name):
-    with pytest.raises(InputError, match=r"mix discrete parts with a Box\. Use 'ppo'"):
+    with pytest.raises(InputError, match=r"mix discrete parts with a Box\. Use '(ppo|sac)'"):
         purerl.train(name, Valves)
     space = spaces.Tuple([TWO, TWO] if name in ("q-learning", "dqn") else [BOX, BOX])
     policy = final(name, lambda: Anything(space), steps=1).policy

@@ -86,7 +86,9 @@ def test_the_docs_explain_every_logged_number():
     names = {name for log in Folder("run").logs for name in log.columns()}
     for name, agent in AGENTS.items():
         replay = (
-            {"agent__hidden": [4], "agent__batch_size": 4} if isinstance(agent, purerl.ReplayAgent) else {}
+            {"agent__hidden": [4], "agent__batch_size": 4}
+            if issubclass(agent.config, purerl.ReplayConfig)
+            else {}
         )
         chosen = experiment(name, f"{HERE}:Paid", steps=300, **replay)
         names |= final(chosen, Dial if name in ("sac", "td3", "tqc") else Paid).metrics.keys()

@@ -110,7 +110,9 @@ def test_a_replay_agent_fills_its_buffer_with_the_stored_policy(name, env):
     assert state.policy.model == stored.model
     assert state.policy.epsilon == stored.epsilon < 1
     target = state.target if name == "dqn" else state.target_critics
-    assert np.array_equal(target.parameters, actor_of(stored) if name == "dqn" else stored.critics.parameters)
+    assert np.array_equal(
+        target.parameters, stored.q.parameters if name == "dqn" else stored.critics.parameters
+    )
     interrupted(chosen, start_from=stored)
     assert digests(resume("cut")) == [final(chosen, start_from=stored).digest]
 
@@ -119,7 +121,7 @@ def test_tqc_takes_sacs_actor_and_a_table_carries_on():
     stored = final(experiment("sac", f"{HERE}:Dial", **TINY_REPLAY)).policy
     _, second, *_, last = purerl.train(experiment("tqc", f"{HERE}:Dial", **TINY_REPLAY), start_from=stored)
     assert second.metrics
-    assert second.policy.model == stored.model != last.policy.model
+    assert second.policy.model.actor == stored.model.actor != last.policy.model.actor
     table = final("q-learning", Paid, steps=500).policy
     assert (next(purerl.train("q-learning", Paid, start_from=table)).policy.q > 1).any()
 

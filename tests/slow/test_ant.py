@@ -16,7 +16,7 @@ from purerl import EnvConfig
 from purerl.classic import gaits
 from purerl.envs.making import make_env
 from tests.support.cli import cli_json
-from tests.support.make import experiment, final
+from tests.support.make import experiment, final, flat
 
 pytestmark = pytest.mark.slow
 SMALL = {
@@ -114,7 +114,7 @@ def test_ten_episodes_of_the_reports_ant_give_its_figures(monkeypatch):
     with Image.open("out/gaits.gif") as film:
         assert (film.width, film.n_frames > 5) == (2 * gaits.WIDTH, True)
     assert len(Path("out/distance.csv").read_text().splitlines()) == 1 + 5
-    assert purerl.load_policy("out/runs/ant").model.parameters.shape == (
+    assert flat(purerl.load_policy("out/runs/ant")).shape == (
         8,
         (29 * 20 + 21 * 5) + (29 * 20 + 21),
     )

@@ -124,7 +124,11 @@ def assert_agrees_over_an_episode(policy, env):
         action, memory = purerl.step(policy, memory, observation, mask=mask, reward=reward)
         if "memory" in shapes:
             known["memory"] = outputs.pop()[1]
-            assert np.allclose(known["memory"], memory[policy.sees_reward : -policy.cell.size], atol=1e-4)
+            assert np.allclose(
+                known["memory"],
+                memory[policy.sees_reward : policy.memory.inputs + policy.memory.size],
+                atol=1e-4,
+            )
         for exported, expected in zip(outputs, parts_of(action), strict=True):
             assert (exported.shape[1:], exported.dtype) == (expected.shape, expected.dtype)
             assert np.allclose(exported, expected, rtol=1e-5, atol=1e-4)

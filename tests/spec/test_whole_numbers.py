@@ -72,7 +72,9 @@ def test_whole_numbers_count_as_reals(name, kinds, random):
         np.testing.assert_allclose(found, wanted, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", [name for name, agent in AGENTS.items() if isinstance(agent, purerl.Agent)])
+@pytest.mark.parametrize(
+    "name", [name for name, agent in AGENTS.items() if not issubclass(agent.config, purerl.ReplayConfig)]
+)
 @given(randoms)
 def test_a_state_of_whole_numbers_learns_like_one_of_reals(name, random):
     agent = agent_named(name)

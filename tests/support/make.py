@@ -56,14 +56,22 @@ def random_state(config, action_space, random, stack=(), dtype=np.float64):
         return replace(
             state, policy=replace(state.policy, q=random.normal(size=state.policy.q.shape).astype(dtype))
         )
-    parameters = state.policy.model.parameters
+    parameters = flat(state.policy)
     return with_parameters(state, (parameters + 0.4 * random.normal(size=parameters.shape)).astype(dtype))
 
 
+def flat(policy):
+    """All its networks' parameters, side by side."""
+    return np.concatenate([net.parameters for net in policy.model.networks.values()], axis=-1)
+
+
 def with_parameters(state, parameters):
-    return replace(
-        state, policy=replace(state.policy, model=replace(state.policy.model, parameters=parameters))
-    )
+    networks = state.policy.model.networks
+    shares = np.split(parameters, np.cumsum([net.layers.count for net in networks.values()]), axis=-1)
+    moved = {
+        name: replace(net, parameters=own) for (name, net), own in zip(networks.items(), shares, strict=False)
+    }
+    return replace(state, policy=state.policy.with_networks(**moved))
 
 
 def random_rollout(config, policy, random, stack=(), masked=False):
@@ -89,18 +97,22 @@ def random_rollout(config, policy, random, stack=(), masked=False):
     )
 
 
-def random_batches(policy, random, shape=(3, 4)):
-    """Transitions `[batch, sample]` on three features, a few of which end their episode."""
-    choices = policy.spaces.mask_size
-    return purerl.Transitions(
+def random_windows(policy, random, shape=(3, 4)):
+    """Windows `[batch, sample]` of up to three steps on three features, a few of which end their episode."""
+    choices, length = policy.spaces.mask_size, random.integers(1, 4, shape)
+    inside = np.arange(3) < length[..., None]
+    parts = [random.integers(choices, size=(*shape, 3, 1))] if choices else []
+    parts += [random.uniform(-1, 1, (*shape, 3, 2))] if policy.spaces.action_numbers else []
+    masks = random.permuted(np.broadcast_to(np.arange(choices) > 0, (2, *shape, choices)), axis=-1)
+    return purerl.Windows(
         observation=5 + 2 * random.normal(size=(*shape, 3)),
-        action=random.integers(choices, size=(*shape, 1)) if choices else random.uniform(-1, 1, (*shape, 2)),
-        reward=30 * random.normal(size=shape),
-        discount=random.choice([0, 0.99, 0.99**3], shape),
+        action=np.concatenate(parts, axis=-1) * inside[..., None],
+        reward=15 * random.normal(size=inside.shape) * inside,
+        length=length,
+        terminated=random.random(shape) < 0.3,
         next_observation=5 + 2 * random.normal(size=(*shape, 3)),
-        next_mask=random.permuted(np.broadcast_to(np.arange(choices) > 0, (*shape, choices)), axis=-1)
-        if choices
-        else None,
+        extras={"entropy": random.normal(size=inside.shape) * inside},
+        **({"mask": masks[0], "next_mask": masks[1]} if choices else {}),
     )
 
 

@@ -14,32 +14,37 @@ def normed_relu(x):
 
 
 class Replayer:
-    """What the agents with a buffer share: the statistics of one rollout, and batches as lists of samples."""
+    """What the agents with a buffer share: the statistics of one rollout, and windows as lists of samples."""
+
+    gamma = 0.995
 
     def __init__(self, rollout):
         self.mean, self.std = rollout.observation.mean((0, 1)), rollout.observation.std((0, 1))
         self.scale, self.steps = 10 * np.sqrt(np.mean(rollout.reward**2)), 0
 
-    def each(self, batches, key):
-        """Samples are (x, action, reward, discount, next x, next mask, noise, next noise)."""
-        noise = np.random.default_rng(key).standard_normal((2, *batches.action.shape))
+    def each(self, windows, key):
+        """Samples are (x, action, rewards, discount, next x, next mask, noise, next noise)."""
+        noise = np.random.default_rng(key).standard_normal((2, *windows.length.shape, 2))
         x, next_x = (
             np.clip((each - self.mean) / self.std, -10, 10)
-            for each in (batches.observation, batches.next_observation)
+            for each in (windows.observation, windows.next_observation)
         )
-        masks = batches.reward if batches.next_mask is None else batches.next_mask
-        for columns in zip(
-            x,
-            batches.action,
-            batches.reward / self.scale,
-            batches.discount,
-            next_x,
-            masks,
-            *noise,
-            strict=True,
-        ):
+        for batch, lengths in enumerate(windows.length):
             self.steps += 1
-            yield list(zip(*columns, strict=True))
+            samples = []
+            for sample, n in enumerate(lengths):
+                at = batch, sample
+                reward = sum(self.gamma**k * self.paid(windows, at, k) for k in range(n))
+                discount = 0 if windows.terminated[at] else self.gamma**n
+                mask = None if windows.next_mask is None else windows.next_mask[at]
+                action = windows.action[at][0]
+                samples.append(
+                    (x[at], action, reward, discount, next_x[at], mask, noise[0][at], noise[1][at])
+                )
+            yield samples
+
+    def paid(self, windows, at, k):
+        return windows.reward[at][k] / self.scale
 
 
 def descend_mean(optimizer, loss, samples, rate):

@@ -17,6 +17,7 @@ from tests.support.make import (
     ACTIONS,
     agent_config,
     agent_for,
+    flat,
     random_rollout,
     random_state,
     randoms,
@@ -81,7 +82,7 @@ def look(state, rollout, parameters):
     policy = with_parameters(state, parameters).policy
     actor = policy.model.actor
     pi = actor.head.distribution(outputs(policy, actor, rollout.observation), own_part(policy, rollout.mask))
-    value = values(policy, rollout.observation) if policy.model.layout.critic else 0
+    value = values(policy, rollout.observation) if "critic" in policy.model.networks else 0
     return pi, pi.log_prob(own_part(policy, rollout.action))[0], value
 
 
@@ -111,4 +112,4 @@ def scaled(config, advantage):
 
 
 def after(config, state, rollout):
-    return agent_for(config).update(config, state, rollout)[0].policy.model.parameters
+    return flat(agent_for(config).update(config, state, rollout)[0].policy)

@@ -16,9 +16,8 @@ from purerl.analysis.tuning.outcome import (
     verdict_of,
     write_trials,
 )
-from purerl.core.agent import SearchSpace
+from purerl.core.agent import AnyAgent, SearchSpace
 from purerl.core.errors import InputError
-from purerl.core.replay import AnyAgent
 from purerl.envs.making import EnvFactory
 from purerl.envs.names import allow_options
 from purerl.experiments.experiment import Experiment

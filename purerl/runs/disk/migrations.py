@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from purerl.nn.modules import as_module
+
 
 def from_format_1(contents: dict[str, Any]) -> None:
     policy = contents["policy"]
@@ -32,9 +34,62 @@ def _name_modules_and_head(layout: dict[str, Any], correlation: float) -> None:
 
 
 def from_format_2(contents: dict[str, Any]) -> None:
-    if "training" in contents:
-        position = contents["training"]["state"]["position"]
-        position.setdefault("memory", np.zeros((len(position["age"]), 0), np.float32))
+    """A buffer's chunk needs no change, since the columns that it lacks count as 0."""
+    if "policy" not in contents:
+        return
+    policy, state = contents["policy"], contents.get("training", {}).get("state", {})
+    if state:
+        state["position"].setdefault("memory", np.zeros((len(state["position"]["age"]), 0), np.float32))
+    if "model" not in policy:
+        return
+    layout, parameters, agent = (
+        policy["model"]["layout"],
+        policy["model"]["parameters"],
+        state.get("agent", {}),
+    )
+    count = as_module(layout["actor"]).count
+    shares = {"actor": slice(count)} | ({"critic": slice(count, None)} if "critic" in layout else {})
+    networks = {
+        name: {"layers": layout[name], "parameters": parameters[..., own]} for name, own in shares.items()
+    }
+    if policy["kind"] == "q-network":
+        networks = {"q": networks["actor"]}
+    else:
+        networks["actor"]["head"] = layout["head"]
+    if "critics" in policy:
+        networks["critics"] = policy.pop("critics")
+        _as_ensemble(networks["critics"], agent)
+    policy["model"] = {"networks": networks}
+    if policy["kind"] == "recurrent":
+        _describe_memory(policy, layout)
+    if "running_return" in agent:
+        both = agent.pop("optimizer")
+        agent["optimizer"] = {
+            name: both | {"m": both["m"][..., own], "v": both["v"][..., own]} for name, own in shares.items()
+        }
+
+
+def _as_ensemble(critics: dict[str, Any], agent: dict[str, Any]) -> None:
+    """The twins were an axis of the stack."""
+    for twins in filter(None, (critics, agent.get("target_critics"))):
+        twins.update(
+            layers={"kind": "ensemble", "module": twins["layers"]}, parameters=twins["parameters"].ravel()
+        )
+    if moments := agent.get("critic_moments"):
+        moments.update(count=moments["count"][0], m=moments["m"].ravel(), v=moments["v"].ravel())
+
+
+def _describe_memory(policy: dict[str, Any], layout: dict[str, Any]) -> None:
+    cell, head, sees_action = layout["actor"]["modules"][1], layout["head"], policy.pop("sees_action")
+    policy["kind"] = "network"
+    policy["memory"] = {
+        "size": cell["size"],
+        "cells": 2,
+        "steps": cell["steps"],
+        "sees_reward": policy.pop("sees_reward"),
+        "counts": head.get("choices", head).get("counts", []) if sees_action else [],
+        "numbers": head.get("numbers", head).get("parts", 0) if sees_action else 0,
+    }
 
 
 MIGRATIONS = {1: from_format_1, 2: from_format_2}

@@ -13,7 +13,7 @@ from hypothesis import given, settings, strategies as st
 import purerl
 from purerl.agents import agent_named
 from tests.support import naive
-from tests.support.make import agent_config, random_rollout, random_state, randoms
+from tests.support.make import agent_config, flat, random_rollout, random_state, randoms
 
 SIZES = {"hidden": [2], "envs": 2, "rollout_steps": 4}
 both_heads = pytest.mark.parametrize("choices", [3, 0], ids=["categorical", "gaussian"])
@@ -44,7 +44,7 @@ def side_by_side(random, choices, **chosen):
     """Yields both agents after purerl's has made an update, for the test to make the naive one's."""
     config = agent_config(**SIZES | chosen)
     state = random_state(config, spaces.Discrete(3) if choices else spaces.Box(-1, 1, (2,)), random)
-    plain = naive.ActorCritic(state.policy.model.parameters, config.hidden, choices, config.envs)
+    plain = naive.ActorCritic(flat(state.policy), config.hidden, choices, config.envs)
     for update, fraction in enumerate((0.2, 0.5)):
         rollout = random_rollout(config, state.policy, random, masked=True)
         rollout = far_from_standard(rollout, random, config.whole_episodes)
@@ -53,7 +53,7 @@ def side_by_side(random, choices, **chosen):
             config, state, rollout, key=update, progress=progress
         )
         yield plain, rollout, update, config.learning_rate * (1 - fraction), metrics, state
-        np.testing.assert_allclose(state.policy.model.parameters, plain.theta, rtol=0, atol=1e-7)
+        np.testing.assert_allclose(flat(state.policy), plain.theta, rtol=0, atol=1e-7)
 
 
 @both_heads
@@ -179,7 +179,7 @@ def test_ppos_first_ratios_are_1_unless_the_statistics_have_moved(choices, norma
 def test_networks_start_orthogonal_with_the_usual_gains(name):
     config = agent_config(name=name)
     state = agent_named(name).init(config, purerl.describe(spaces.Box(0, 1, (3,)), spaces.Box(0, 1, (2,))), 0)
-    theta = state.policy.model.parameters
+    theta = flat(state.policy)
     for sizes, gains in (((3, 64, 64, 2), (2**0.5, 2**0.5, 0.01)), ((3, 64, 64, 1), (2**0.5, 2**0.5, 1))):
         for inputs, outputs, gain in zip(sizes, sizes[1:], gains, strict=False):
             block, theta = np.split(theta, [(inputs + 1) * outputs])

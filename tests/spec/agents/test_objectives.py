@@ -24,6 +24,7 @@ from purerl import (
 )
 from purerl.agents.trpo import fisher_product, trpo_loss
 from tests.support.make import (
+    flat,
     randoms,
 )
 from tests.support.objectives import (
@@ -60,7 +61,7 @@ def test_ppo_descends_its_objective_on_both_sides_of_the_clip(action, objective,
         )
     )
     first, second = (after(replace(config, epochs=epochs), state, rollout) for epochs in (1, 2))
-    old, old_log_prob, old_value = look(state, rollout, state.policy.model.parameters)
+    old, old_log_prob, old_value = look(state, rollout, flat(state.policy))
     target = targets(state, rollout, config.gae_lambda if config.estimator == "gae" else None)
     advantage = scaled(
         config, target - (old_value if config.estimator == "gae" else look(state, rollout, first)[2])
@@ -121,7 +122,7 @@ def test_each_loss_returns_the_value_that_belongs_to_its_gradient(action, data):
 @given(st.data())
 def test_reinforce_and_actor_critic_descend_their_objectives(action, agent, data):
     config, state, rollout = data.draw(setups(action, **agent, discount_gradient=st.booleans()))
-    start, has_critic = state.policy.model.parameters, state.policy.model.layout.critic is not None
+    start, has_critic = flat(state.policy), "critic" in state.policy.model.networks
     target = targets(state, rollout, 0 if config.name == "actor-critic" else None)
     advantage = scaled(config, target - look(state, rollout, start)[2])
     if config.discount_gradient:
@@ -164,7 +165,7 @@ def test_trpo_steps_along_the_natural_gradient_of_its_objective(action, data):
     config, state, rollout = data.draw(
         setups(action, name="trpo", batch_size=20, critic_epochs=1, damping=1e8, max_kl=1.0)
     )
-    start, split = state.policy.model.parameters, state.policy.model.layout.actor.count
+    start, split = flat(state.policy), state.policy.model.actor.layers.count
     (_, old_log_prob, old_value), target = look(state, rollout, start), targets(state, rollout, 0.95)
     step = start - after(config, state, rollout)
 
@@ -189,7 +190,7 @@ def test_a_trpo_step_never_breaks_its_bound(action, data):
         setups(action, name="trpo", batch_size=20, critic_epochs=1, max_kl=bounds, damping=dampings)
     )
     new, metrics = trpo_update(config, state, rollout)
-    old, pi = (look(state, rollout, each.policy.model.parameters)[0] for each in (state, new))
+    old, pi = (look(state, rollout, flat(each.policy))[0] for each in (state, new))
     assert (pi.kl_from(old.outputs).mean((-2, -1)) <= config.max_kl * (1 + 1e-9)).all()
     assert (metrics["kl"] <= config.max_kl * (1 + 1e-9)).all()
 
@@ -197,13 +198,13 @@ def test_a_trpo_step_never_breaks_its_bound(action, data):
 @given(setups("categorical", name="ppo", batch_size=20, epochs=1, critic_learning_rate=3))
 def test_the_critic_has_its_own_rate_and_both_follow_the_schedule(setup):
     config, state, rollout = setup
-    start, split = state.policy.model.parameters, state.policy.model.layout.actor.count
+    start, split = flat(state.policy), state.policy.model.actor.layers.count
     plain = start - after(replace(config, critic_learning_rate=None), state, rollout)
     late = ppo_update(
         config, state, rollout, progress=Progress(fraction=np.array(0.75), episodes=np.array(0))
     )[0]
     assert np.allclose(
-        start - late.policy.model.parameters, plain * np.where(np.arange(start.shape[-1]) < split, 0.25, 0.75)
+        start - flat(late.policy), plain * np.where(np.arange(start.shape[-1]) < split, 0.25, 0.75)
     )
 
 
@@ -212,7 +213,7 @@ def test_ppo_reports_what_its_update_did(setup):
     config, state, rollout = setup
     new, metrics = ppo_update(config, state, rollout)
     (old, old_log_prob, value), (pi, log_prob, _) = (
-        look(state, rollout, s.policy.model.parameters) for s in (state, new)
+        look(state, rollout, flat(s.policy)) for s in (state, new)
     )
     target, ratio = targets(state, rollout, 0.95), np.exp(log_prob - old_log_prob)
     advantage = scaled(config, target - value)
@@ -256,8 +257,8 @@ def test_an_epoch_holds_each_step_once_and_a_short_batch_is_still_divided_by_the
 def test_a_floor_raises_sigma_and_touches_nothing_else(setup):
     config, state, rollout = setup
     free, floored = (
-        ppo_update(replace(config, min_std=floor), state, rollout)[0].policy.model for floor in (0, 0.6)
+        ppo_update(replace(config, min_std=floor), state, rollout)[0].policy for floor in (0, 0.6)
     )
-    is_log_std = np.isin(np.arange(free.parameters.shape[-1]), free.layout.actor.count - np.array([1, 2]))
-    raised = np.where(is_log_std, np.maximum(free.parameters, np.log(0.6)), free.parameters)
-    assert np.array_equal(floored.parameters, raised)
+    is_log_std = np.isin(np.arange(flat(free).shape[-1]), free.model.actor.layers.count - np.array([1, 2]))
+    raised = np.where(is_log_std, np.maximum(flat(free), np.log(0.6)), flat(free))
+    assert np.array_equal(flat(floored), raised)

@@ -1,7 +1,6 @@
 """The agents with a buffer: each update against a naive loop from its paper, and each loss's gradient."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -10,14 +9,9 @@ from hypothesis import given, settings, strategies as st
 
 import purerl
 from purerl import InputError, check_gradient
-from purerl.agents.dqn import dqn_loss
-from purerl.agents.sac import soft_actor_loss
-from purerl.agents.td3 import td3_actor_loss
 from purerl.core.stacks import map_arrays
-from purerl.learning.critics import critics_loss
-from purerl.learning.off_policy import each_batch
 from tests.support import naive_replay as naive
-from tests.support.make import AGENTS, agent_config, random_batches, randoms
+from tests.support.make import AGENTS, agent_config, random_windows, randoms
 
 BOX = spaces.Box(-1, 1, (2,))
 few = settings(max_examples=max(2, settings().max_examples // 10))
@@ -32,10 +26,7 @@ def begun(name, random, **chosen):
     def shaken(net):
         return replace(net, parameters=net.parameters + 0.4 * random.normal(size=net.parameters.shape))
 
-    policy = replace(
-        state.policy,
-        **{n: shaken(getattr(state.policy, n)) for n in ("model", "critics") if hasattr(state.policy, n)},
-    )
+    policy = state.policy.with_networks(**{n: shaken(net) for n, net in state.policy.model.networks.items()})
     targets = {name: shaken(net) for name, net in vars(state).items() if name.startswith("target")}
     observation, never = 5 + 2 * random.normal(size=(4, 2, 3)), np.zeros((4, 2), bool)
     rollout = purerl.Rollout(
@@ -52,7 +43,7 @@ def begun(name, random, **chosen):
 def two_updates(config, state, random):
     """Yields each new state with what made it. Three batches each, so the actor's turns straddle them."""
     for key, fraction in enumerate((0.1, 0.6)):
-        batches = random_batches(state.policy, random)
+        batches = random_windows(state.policy, random)
         progress = purerl.Progress(fraction=np.array(fraction), episodes=np.array(0))
         state, metrics = AGENTS[config.name].update(config, state, batches, key=key, progress=progress)
         rate = config.learning_rate * np.interp(fraction, (config.schedule.after, 1), (1, 0))
@@ -67,10 +58,10 @@ def assert_close(found, wanted):
 @given(randoms)
 def test_dqn_equals_a_naive_loop(random):
     config, state, rollout = begun("dqn", random)
-    plain, epsilon = naive.DQN(rollout, state.policy.model.parameters, state.target.parameters, (3, 3, 3)), 1
+    plain, epsilon = naive.DQN(rollout, state.policy.q.parameters, state.target.parameters, (3, 3, 3)), 1
     for state, arguments, fraction, metrics in two_updates(config, state, random):  # noqa: B020
         plain.update(*arguments)
-        assert_close([state.policy.model.parameters, state.target.parameters], [plain.q.theta, plain.target])
+        assert_close([state.policy.q.parameters, state.target.parameters], [plain.q.theta, plain.target])
         assert metrics["epsilon"] == pytest.approx(epsilon)
         schedule = config.epsilon_schedule
         epsilon = max(schedule.floor, 1 - (1 - schedule.floor) * fraction / schedule.until)
@@ -82,14 +73,14 @@ def test_dqn_equals_a_naive_loop(random):
 
 
 def twins(kind, state, rollout, outputs, quantiles=1):
-    networks = state.policy.model, state.policy.critics, state.target_critics
-    return kind(rollout, *(each.parameters for each in networks), (3, 3, outputs), (5, 3, quantiles))
+    critics = (each.parameters.reshape(2, -1) for each in (state.policy.critics, state.target_critics))
+    return kind(rollout, state.policy.model.actor.parameters, *critics, (3, 3, outputs), (5, 3, quantiles))
 
 
 def assert_same_networks(state, plain):
-    assert_close(state.policy.model.parameters, plain.actor.theta)
-    assert_close(state.policy.critics.parameters, [each.theta for each in plain.critics])
-    assert_close(state.target_critics.parameters, plain.targets)
+    assert_close(state.policy.model.actor.parameters, plain.actor.theta)
+    assert_close(state.policy.critics.parameters, np.ravel([each.theta for each in plain.critics]))
+    assert_close(state.target_critics.parameters, np.ravel(plain.targets))
 
 
 @few
@@ -127,29 +118,25 @@ def test_sac_and_tqc_equal_a_naive_loop(name, random):
 @few
 @given(randoms)
 def test_every_loss_agrees_with_central_differences(name, random):
-    _, state, _ = begun(name, random)
-    batch, y = (
-        next(each_batch(state.policy, random_batches(state.policy, random), 0)),
-        random.normal(size=(4, 3)),
-    )
-    actor, critics = state.policy.model.actor, getattr(state.policy, "critics", None)
+    config, state, _ = begun(name, random)
+    steps, y = purerl.n_step(random_windows(state.policy, random), 0.9), random.normal(size=(4, 3))
+    batch, networks = next(purerl.each_batch(state.policy, steps, 0)), state.policy.model.networks
 
     def holds(net, loss):
         return check_gradient(lambda at: loss(replace(net, parameters=at)), net.parameters)
 
     if name == "dqn":
-        assert holds(actor, lambda net: dqn_loss(net, batch.x, action=batch.action[:, 0], target=y[:, 0]))
+        assert holds(networks["q"], lambda net: purerl.dqn_loss(config, net, batch, target=y[:, 0]))
         return
-    each = (
-        partial(purerl.quantile_loss, targets=2 * y[None])
-        if name == "tqc"
-        else partial(purerl.squared_error, target=y[:, :1])
-    )
-    assert holds(critics, lambda net: critics_loss(net, batch, each))
+    actor, critics = networks.values()
+    loss, y = (purerl.tqc_critic_loss, 2 * y) if name == "tqc" else (purerl.critics_loss, y[:, :1])
+    assert holds(critics, lambda net: loss(config, net, batch, target=y))
     if name == "td3":
-        assert holds(actor, lambda net: td3_actor_loss(net, critics, batch.x))
+        assert holds(actor, lambda net: purerl.td3_loss(config, net, critics, batch))
     else:
-        assert holds(actor, lambda net: soft_actor_loss(net, critics, batch, alpha=np.array([0.3]))[0])
+        assert holds(
+            actor, lambda net: purerl.sac_loss(config, net, critics, batch, alpha=np.array([0.3]))[0]
+        )
 
 
 @pytest.mark.parametrize("name", ["dqn", "sac", "td3", "tqc"])
@@ -157,22 +144,19 @@ def test_every_loss_agrees_with_central_differences(name, random):
 @settings(max_examples=2)
 def test_the_metrics_are_the_loss_and_the_target_in_the_environments_units(name, random):
     """With no future and a rate of nearly 0, the target is the reward, and the networks stand still."""
-    config, state, _ = begun(name, random, learning_rate=1e-12)
-    batches = random_batches(state.policy, random)
-    batches = replace(batches, discount=0 * batches.discount)
-    _, metrics = AGENTS[name].update(config, state, batches)
+    config, state, _ = begun(name, random, learning_rate=1e-12, gamma=0)
+    windows = random_windows(state.policy, random)
+    batches, (_, metrics) = purerl.n_step(windows, 0), AGENTS[name].update(config, state, windows)
     assert metrics["q_value"] == pytest.approx(batches.reward.mean())
     x, y = (
         state.policy.inputs(batches.observation).reshape(12, 3),
         batches.reward.ravel() / state.policy.reward_scale,
     )
     if name == "dqn":
-        q = purerl.forward(state.policy.model.actor, x)[0][np.arange(12), batches.action.ravel()]
+        q = purerl.forward(state.policy.q, x)[0][np.arange(12), batches.action.ravel()]
         assert metrics["value_loss"] == pytest.approx(np.mean((q - y) ** 2))
     elif name != "tqc":
-        q = purerl.forward(state.policy.critics, np.hstack([x, batches.action.reshape(12, 2)])[None])[0][
-            ..., 0
-        ]
+        q = purerl.forward(state.policy.critics, np.hstack([x, batches.action.reshape(12, 2)]))[0].T
         assert metrics["value_loss"] == pytest.approx(((q - y) ** 2).mean(axis=1).sum())
     if name in ("sac", "tqc"):
         noise = np.random.default_rng(0).standard_normal((2, 12, 2))[1]
@@ -193,7 +177,7 @@ def test_the_scale_of_the_rewards_changes_only_the_values(name, random, scale):
     blank = replace(
         state, policy=replace(state.policy, returns=map_arrays(np.zeros_like, state.policy.returns))
     )
-    batches, agent = random_batches(state.policy, random), AGENTS[name]
+    batches, agent = random_windows(state.policy, random), AGENTS[name]
     plain, scaled = (
         agent.update(
             config,
@@ -220,11 +204,11 @@ def test_dqn_holds_its_random_actions_for_a_heavy_tailed_time():
 @pytest.mark.parametrize("name", ["sac", "td3"])
 def test_an_actor_is_passed_over_until_learning_begins(name):
     config, state, _ = begun(name, random := np.random.default_rng(0))
-    learned = AGENTS[name].update(config, state, random_batches(state.policy, random))[0]
+    learned = AGENTS[name].update(config, state, random_windows(state.policy, random))[0]
     x, noise = random.normal(size=(2, 3)), state.policy.noise(random, (1, 2))[0]
     other = replace(state.policy, model=learned.policy.model)
     assert np.array_equal(state.policy.choose(x, noise=noise), other.choose(x, noise=noise))
-    pi = other.model.layout.head.distribution(other.outputs(x))
+    pi = other.model.actor.head.distribution(other.outputs(x))
     assert np.array_equal(learned.policy.choose(x, noise=noise), pi.sample(noise[:, :2]))
     assert np.array_equal(other.choose(x), pi.greedy())
 
@@ -256,17 +240,17 @@ def on_a_goal_task(name, **chosen):
 @given(randoms)
 def test_the_normalisers_see_what_relabelling_will_show(relabel, random):
     (config, state), rollout = on_a_goal_task("dqn", relabel=relabel), begun("dqn", random)[2]
-    state, batches = AGENTS["dqn"].observe(config, state, rollout), random_batches(state.policy, random)
+    state, batches = AGENTS["dqn"].observe(config, state, rollout), random_windows(state.policy, random)
     seen, rewards = rollout.observation.reshape(8, 3), rollout.reward.ravel()
     if relabel:
         seen = np.vstack(
             [seen, np.column_stack([seen[:, 0], rollout.next_observation[..., 0].ravel(), seen[:, 2]])]
         )
-        rewards = np.append(rewards, batches.reward)
+        rewards = np.append(rewards, purerl.n_step(batches, config.gamma).reward)
     policy = purerl.dqn_update(config, state, batches)[0].policy
     assert_close([policy.observations.mean, policy.observations.variance], [seen.mean(0), seen.var(0)])
     assert policy.reward_scale == pytest.approx(10 * np.sqrt(np.mean(rewards**2)))
-    assert list(config.without_effect(policy.spaces)) == ["n_steps"] * bool(relabel)
+    assert ("n_steps" in config.without_effect(policy.spaces)) == bool(relabel)
 
 
 @pytest.mark.parametrize(
@@ -274,11 +258,12 @@ def test_the_normalisers_see_what_relabelling_will_show(relabel, random):
 )
 @pytest.mark.parametrize("relabel", [0.8, 0])
 def test_with_relabelling_no_target_passes_what_the_rewards_allow(reward, wild, bounded, relabel):
-    config, state = on_a_goal_task("dqn", relabel=relabel, tau=0, normalize_rewards=False)
+    config, state = on_a_goal_task("dqn", relabel=relabel, tau=0, gamma=0.9, normalize_rewards=False)
     parameters = np.zeros_like(state.target.parameters)
     parameters[-3:] = wild  # the target network says this of every action
-    batches = random_batches(state.policy, np.random.default_rng(0))
-    batches = replace(batches, reward=np.full((3, 4), reward), discount=np.full((3, 4), 0.9))
+    batches = random_windows(state.policy, np.random.default_rng(0))
+    one_step = {"length": np.ones((3, 4), int), "terminated": np.zeros((3, 4), bool)}
+    batches = replace(batches, reward=np.full((3, 4, 1), reward), **one_step)
     _, metrics = purerl.dqn_update(
         config, replace(state, target=replace(state.target, parameters=parameters)), batches
     )

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 
 import purerl
 from purerl import Rollout, check_gradient
-from tests.support.make import agent_config, randoms, with_parameters
+from tests.support.make import agent_config, flat, randoms, with_parameters
 
 STATES, ACTIONS, GAMMA = 2, 2, 0.7
 
@@ -40,7 +40,7 @@ def test_reinforce_with_gamma_t_is_the_gradient_of_the_return_with_or_without_a_
     )  # fmt: skip
     both = purerl.describe(spaces.Discrete(STATES), spaces.Discrete(ACTIONS))
     state = purerl.reinforce_init(config, both, int(random.integers(1000)), dtype=np.float64)
-    start, split = state.policy.model.parameters, state.policy.model.layout.actor.count
+    start, split = flat(state.policy), state.policy.model.actor.layers.count
 
     pi, expected = state.policy.probabilities(one_hot), np.zeros(split)
     for later, taken in product(
@@ -55,7 +55,7 @@ def test_reinforce_with_gamma_t_is_the_gradient_of_the_return_with_or_without_a_
             terminated=(np.arange(horizon) == horizon - 1)[:, None],
             truncated=np.zeros((horizon, 1), bool),
         )
-        step = purerl.reinforce_update(config, state, episode)[0].policy.model.parameters - start
+        step = flat(purerl.reinforce_update(config, state, episode)[0].policy) - start
         expected += pi[s, a].prod() * moves[s[:-1], a[:-1], s[1:]].prod() * step[:split]
 
     def exact_return(actor):

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy import stats
 
+import purerl
 from purerl import (
     Categorical,
     CategoricalHead,
@@ -33,7 +34,7 @@ HEADS = {  # each reads six outputs
 }
 MAKERS = {name: head.distribution for name, head in HEADS.items()}
 DISCRETE = {name: (head.distribution, head.counts) for name, head in HEADS.items() if hasattr(head, "counts")}
-DRAWN_THROUGH = {SquashedHead, DeterministicHead}
+DRAWN_THROUGH = {SquashedHead, DeterministicHead, purerl.SoftMixedHead}
 """These give no probability for a stored action. Their laws are at the end."""
 every_kind = pytest.mark.parametrize("kind", HEADS)
 
@@ -218,3 +219,30 @@ def test_the_environments_take_the_correlations_in_turn_or_by_lot():
     assert [carried(2) for _ in range(4)] == [[0, 0.9]] * 4
     assert carried(3) == [0, 0.9, 0]
     assert {carried(1)[0] for _ in range(12)} == {0, 0.9}
+
+
+@given(randoms, stacks, st.sampled_from([(3,), (2, 3)]))
+def test_soft_choices_are_averaged_over_and_their_numbers_drawn(random, stack, counts):
+    choices, numbers = CategoricalHead(counts=counts), SquashedHead(parts=2)
+    head, logits = purerl.SoftMixedHead(choices=choices, numbers=numbers), sum(counts)
+    outputs, mask = random.normal(size=(*stack, 4, head.outputs)), np.arange(logits) != 1
+    noise, d_action, d_log_prob = (
+        random.normal(size=(*stack, 4, *parts)) for parts in ((2,), (2 + np.prod(counts),), ())
+    )
+
+    def loss(at):
+        pi = head.distribution(at, mask)
+        action, log_prob = pi.draw(noise)
+        value = np.vecdot(action, d_action) + log_prob * d_log_prob
+        return value, pi.backward(noise, action, d_action=d_action, d_log_prob=d_log_prob)
+
+    assert check_gradient(loss, outputs)
+    pi, of_choices = head.distribution(outputs, mask), choices.distribution(outputs[..., :logits], mask)
+    of_numbers, (action, log_prob) = numbers.distribution(outputs[..., logits:]), pi.draw(noise)
+    each = [of_choices.log_prob(np.array(choice))[0] for choice in np.ndindex(counts)]
+    assert np.allclose(action, np.concatenate([of_numbers.sample(noise), np.exp(np.stack(each, -1))], -1))
+    assert np.allclose(log_prob, of_numbers.draw(noise)[1] + sum(np.exp(one) * one for one in each))
+    lots = head.noise(random, (*stack, 4))
+    drawn = [of_choices.sample(lots[..., :logits]), of_numbers.sample(lots[..., logits:])]
+    assert np.allclose(pi.sample(lots), np.concatenate(drawn, -1), atol=1e-6)
+    assert np.allclose(pi.greedy(), np.concatenate([of_choices.greedy(), of_numbers.greedy()], -1))

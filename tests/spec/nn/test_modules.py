@@ -10,6 +10,7 @@ import pytest
 from hypothesis import example, given, settings, strategies as st
 from scipy import signal
 
+import purerl
 from purerl import (
     GRU,
     Activation,
@@ -65,6 +66,8 @@ ROWS = {  # each takes four features
         layers | norms,
         st.builds(Dense, inputs=st.just(2), outputs=widths) | st.builds(Constants, size=widths),
     ),
+    "ensemble": st.builds(purerl.Ensemble, module=layers, copies=st.integers(1, 3)),
+    "expectation": st.just(purerl.Expectation(module=Layers(sizes=(2, 3, 2)), options=2)),
     "chain": st.builds(
         lambda a, b: Chain(modules=(a, b, Constants(size=2), Activation(function="tanh"))), norms, layers
     ),

@@ -14,7 +14,9 @@ from purerl.core.spaces import leaves
 from purerl.core.stacks import map_arrays, named_arrays, stack, take
 from purerl.envs.adapters.values import flattener
 from purerl.training.buffer import Buffer, chunk_of, joined, oldest_needed, row_bytes
-from purerl.training.replay import Pace, Replay, draw, pace
+from purerl.training.hindsight import Judge
+from purerl.training.loop import Budget
+from purerl.training.replay import Replay, batches_due
 from tests.support.make import observation_spaces, randoms
 
 NUMBER = spaces.Box(0, 1e6, (1,))
@@ -66,8 +68,20 @@ def filled(draw_from):
     return config, whole, chunks, buffer
 
 
-def everything(buffer, config, judge=None, seed=0):
-    return draw(buffer, config, np.array(buffer.rows), np.random.default_rng(seed), judge)
+def feed(config, stored, judge=None, steps=0, **hooks):
+    agent = replace(purerl.agent_named("dqn"), **hooks)
+    return Replay(agent, config, GOALS, Budget("steps", 10**6), judge, stored, steps)
+
+
+def draw(buffer, config, rows, judge=None):
+    """The transitions that begin at these rows."""
+    replay = feed(replace(config, batch_size=len(rows)), {}, judge, pick=lambda *_: np.array([rows]))
+    replay.buffers[0] = buffer
+    return take(purerl.n_step(replay.windows(None, np.zeros(1, int), 1), config.gamma), (0, 0))
+
+
+def everything(buffer, config, judge=None):
+    return draw(buffer, config, buffer.rows, judge)
 
 
 @given(filled())
@@ -99,21 +113,19 @@ def test_a_return_adds_n_rewards_and_crosses_neither_a_reset_nor_the_newest_step
 def test_a_relabelled_goal_is_one_that_the_same_episode_reached_then_or_later(case, can_tell_endings):
     config, whole, _, buffer = case
 
-    def judge(achieved, desired):
-        return (desired - achieved)[:, 0], (achieved == desired)[:, 0] if can_tell_endings else None
+    def pays(achieved, desired, info):
+        return (desired - achieved)[:, 0]
 
+    judge = Judge(pays, (lambda *goals: pays(*goals) == 0) if can_tell_endings else None)
     plain, drawn = everything(buffer, replace(config, n_steps=1)), everything(buffer, config, judge)
     for index, row in enumerate(buffer.rows):
         (t, env), found, real = divmod(row, config.envs), take(drawn, index), take(plain, index)
         if found != real:
             achieved, goal = found.next_observation[:2]
             assert goal in whole.next_observation[steps_from(whole, t, env), env, 0]
-            ended = achieved == goal if can_tell_endings else whole.terminated[t, env]
-            assert (found.observation[1], found.reward, found.discount) == (
-                goal,
-                goal - achieved,
-                0.9 * (not ended),
-            )
+            ended = whole.terminated[t, env] or (can_tell_endings and achieved == goal)
+            assert (found.observation[1], found.discount) == (goal, 0.9 * (not ended))
+            assert found.reward == pytest.approx(real.reward + goal - real.next_observation[1])
             np.testing.assert_equal(found.observation[::2], real.observation[::2])
             np.testing.assert_equal(found.next_observation[::2], real.next_observation[::2])
     assert everything(buffer, replace(config, n_steps=1)) == plain
@@ -129,23 +141,26 @@ def test_a_relabelled_goal_is_one_that_the_same_episode_reached_then_or_later(ca
     ],
 )
 def test_reaching_a_new_goal_ends_only_if_reaching_a_real_one_always_did(rewards, last_ends, goals_end):
-    whole = history(random := np.random.default_rng(0), 4, 1)
+    whole = history(np.random.default_rng(0), 4, 1)
     last = np.arange(4)[:, None] == 3
     ends = {"terminated": last & last_ends, "truncated": last & (not last_ends)}
     whole = replace(whole, age=np.arange(4)[:, None], reward=np.array(rewards, float)[:, None], **ends)
+    after = whole.next_observation.copy()
+    after[whole.reward == 0, 1] = after[whole.reward == 0, 0]
+    whole = replace(whole, next_observation=after)
     (buffer := Buffer(GOALS, 1, 9, 0)).add(chunk_of(GOALS, whole, 0, opening=True))
     config = purerl.ReplayConfig(relabel=1)
-    drawn = draw(buffer, config, np.arange(400) % 4, random, lambda a, d: ((a == d)[:, 0] - 1.0, None))
+    drawn = draw(buffer, config, np.arange(400) % 4, Judge(lambda a, d, _: (a == d)[:, 0] - 1.0))
     earlier = drawn.next_observation[:, 0] != whole.next_observation[3, 0, 0]
     assert set(drawn.discount[earlier & (drawn.reward == 0)] == 0) == {goals_end}
     assert drawn.discount[drawn.reward < 0].all()
 
 
 def test_four_in_five_are_relabelled_with_every_later_step_alike():
-    config, whole = purerl.ReplayConfig(), history(random := np.random.default_rng(0), 4, 1)
+    config, whole = purerl.ReplayConfig(), history(np.random.default_rng(0), 4, 1)
     whole = replace(whole, age=np.arange(4)[:, None])
     (buffer := Buffer(GOALS, 1, 9, 0)).add(chunk_of(GOALS, whole, 0, opening=True))
-    drawn = draw(buffer, config, np.ones(20_000, int), random, lambda a, d: (a[:, 0], None))
+    drawn = draw(buffer, config, np.ones(20_000, int), Judge(lambda a, d, _: a[:, 0]))
     goals, counts = np.unique(drawn.next_observation[:, 1], return_counts=True)
     assert goals.tolist() == [3, 4, 6, 9]
     assert counts / 20_000 == pytest.approx([0.8 / 3, 0.2, 0.8 / 3, 0.8 / 3], abs=0.015)
@@ -156,7 +171,7 @@ def test_the_chunks_that_are_still_needed_give_the_same_buffer_however_they_are_
     config, whole, chunks, buffer = case
     grouped = [joined(chunks[first : first + together]) for first in range(0, len(chunks), together)]
     needed = [chunk for chunk in grouped if chunk.end > oldest_needed(config, whole.reward.size)]
-    again = Replay(config, GOALS, Pace(0, 1), None, {7: needed}, whole.reward.size).buffers[7]
+    again = feed(config, {7: needed}, steps=whole.reward.size).buffers[7]
     assert everything(again, config) == everything(buffer, config)
 
 
@@ -198,32 +213,30 @@ def test_memory_grows_as_the_buffer_fills_and_then_stays_near_one_observation_a_
 
 
 @pytest.mark.parametrize(
-    ("steps", "expected"), [(None, (5000, 25)), (10**6, (5000, 25)), (16_000, (2000, 50)), (800, (100, 100))]
+    ("steps", "first", "batches"), [(10**6, 5000, 25), (16_000, 2000, 50), (800, 100, 100)]
 )
-def test_a_short_run_waits_less_and_takes_more_gradient_steps(steps, expected):
-    assert pace(purerl.ReplayConfig(envs=4, rollout_steps=25, least_updates=8000), steps) == expected
+def test_a_short_run_waits_less_and_takes_more_gradient_steps(steps, first, batches):
+    config, budget = purerl.ReplayConfig(envs=4, rollout_steps=25, least_updates=8000), Budget("steps", steps)
+    due = [batches_due(config, budget, steps=at, episodes=0, held=at) for at in (first - 1, first)]
+    assert due == [0, batches]
 
 
 @given(randoms)
-def test_batches_wait_for_the_random_steps_and_then_come_from_all_of_each_seeds_own_buffer(random):
+def test_batches_come_from_all_of_each_seeds_own_buffer(random):
     config, seeds = purerl.ReplayConfig(envs=2, rollout_steps=3, batch_size=200, n_steps=1), np.array([4, 9])
-    replay, own = (
-        Replay(config, GOALS, Pace(12, 3), None, {4: (), 9: ()}, 0),
-        [history(random, 6, 2) for _ in seeds],
-    )
+    replay, own = feed(config, {4: (), 9: ()}), [history(random, 6, 2) for _ in seeds]
     for part in (slice(3), slice(3, 6)):
-        assert replay.batches(seeds, seeds) is None
-        replay.add(seeds, stack([take(each, part) for each in own]))
-    batches = replay.batches(seeds, seeds)
-    assert batches.reward.shape == (2, 3, 200)
-    assert [set(each.ravel()) for each in batches.reward] == [set(each.reward.ravel()) for each in own]
+        replay.store(None, seeds, stack([take(each, part) for each in own]))
+    windows = replay.windows(None, seeds, 3)
+    assert windows.reward.shape == (2, 3, 200, 1)
+    assert [set(each.ravel()) for each in windows.reward] == [set(each.reward.ravel()) for each in own]
 
 
 @pytest.mark.parametrize(("recency", "shares"), [(0, [4, 4, 4, 4]), (1, [1, 3, 5, 7])])
 def test_newer_steps_are_drawn_more_often(recency, shares):
     config = purerl.ReplayConfig(batch_size=20_000, n_steps=1, buffer_size=4, recency=recency)
-    replay, seeds = Replay(config, GOALS, Pace(0, 1), None, {0: ()}, 0), np.zeros(1, int)
-    replay.add(seeds, stack([history(np.random.default_rng(0), 6, 1)]))
-    drawn, counts = np.unique(replay.batches(seeds, seeds).next_observation[..., 0], return_counts=True)
+    replay, seeds = feed(config, {0: ()}), np.zeros(1, int)
+    replay.store(None, seeds, stack([history(np.random.default_rng(0), 6, 1)]))
+    drawn, counts = np.unique(replay.windows(None, seeds, 1).next_observation[..., 0], return_counts=True)
     assert drawn.tolist() == [6, 9, 12, 15]
     assert 16 * counts / 20_000 == pytest.approx(shares, abs=0.2)

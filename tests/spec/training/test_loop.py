@@ -1,6 +1,7 @@
 """The loop that collects, updates and counts."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -9,8 +10,8 @@ from hypothesis import given, strategies as st
 import purerl
 from purerl import RunError, derive
 from purerl.core.stacks import map_arrays, take
-from purerl.training.loop import Budget, first_state, iterate
-from purerl.training.replay import Pace, Replay
+from purerl.training.loop import Budget, Feed, first_state, iterate
+from purerl.training.replay import Replay
 from purerl.training.trail import Recorder
 from tests.support.collecting import ByHand, collector_for, configs, seed_lists
 from tests.support.counters import SPACES, Lots
@@ -24,23 +25,21 @@ class Diary:
     count: purerl.Frozen
 
 
-def looped(config, seeds, budget, update, replay=None):
+def looped(config, seeds, budget, update):
     calls = []
 
     def noting(config, state, experience, *, key, progress):
         calls.append((experience, key, progress))
         return replace(state, count=state.count + 1), update(state)
 
-    functions = {"config": type(config), "state": Diary, "init": None, "update": noting}
-    agent = purerl.Agent(**functions)
-    if replay:
-        agent = purerl.ReplayAgent(
-            **functions, observe=lambda _, state, rollout: replace(state, count=state.count + 100)
-        )
+    agent, feed = purerl.Agent(config=type(config), state=Diary, init=None, update=noting), Feed()
+    if isinstance(config, purerl.ReplayConfig):
+        agent = replace(agent, observe=lambda _, state, rollout: replace(state, count=state.count + 100))
+        feed = Replay(agent, config, SPACES, budget, None, dict.fromkeys(seeds, ()), 0)
     collector = collector_for(config, seeds)
     position, _ = collector.start(Lots(), np.array(seeds), None, None, False)
     state = first_state(seeds, Diary(policy=Lots(), count=np.zeros(len(seeds))), position)
-    return calls, iterate(agent, config, budget, state, Recorder(collector, {}), replay)
+    return calls, iterate(agent, config, budget, state, Recorder(collector, {}), feed)
 
 
 @given(configs, seed_lists, st.sampled_from([Budget("steps", 24), Budget("episodes", 5)]))
@@ -73,10 +72,11 @@ def test_the_loop_counts_each_seed_as_if_it_trained_alone_until_its_budget_is_us
 
 
 def test_an_agent_with_a_buffer_learns_from_the_rollouts_before_the_one_being_gathered():
-    config = purerl.ReplayConfig(envs=2, rollout_steps=3, batch_size=300, n_steps=1, recency=0)
-    replay = Replay(config, SPACES, Pace(12, 2), None, {5: ()}, 0)
-    calls, iterations = looped(config, [5], Budget("steps", 24), lambda state: {"count": state.count}, replay)
-    iterations = list(iterations)
+    config = purerl.ReplayConfig(
+        envs=2, rollout_steps=3, batch_size=300, n_steps=1, recency=0, updates_per_step=0.5
+    )
+    calls, iterations = looped(config, [5], Budget("steps", 96), lambda state: {"count": state.count})
+    iterations = list(islice(iterations, 4))
     assert [each.state.agent.count.item() for each in iterations] == [100, 200, 301, 402]
     assert [bool(each.metrics) for each in iterations] == [False, False, True, True]
     for known, (batches, _, _) in enumerate(calls, start=2):

@@ -3,12 +3,32 @@
 import gc
 import os
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
-from purerl_cli import checking, policies, studies, training, tuning
-from purerl_cli.help import Command, Group
+from purerl_cli import checking, policies, studies, training
+
+
+def _hide_types(parameters: list[Any]) -> None:
+    """Typer would print <bool> beside each flag, and <str> beside each argument."""
+    for each in parameters:
+        if isinstance(each, TyperArgument) or each.is_flag:
+            vars(each)["display_type_rich"] = lambda ctx: None
+
+
+class Command(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _hide_types(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
+
+class Group(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _hide_types(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
 
 app = Typer(
     cls=Group,
@@ -27,7 +47,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "plot": studies.plot,
     "compare": studies.compare,
     "sweep": studies.sweep,
-    "tune": tuning.tune,
+    "tune": studies.tune,
     "reproduce": studies.reproduce,
     "export": policies.export,
 }

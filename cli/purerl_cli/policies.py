@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from purerl_cli import options as o
-from purerl_cli.progress import say
 from purerl_cli.tables import table
-from purerl_cli.terminal import Terminal, session
+from purerl_cli.terminal import Terminal, say, session
 from purerl_cli.training import say_if_cut
 
 if TYPE_CHECKING:

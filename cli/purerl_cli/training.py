@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from purerl_cli import options as o
-from purerl_cli.progress import say
 from purerl_cli.tables import table
-from purerl_cli.terminal import Terminal, command_on, session
+from purerl_cli.terminal import Terminal, command_on, say, session
 
 if TYPE_CHECKING:
     from purerl import RunResult, Score

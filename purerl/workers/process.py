@@ -170,10 +170,11 @@ def _write(stream: IO[bytes], data: bytes) -> None:
 
 
 def _frames(stream: IO[bytes]) -> Iterator[bytes]:
-    while len(header := stream.read(8)) == 8 and len(
-        data := stream.read(int.from_bytes(header))
-    ) == int.from_bytes(header):
-        yield data
+    """Each whole message. On Windows, `multiprocessing.connection` cannot read a subprocess's pipes."""
+    while len(header := stream.read(8)) == 8:
+        size = int.from_bytes(header)
+        if len(data := stream.read(size)) == size:
+            yield data
 
 
 def _pipes() -> tuple[IO[bytes], IO[bytes]]:

@@ -47,7 +47,7 @@ def test_a_terminal_gets_a_bar_and_a_short_run_does_not_wait_for_rich():
 import sys
 from pathlib import Path
 from purerl import Status
-from purerl_cli.progress import ProgressDisplay
+from purerl_cli.terminal import ProgressDisplay
 display = ProgressDisplay()
 for left in (0.5, 60):
     display.show(Status(Path(), 0.5, 1000, 10, left, 0.05))

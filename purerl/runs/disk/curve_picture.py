@@ -1,4 +1,4 @@
-"""A run's `curve.png`. Pillow draws it, since importing Matplotlib takes as long as a CartPole run."""
+"""A run's `curve.png`. Pillow draws it, since Matplotlib would make a CartPole run over a third longer."""
 
 from math import ceil, floor, log10
 

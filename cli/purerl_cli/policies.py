@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from purerl_cli import options as o
-from purerl_cli.tables import table
 from purerl_cli.terminal import Terminal, say, session
 from purerl_cli.training import say_if_cut
 
@@ -69,7 +68,7 @@ def evaluate(
 
 
 def _report_scores(terminal: Terminal, scores: "dict[int, Score]", title: str) -> None:
-    from purerl.system.text import score_text
+    from purerl.system.text import Summary, score_text
 
     say_if_cut(list(scores.values()), "--max-steps")
     told = {each: {name: mean for name, mean, _ in score.info} for each, score in scores.items()}
@@ -80,7 +79,8 @@ def _report_scores(terminal: Terminal, scores: "dict[int, Score]", title: str) -
         means = (score_text(told[each][name]) if name in told[each] else "" for name in names)
         rows.append([str(each), str(len(score.returns)), *map(score_text, spread), *means])
     runs = [{"seed": each} | _entries(score) for each, score in scores.items()]
-    terminal.result({"runs": runs}, table(["seed", "episodes", title, "s.d.", "min", "max", *names], rows))
+    header = ["seed", "episodes", title, "s.d.", "min", "max", *names]
+    terminal.result({"runs": runs}, Summary(header, rows).as_text())
 
 
 def _report_versus(terminal: Terminal, result: "Versus") -> None:
@@ -92,8 +92,7 @@ def _report_versus(terminal: Terminal, result: "Versus") -> None:
     ]
     data: dict[str, Any] = {"runs": runs, "baseline": _entries(result.baseline), "verdict": result.verdict}
     data |= {"difference": result.difference, "low": result.low, "high": result.high}
-    header, rows, sentences = result.summary()
-    terminal.result(data, "\n".join([table(header, rows), "", *sentences]))
+    terminal.result(data, str(result))
 
 
 def _entries(score: "Score") -> dict[str, Any]:

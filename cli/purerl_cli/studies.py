@@ -1,16 +1,13 @@
 """Commands that turn runs into results: plot, compare, sweep, tune and reproduce."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from purerl_cli import options as o
-from purerl_cli.tables import table
 from purerl_cli.terminal import session
-
-if TYPE_CHECKING:
-    from purerl.analysis.comparison import Comparison
 
 SWEEP_SEEDS = 5
 
@@ -52,13 +49,16 @@ def compare(
         import purerl
         from purerl.core.records import as_table
         from purerl.system.files import unused
+        from purerl.system.text import Summary
 
         comparison = purerl.compare(run_dirs, out := out or unused(Path("compare.png")))
         rows = [
             [f"{p.a} against {p.b}", f"{p.probability:.2f}", f"{p.p_value:.2g}"] for p in comparison.pairs
         ]
-        pairs = [table(["", "chance that its seed wins", "p"], rows), ""] if rows else []
-        text = [_ranking(comparison), "", *pairs, f"Wrote {out}", *comparison.notes, comparison.verdict]
+        ranking = comparison.summary()
+        tables = [ranking._replace(sentences=()), Summary(["", "chance that its seed wins", "p"], rows)]
+        text = [f"{each.as_text()}\n" for each in tables if each.rows]
+        text += [f"Wrote {out}", *ranking.sentences]
         terminal.result(as_table(comparison) | {"plot": out}, "\n".join(text))
 
 
@@ -98,17 +98,7 @@ def sweep(
         result = purerl.sweep(
             base, values, out=out, workers=workers, cluster=cluster, watch=terminal.progress
         )
-        text = [f"Saved in {result.out}"]
-        if ranked := result.comparison:
-            text = [
-                _ranking(ranked),
-                "",
-                *text,
-                *ranked.notes,
-                ranked.verdict,
-                f"The leader: {result.command}",
-            ]
-        terminal.result(result.as_json(), "\n".join(text))
+        terminal.result(result.as_json(), str(replace(result, failed=())))
         if result.failed:
             terminal.fail(1, "\n".join(f"Error: {name} failed: {error}" for name, error in result.failed))
 
@@ -156,8 +146,7 @@ def tune(
             allow=allow or (),
             **given(trials=trials, finalists=finalists),
         )
-        header, rows, sentences = result.summary()
-        terminal.result(result.as_json(), "\n".join([table(header, rows), "", *sentences]))
+        terminal.result(result.as_json(), str(result))
 
 
 def _space(assignments: list[str]) -> dict[str, Any]:
@@ -193,8 +182,3 @@ def reproduce(
         lines = [f"{v.verdict:18} {v.claim}{f' ({v.measure})' * (v.value is None)}" for v in result.verdicts]
         lines.append(f"Wrote {result.out / 'report.md'} and {len(result.figures)} figures.")
         terminal.result(as_table(result), "\n".join(lines))
-
-
-def _ranking(comparison: "Comparison") -> str:
-    header, rows, _ = comparison.summary()
-    return table(header, rows)

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from purerl_cli import options as o
-from purerl_cli.tables import table
 from purerl_cli.terminal import Terminal, command_on, say, session
 
 if TYPE_CHECKING:
@@ -93,6 +92,7 @@ def presets(
         import purerl
         from purerl.core.records import as_table
         from purerl.experiments.settings_files import to_toml
+        from purerl.system.text import Summary
 
         if name is not None:
             experiment = purerl.preset(name)
@@ -102,7 +102,9 @@ def presets(
             return
         known = purerl.presets()
         listed = [{"name": each, "description": text} for each, text in known.items()]
-        terminal.result({"presets": listed}, table(["preset", "description"], list(known.items()), left=2))
+        terminal.result(
+            {"presets": listed}, Summary(["preset", "description"], list(known.items())).as_text()
+        )
 
 
 def say_if_cut(scores: "list[Score]", setting: str) -> None:
@@ -114,7 +116,5 @@ def say_if_cut(scores: "list[Score]", setting: str) -> None:
 def _report(terminal: Terminal, result: "RunResult", *, resumed: bool = False) -> None:
     terminal.display.close()
     say_if_cut([run.score for run in result.runs], "eval.max_steps")
-    header, rows, (*remarks, place) = result.summary()
-    text = [table(header, rows), *remarks, "", place]
-    text.append(f"Next: {command_on('eval', result.out, result.experiment, '--episodes', 100)}")
-    terminal.result(result.as_json(resumed=resumed), "\n".join(text))
+    next_command = command_on("eval", result.out, result.experiment, "--episodes", 100)
+    terminal.result(result.as_json(resumed=resumed), f"{result}\nNext: {next_command}")

@@ -42,7 +42,8 @@ class SweepResult(Readable):
     def summary(self) -> Summary:
         header, rows, sentences = self.comparison.summary() if self.comparison else Summary([], [], [])
         failures = [f"{name} failed: {error}" for name, error in self.failed]
-        return Summary(header, rows, [*sentences, *failures, f"Saved in {self.out}"])
+        leader = [f"The leader: {self.command}"] if self.command else []
+        return Summary(header, rows, [f"Saved in {self.out}", *sentences, *failures, *leader])
 
     def as_json(self) -> dict[str, Any]:
         ranked = {"groups": []} if self.comparison is None else as_table(self.comparison)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import floor, isfinite, log10
 from typing import NamedTuple
+from unicodedata import combining, east_asian_width
 
 DIGITS = 5
 
@@ -15,18 +16,34 @@ def score_text(score: float) -> str:
     return str(round(float(score), decimals))
 
 
+def _width(text: str) -> int:
+    """In a terminal's columns, of which a Chinese character takes two."""
+    return sum(1 + (east_asian_width(each) in "WF") - bool(combining(each)) for each in text)
+
+
 class Summary(NamedTuple):
     """A result for people: a table, and sentences under it."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    sentences: Sequence[str]
+    sentences: Sequence[str] = ()
 
     def as_text(self) -> str:
-        lines = [self.header, *self.rows] if self.rows else []
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
-        return "\n".join([*table, *self.sentences])
+        gap = [""] if self.rows and self.sentences else []
+        return "\n".join([*self._table(), *gap, *self.sentences])
+
+    def _table(self) -> list[str]:
+        """A single row is one plain line. Otherwise names stand to the left, and numbers to the right."""
+        if len(self.rows) <= 1:
+            named = (zip(self.header, row, strict=True) for row in self.rows)
+            return [", ".join(f"{name} {cell}".strip() for name, cell in row) for row in named]
+        columns = []
+        for place, cells in enumerate(zip(self.header, *self.rows, strict=True)):
+            has_numbers = place > 0 and any(cell.lstrip("-")[:1].isdigit() for cell in cells[1:])
+            widest = max(map(_width, cells))
+            padded = ((cell, " " * (widest - _width(cell))) for cell in cells)
+            columns.append([space + cell if has_numbers else cell + space for cell, space in padded])
+        return ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
 
     def as_html(self) -> str:
         from html import escape

@@ -1,12 +1,14 @@
 """What this process may use of the machine: cores, memory and threads."""
 
+import ctypes
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from math import ceil, inf
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -14,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 from purerl.core.errors import InputError
 
 MEMBERSHIP, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+ACCELERATE, SINGLE_THREADED = "/System/Library/Frameworks/Accelerate.framework/Accelerate", 1
 
 
 def cpu_quotas() -> Iterator[int]:
@@ -71,9 +74,20 @@ def out_of_memory(error: MemoryError) -> str:
     )
 
 
-def one_thread() -> AbstractContextManager[object]:
+@contextmanager
+def one_thread() -> Iterator[None]:
     """More BLAS threads only slow products this small, and would change their last bits."""
-    return _pools().limit(limits=1, user_api="blas")
+    with _pools().limit(limits=1, user_api="blas"), ExitStack() as stack:
+        # threadpoolctl does not know macOS's Accelerate, which has a switch of its own from macOS 15 on.
+        if hasattr(accelerate := _accelerate(), "BLASSetThreading"):
+            stack.callback(accelerate.BLASSetThreading, accelerate.BLASGetThreading())
+            accelerate.BLASSetThreading(SINGLE_THREADED)
+        yield
+
+
+def _accelerate() -> Any:
+    with suppress(OSError):
+        return ctypes.CDLL(ACCELERATE) if sys.platform == "darwin" else None
 
 
 @cache

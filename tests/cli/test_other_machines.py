@@ -1,5 +1,6 @@
 """Terminals, notebooks, containers, Windows, and machines with no display."""
 
+import ctypes
 import errno
 import os
 import pty
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -46,6 +48,7 @@ def test_a_terminal_gets_a_bar_and_a_short_run_does_not_wait_for_rich():
     script = """
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from purerl import Status
 from purerl_cli.terminal import ProgressDisplay
 display = ProgressDisplay()
@@ -177,3 +180,34 @@ def test_mujoco_is_told_to_draw_without_a_display(libraries, monkeypatch):
         with pytest.raises(InputError, match="apt install libosmesa6"):
             purerl.watch("run", "film.gif")
     assert "MUJOCO_GL" not in os.environ
+
+
+def test_on_macos_accelerate_has_one_thread_while_purerl_works(monkeypatch):
+    settings, seen, real = [0], set(), ctypes.CDLL
+    accelerate = SimpleNamespace(BLASSetThreading=settings.append, BLASGetThreading=lambda: settings[-1])
+
+    class Watching(Coin):
+        def step(self, action):
+            seen.add(settings[-1])
+            return super().step(action)
+
+    snapshots = purerl.train("cartpole-ppo", Watching, steps=1)
+    seen.clear()
+    monkeypatch.setattr("ctypes.CDLL", lambda name, *rest: accelerate if "Accelerate" in name else real(name))
+    monkeypatch.setattr("sys.platform", "darwin")
+    assert len(list(snapshots)) == 1
+    assert (seen, settings[-1]) == ({1}, 0)
+
+
+def test_on_macos_accelerate_is_limited_before_numpy_loads():
+    program = """
+import os, sys, lazy_loader
+def report(event, arguments):
+    if event == "import" and arguments[0] == "numpy":
+        print(os.environ.get("VECLIB_MAXIMUM_THREADS"), flush=True)
+        os._exit(0)
+sys.addaudithook(report)
+sys.platform = "darwin"
+import purerl
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], stderr=subprocess.STDOUT) == b"1\n"

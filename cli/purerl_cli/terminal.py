@@ -4,7 +4,6 @@ import gc
 import json
 import logging
 import os
-import re
 import signal
 import sys
 import time
@@ -22,16 +21,11 @@ if TYPE_CHECKING:
 PLAIN_LINE_SECONDS = 5
 WORTH_A_BAR = 2
 """With fewer seconds left, a run ends without one, and so without the time that importing Rich takes."""
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-"""What a terminal would obey, or cannot show."""
-
-
-def harmless(text: str) -> str:
-    """All that a command prints passes here, since any of it may quote a stranger's file."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def say(message: str) -> None:
+    from purerl.system.text import harmless
+
     print(harmless(message), file=sys.stderr, flush=True)
 
 
@@ -101,6 +95,8 @@ class Terminal:
         self._interrupted_at = -float("inf")
 
     def result(self, data: dict[str, Any], text: str) -> None:
+        from purerl.system.text import harmless
+
         self.display.close()
         shown = json.dumps(data, default=str) if self._as_json else harmless(text)
         print(shown, file=self._stdout, flush=True)
@@ -178,8 +174,10 @@ def session(as_json: bool, *, rerun_resumes: bool = False, with_workers: bool = 
         except Exception:
             terminal.fail(1, traceback.format_exc().rstrip())
     except KeyboardInterrupt:
-        saved = ", and saved" if terminal.out else ""
-        terminal.fail(130, f"Interrupted{saved}.{_carry_on(terminal.out, rerun_resumes)}")
+        if terminal.out is None:  # the library may be half imported
+            print("Interrupted.", file=sys.stderr)
+            sys.exit(130)
+        terminal.fail(130, f"Interrupted, and saved.{_carry_on(terminal.out, rerun_resumes)}")
     finally:
         terminal.display.close()
         terminal.starting.close()

@@ -1,11 +1,19 @@
 """Results as text for `print`, and as a table for a notebook."""
 
+import re
 from collections.abc import Sequence
 from math import floor, isfinite, log10
 from typing import NamedTuple
 from unicodedata import combining, east_asian_width
 
 DIGITS = 5
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+"""What a terminal would obey, or cannot show."""
+
+
+def harmless(text: str) -> str:
+    """All that a command prints passes here, since any of it may quote a stranger's file."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def score_text(score: float) -> str:

@@ -4,6 +4,7 @@
 """
 
 import gc
+import logging
 import os
 import pickle
 import queue
@@ -21,6 +22,7 @@ import cloudpickle
 
 from purerl.core.errors import InputError, MachineError, RunError
 from purerl.system.machine import cpu_quotas, out_of_memory
+from purerl.system.text import harmless
 
 PIPE_BYTES = 2**18
 GRACE = 2.0
@@ -188,9 +190,16 @@ def _pipes() -> tuple[IO[bytes], IO[bytes]]:
     return incoming, outgoing
 
 
+def _without_escapes(record: logging.LogRecord) -> bool:
+    """A child writes straight to its parent's terminal."""
+    record.msg, record.args = harmless(record.getMessage()), ()
+    return True
+
+
 def main() -> None:
     """A `Child`'s side."""
     incoming, outgoing = _pipes()
+    logging.getLogger("purerl").addFilter(_without_escapes)
     messages: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
 
     def listen() -> None:

@@ -21,3 +21,12 @@ def test_no_escape_reaches_the_terminal_in_a_result_or_an_error():
     for text in (ranking, error):
         assert SHOWN in text
         assert not set(text) & {"\x1b", "\x07", "\x9b"}
+
+
+def test_no_escape_reaches_the_terminal_in_a_workers_warning():
+    Path("mine.py").write_text("import gymnasium\ndef make(**_):\n    return gymnasium.make('CartPole-v1')")
+    key = '"\\u001b]0;title\\u0007\\u009b2J"'
+    Path("theirs.toml").write_text(f'steps = 1\nenv.id = "mine:make"\nenv.kwargs.{key} = "no"')
+    _, said = cli("run", "theirs.toml", "--seeds", 2, "--workers", 2)
+    assert SHOWN in said
+    assert "\x1b" not in said

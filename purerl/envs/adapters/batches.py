@@ -84,9 +84,8 @@ class Batches(Checked):
     def __init__(
         self, instances: Sequence[Any], starts: Sequence[int], spaces: Spaces, *, masks: bool, draws: bool
     ) -> None:
-        super().__init__(
-            [each.env for each in instances], spaces, Turns(instances, active=draws), masks=masks
-        )
+        turns = Turns(instances, active=draws, have_rows=True)
+        super().__init__([each.env for each in instances], spaces, turns, masks=masks)
         self._instances, self._starts = instances, np.array(starts)
         self._filler = RandomPolicy(spaces=spaces)
 

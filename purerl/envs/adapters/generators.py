@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from purerl.core.keys import EPISODE_SEEDS
-from purerl.envs.attributes import attributes, is_space
+from purerl.envs.attributes import is_space, places
 
 _MARK = 0x9E3779B9
 """Seeds the watched generators, and tops the entropy that we hand out, so that we know it again."""
@@ -85,8 +85,9 @@ def same_first_draws() -> Iterator[None]:
 class _Copy:
     """The generators that one copy has to itself, and their states between its turns."""
 
-    def __init__(self, env: Any) -> None:
-        held = [value for _, value in attributes(env)]
+    def __init__(self, env: Any, *, has_rows: bool) -> None:
+        self._has_rows = has_rows
+        held = [place.value for place in places(env)]
         # Gymnasium makes these objects' generators on first use. Forgetting one makes it follow `random`.
         self.lazy = list({id(each): each for each in held if is_space(each)}.values())
         core = getattr(env, "unwrapped", env)
@@ -95,6 +96,7 @@ class _Copy:
         self.unseeded = [bits for each in held if each is not own and (bits := _unseeded_bits(each))]
         self.original = self.exchange([None] * len(self.lazy))
         self.bits: np.random.MT19937 | None = None
+        self.made: list[Any] = [None] * len(self.lazy)
 
     def exchange(self, generators: Sequence[Any]) -> list[Any]:
         before = [getattr(each, "_np_random", None) for each in self.lazy]
@@ -111,13 +113,14 @@ class _Copy:
             return
         _numpy.seed(seed + EPISODE_SEEDS)  # not the stream that the environment would get from `seed` itself
         random.seed(seed + EPISODE_SEEDS)
-        self.exchange([None] * len(self.lazy))
+        # One that was given a seed may belong to another row, whose episode goes on.
+        self.exchange([each if self._has_rows and not _unseeded_bits(each) else None for each in self.made])
         for bits in self.unseeded:
             bits.state = type(bits)(random.getrandbits(128)).state
 
     def end_turn(self) -> None:
         self.python: Any = random.getstate()
-        self.made: list[Any] = [getattr(each, "_np_random", None) for each in self.lazy]
+        self.made = [getattr(each, "_np_random", None) for each in self.lazy]
 
 
 def _unseeded_bits(generator: Any) -> Any:
@@ -131,8 +134,8 @@ def _unseeded_bits(generator: Any) -> Any:
 class Turns:
     """Once `active`, each environment finds the generators as it left them, seeded by its episode."""
 
-    def __init__(self, envs: Sequence[Any], *, active: bool) -> None:
-        self._copies = [_Copy(env) for env in envs]
+    def __init__(self, envs: Sequence[Any], *, active: bool, have_rows: bool = False) -> None:
+        self._copies = [_Copy(env, has_rows=have_rows) for env in envs]
         self._current: _Copy | None = None
         owners = Counter(id(each) for copy in self._copies for each in copy.lazy)
         self._common = [each for each in self._copies[0].lazy if owners[id(each)] > 1]

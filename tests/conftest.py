@@ -31,11 +31,18 @@ def _compiled_once(tmp_path_factory):
         os.environ["PYTHONPYCACHEPREFIX"] = str(tmp_path_factory.mktemp("bytecode"))
 
 
+@pytest.fixture
+def probes_in_a_child():
+    """A test that asks for this has its environments tried out as a user's are."""
+
+
 @pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+def _in_a_folder_of_its_own(tmp_path, monkeypatch, request):
     """Subprocesses can import the test environments, as `tests.support.envs:Name`."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    if "probes_in_a_child" not in request.fixturenames:  # a process for each would take minutes in all
+        monkeypatch.setattr("purerl.workers.examining._in_a_child", lambda sent: None)
     with one_thread():
         yield

@@ -3,14 +3,14 @@
 import random
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import partial
 from inspect import isroutine
 from itertools import count, islice
 from logging import Logger
 from operator import length_hint
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -53,31 +53,40 @@ def _has_library_rows(core: Any) -> bool:
     return str(spec.entry_point).partition(".")[0] in LIBRARIES
 
 
-def attributes(env: Any) -> Iterator[tuple[str, Any]]:
-    """Names and values, the shallowest first. No property is read, so none of the environment's code runs."""
+class Place(NamedTuple):
+    """An attribute with its path, and the object, class, module, dict or list that has it under `key`."""
+
+    name: str
+    value: Any
+    holder: Any
+    key: Any
+
+
+def places(env: Any) -> Iterator[Place]:
+    """The shallowest come first. No property is read, so none of the environment's code runs."""
     chain = [layer for layer in layers(env) if type(layer).__name__ not in BOOKKEEPERS]
     waiting = deque(
-        (f"{type(layer).__name__}.{name}", value, 1)
+        (place, 1)
         for layer in reversed(chain)
-        for name, value in (_shared(layer) | _own(layer)).items()
-        if name not in ("spec", "_cached_spec", "metadata")
-        and not name.startswith("__")
-        and not isroutine(value)
+        for place in _top_places(layer)
+        if place.key not in ("spec", "_cached_spec", "metadata")
+        and not place.key.startswith("__")
+        and not isroutine(place.value)
     )
     seen = set(map(id, layers(env)))
     for _ in range(MOST_ATTRIBUTES):
         if not waiting:
             return
-        name, value, depth = waiting.popleft()
-        yield name, value
-        if depth < DEEPEST and id(value) not in seen and (parts := _parts(value)):
-            seen.add(id(value))
-            waiting.extend((name + key, part, depth + 1) for key, part in parts.items())
+        place, depth = waiting.popleft()
+        yield place
+        if depth < DEEPEST and id(place.value) not in seen and (parts := _parts(place.name, place.value)):
+            seen.add(id(place.value))
+            waiting.extend((part, depth + 1) for part in parts)
 
 
 def fingerprint(env: Any) -> dict[str, int]:
     """A checksum of each attribute that is plain data. Comparing two shows what has changed."""
-    summaries = ((name, _summary(value)) for name, value in attributes(env))
+    summaries = ((place.name, _summary(place.value)) for place in places(env))
     return {name: crc32(summary) for name, summary in summaries if summary is not None}
 
 
@@ -96,31 +105,32 @@ def _own(thing: Any) -> dict[str, Any]:
         return {}
 
 
-def _shared(layer: Any) -> dict[str, Any]:
-    """What all copies see: the attributes of its classes, and the variables of their modules."""
-    found: dict[str, Any] = {}
+def _top_places(layer: Any) -> Iterable[Place]:
+    """Its own attributes, and what all copies see: those of its classes, and their modules' variables."""
+    found: dict[str, tuple[Any, Any]] = {}
     for kind in reversed(type(layer).__mro__):
         if not _in_library(kind):
-            variables = _own(sys.modules.get(kind.__module__)) if kind.__module__ != "__main__" else {}
+            module = sys.modules.get(kind.__module__) if kind.__module__ != "__main__" else None
             found |= {
-                name: each for name, each in variables.items() if type(each) in (int, float, list, dict)
+                key: (each, module)
+                for key, each in _own(module).items()
+                if type(each) in (int, float, list, dict)
             }
-            found |= _own(kind)
-    return found
+            found |= {key: (each, kind) for key, each in _own(kind).items()}
+    found |= {key: (each, layer) for key, each in _own(layer).items()}
+    return (
+        Place(f"{type(layer).__name__}.{key}", each, holder, key) for key, (each, holder) in found.items()
+    )
 
 
-def _parts(value: Any) -> Mapping[str, Any]:
-    if isinstance(value, dict):
-        return {
-            f"[{key!r}]": part for key, part in islice(value.items(), MOST_ITEMS) if type(key) in (str, int)
-        }
-    if isinstance(value, list | tuple) and not _is_numbers(value):
-        return {f"[{index}]": part for index, part in zip(range(MOST_ITEMS), value, strict=False)}
-    if is_space(value):
-        return {".spaces": _own(value).get("spaces")}
+def _parts(name: str, value: Any) -> list[Place]:
+    if isinstance(value, dict) or (isinstance(value, list | tuple) and not _is_numbers(value)):
+        items = islice(value.items() if isinstance(value, dict) else enumerate(value), MOST_ITEMS)
+        return [Place(f"{name}[{key!r}]", part, value, key) for key, part in items if type(key) in (str, int)]
     if isinstance(value, type | ModuleType | Logger):
-        return {}
-    return {f".{name}": part for name, part in _own(value).items()}
+        return []
+    own = {"spaces": _own(value).get("spaces")} if is_space(value) else _own(value)
+    return [Place(f"{name}.{key}", part, value, key) for key, part in own.items()]
 
 
 def _summary(value: Any) -> bytes | None:

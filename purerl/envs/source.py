@@ -21,6 +21,7 @@ from purerl.envs.attributes import is_from_a_library, layers
 from purerl.envs.making import Env, EnvFactory, opened
 from purerl.envs.names import canonical, find_env, imported_modules, say_if_swapped
 from purerl.envs.probing import ONE_COPY, Habits, find_habits
+from purerl.envs.rewinding import Bookmarks
 from purerl.envs.spaces import describe, in_double, same_form
 from purerl.envs.tasks import ANT, TIME_LIMITS
 from purerl.envs.tasks.ant import Ants
@@ -77,15 +78,27 @@ class Source(NamedTuple):
         """With generators of its own for each copy, from the first step."""
         return self._replace(habits=replace(self.habits, draws=True))
 
-    def examined(self) -> "Source":
-        """The source with its habits found out, and its spaces as they really are."""
+    def trials(self) -> Iterator[Habits]:
+        """Try the environment out. This yields what `find_habits` does, of which the last counts."""
         if self._batched:
-            return self._replace(habits=Habits(copies="independent"))
-        declared = self.spaces.observation
-        wide = self._replace(spaces=replace(self.spaces, observation=in_double(declared)))
+            yield Habits(copies="independent")
+            return
+        wide = self._replace(spaces=self._wide_spaces)
         with borrowed_generators:
-            habits = find_habits(lambda: wide.checked(1), declared, second_copy=self.config.copies is None)
-        spaces = wide.spaces if habits.double else self.spaces
+            yield from find_habits(
+                lambda: wide.checked(1),
+                self.spaces.observation,
+                copies=self.config.copies,
+                watch_files=not self.from_a_library,
+            )
+
+    @property
+    def _wide_spaces(self) -> Spaces:
+        return replace(self.spaces, observation=in_double(self.spaces.observation))
+
+    def with_habits(self, habits: Habits) -> "Source":
+        """The source as its trials showed it, with its spaces as they really are."""
+        spaces = self._wide_spaces if habits.double else self.spaces
         if habits.masks and spaces.masks == "none":
             spaces = replace(spaces, masks="given")
         return self._replace(spaces=spaces, habits=habits)
@@ -119,6 +132,7 @@ class Source(NamedTuple):
             else:
                 envs = _separate_rows(instances, [*starts, count]) if batching else instances
                 checked = Singles(_require_distinct(envs), spaces, masks=masks, draws=draws)
+            checked.bookmarks = Bookmarks(checked.envs[0], self.habits.rewound)
             with closing(checked.turns):
                 yield checked
 

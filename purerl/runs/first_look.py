@@ -20,6 +20,7 @@ from purerl.experiments.settings_files import preset
 from purerl.policies.random_policy import RandomPolicy
 from purerl.training.evaluate import play
 from purerl.workers.admission import require_fit
+from purerl.workers.examining import examined
 
 MOST_EPISODES, MOST_STEPS, MOST_SECONDS = 10, 1000, 3.0
 PRESET = "ppo"
@@ -42,7 +43,7 @@ class Findings:
 
 def check(env: str | EnvConfig | EnvFactory) -> Findings:
     """Try an environment for about a thousand steps, or fewer if it is slow. `env` is as for `train`."""
-    source = source_for(env).examined()
+    source = examined(source_for(env))
     changes = {"env.copies": 1} if source.habits.copies in TROUBLE else {}
     changes |= _sizes(source.spaces)
     with borrowed_generators:

@@ -8,13 +8,13 @@ from purerl.core.replay import ReplayConfig
 from purerl.core.spaces import Spaces
 from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.making import EnvFactory
-from purerl.envs.probing import ONE_COPY, TROUBLE
 from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import Experiment
 from purerl.learning.encoders import encoder_note
 from purerl.system.machine import one_thread, require_memory
 from purerl.training.buffer import row_bytes
 from purerl.workers.collectors import batching_note
+from purerl.workers.examining import examined, require_copies
 from purerl.workers.starting import open_judge
 
 MAX_NUMBERS = 10**9
@@ -30,14 +30,12 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
     for name in unused.keys() & set(experiment.changed):
         raise InputError(f"agent.{name} would have no effect, since {unused[name]}.")
     _require_evaluation_fits(experiment, source)
-    source = source.examined()
+    source = examined(source)
     if note := encoder_note(source.spaces, getattr(experiment.agent, "encoder", "dense")):
         logging.getLogger("purerl").info(note)
     if note := batching_note(source, experiment.agent):
         logging.getLogger("purerl").warning(note)
-    if (habits := source.habits).copies in TROUBLE:
-        detail = f" ({habits.detail})" if habits.detail else ""
-        raise InputError(f"{TROUBLE[habits.copies]}{detail} To train on a single copy, set {ONE_COPY}")
+    require_copies(source.habits, experiment.seeds)
     if isinstance(config := experiment.agent, ReplayConfig):
         _require_room_for_a_buffer(config, source.spaces, experiment.steps)
         with borrowed_generators, open_judge(source) if config.relabel else nullcontext():

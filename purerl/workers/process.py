@@ -49,10 +49,17 @@ def cores() -> int:
 
 
 class Child:
-    """Runs `serve(requests)`. Whatever that yields arrives in `inbox`, as does its failure or death."""
+    """Runs `serve(requests)`. Whatever that yields arrives in `inbox`, as does its failure or death.
 
-    def __init__(self, serve: Callable[[Iterator[Any]], Iterator[Any]], inbox: Inbox) -> None:
+    One that `is_brief` starts another early process in place of the one that it takes.
+    """
+
+    def __init__(
+        self, serve: Callable[[Iterator[Any]], Iterator[Any]], inbox: Inbox, *, is_brief: bool = False
+    ) -> None:
         first = packed(serve)
+        if is_brief and _early:
+            _early.insert(0, _spawn())
         self._process = _early.pop() if _early else _spawn()
         self._inbox = inbox
         threading.Thread(target=self._listen, daemon=True).start()

@@ -11,6 +11,7 @@ from purerl.core.simulator import Outcome, SlotError, VoidStep
 from purerl.core.spaces import Spaces
 from purerl.envs.adapters.generators import Turns
 from purerl.envs.adapters.values import NO_ACTION, allows_an_action, flattener, not_finite, not_flags
+from purerl.envs.rewinding import Bookmarks
 
 Given: TypeAlias = list[tuple[int | slice, Array]]
 """The action masks that came beside a batch: which of its rows each is for, and the flags."""
@@ -28,6 +29,8 @@ class Checked:
         self.spaces, self.turns = spaces, turns
         self.latest: Any = None
         """The last observation, or batch of them, as the environment gave it."""
+        self.bookmarks = Bookmarks(envs[0], ())
+        """What lets an evaluation borrow an only copy."""
         self._flatten = flattener(spaces.observation)
         self._reads_masks = masks and spaces.mask_size > 0
         self._observes_masks = spaces.masks == "observed"
@@ -49,6 +52,7 @@ class Checked:
 
     def reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
         given: Given = []
+        self.bookmarks.note_a_reset()
         try:
             observations = self._reset(slots, seeds, given)
         finally:  # even an error may come of a number that was not the environment's to draw

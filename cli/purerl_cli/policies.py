@@ -77,9 +77,10 @@ def _report_scores(terminal: Terminal, scores: "dict[int, Score]", title: str) -
     for each, score in scores.items():
         spread = (score.mean_return, pstdev(score.returns), min(score.returns), max(score.returns))
         means = (score_text(told[each][name]) if name in told[each] else "" for name in names)
-        rows.append([str(each), str(len(score.returns)), *map(score_text, spread), *means])
+        counts = each, len(score.returns), score.distinct
+        rows.append([*map(str, counts), *map(score_text, spread), *means])
     runs = [{"seed": each} | _entries(score) for each, score in scores.items()]
-    header = ["seed", "episodes", title, "s.d.", "min", "max", *names]
+    header = ["seed", "episodes", "distinct", title, "s.d.", "min", "max", *names]
     terminal.result({"runs": runs}, Summary(header, rows).as_text())
 
 
@@ -92,11 +93,12 @@ def _report_versus(terminal: Terminal, result: "Versus") -> None:
     ]
     data: dict[str, Any] = {"runs": runs, "baseline": _entries(result.baseline), "verdict": result.verdict}
     data |= {"difference": result.difference, "low": result.low, "high": result.high}
-    terminal.result(data, str(result))
+    terminal.result(data | {"distinct": result.distinct}, str(result))
 
 
 def _entries(score: "Score") -> dict[str, Any]:
-    told = {f"mean_{name}": mean for name, mean, _ in score.info}
+    told: dict[str, Any] = {f"mean_{name}": mean for name, mean, _ in score.info}
+    told |= {"distinct": score.distinct, "repeated": score.repeated}
     return told | {"mean_return": score.mean_return, "returns": score.returns, "cut": score.cut}
 
 

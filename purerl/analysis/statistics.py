@@ -41,12 +41,15 @@ def bootstrap(statistic: Callable[..., Array], *samples: Array) -> Estimate:
     return Estimate(float(statistic(*samples)), float(low), float(high))
 
 
-def mean_with_interval(x: Array) -> Estimate:
-    """Student's interval. Its quantile is Fisher's series in 1/ν, right to 0.1% from five values on."""
-    z, freedom = 1.959964, len(x) - 1
+def mean_with_interval(x: Array, distinct: int | None = None) -> Estimate:
+    """Student's interval. Its quantile is Fisher's series in 1/ν, right to 0.1% from five values on.
+
+    If some values only repeat an observation, `distinct` is how many observations there are.
+    """
+    z, freedom = 1.959964, (distinct or len(x)) - 1
     terms = z, (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, 2.5558, 1.5895
     quantile = sum(term / freedom**power for power, term in enumerate(terms))
-    middle, half = float(x.mean()), float(quantile * x.std(ddof=1) / len(x) ** 0.5)
+    middle, half = float(x.mean()), float(quantile * x.std() / freedom**0.5)
     return Estimate(middle, middle - half, middle + half)
 
 

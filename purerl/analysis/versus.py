@@ -3,18 +3,18 @@
 from collections.abc import Collection, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from purerl.analysis.statistics import Estimate, mean_with_interval
+from purerl.analysis.statistics import mean_with_interval
 from purerl.core.errors import InputError
 from purerl.core.records import settings
 from purerl.envs.making import EnvFactory
 from purerl.experiments.as_text import env_text
 from purerl.runs.disk.folder import load_policy
 from purerl.runs.playing.players import Player, arrange, is_baseline
-from purerl.runs.playing.scores import as_player, playing_changes, score_of
+from purerl.runs.playing.scores import as_player, playing_changes, say_if_repeated, score_of
 from purerl.system.text import Readable, Summary, score_text
 from purerl.training.evaluate import Score
 
@@ -23,13 +23,16 @@ EPISODES, FEWEST_EPISODES = 100, 5
 
 @settings
 class Lead:
-    """How much more one seed's policy earns than the baseline in an episode, with its 95% interval."""
+    """How much more one seed's policy earns than the baseline in an episode, with its 95% interval.
+
+    The interval rests on the distinct pairs of episodes. With fewer than five, `low` and `high` are None.
+    """
 
     seed: int
     score: Score
     difference: float
-    low: float
-    high: float
+    low: float | None
+    high: float | None
 
 
 @settings
@@ -39,8 +42,10 @@ class Versus(Readable):
     baseline: Score
     leads: tuple[Lead, ...]
     difference: float
-    low: float
-    high: float
+    low: float | None
+    high: float | None
+    distinct: int
+    """How many of the paired episodes differ from each other."""
     verdict: str
     env: str
     """Where both played, with its arguments."""
@@ -85,37 +90,63 @@ def versus(
     conditions = match.source, match.config, match.seed_of(min(match.players)), match.skip
     theirs = score_of(rival, *conditions)
     scores = {each: score_of(player, *conditions) for each, player in match.players.items()}
-    gaps = {each: np.subtract(score.returns, theirs.returns) for each, score in scores.items()}
+    say_if_repeated(scores)
     leads = []
     for each, score in scores.items():
-        difference, low, high = mean_with_interval(gaps[each])
+        difference, low, high, _ = _gap([score], theirs)
         leads.append(Lead(seed=each, score=score, difference=difference, low=low, high=high))
-    overall = mean_with_interval(np.mean(list(gaps.values()), axis=0))
+    overall = _gap(list(scores.values()), theirs)
     return Versus(
         baseline=theirs,
         leads=tuple(leads),
-        difference=overall.value,
-        low=overall.low,
-        high=overall.high,
+        **overall._asdict(),
         verdict=_verdict(overall, leads, match.config.episodes),
         env=env_text(match.source.config),
     )
 
 
-def _verdict(overall: Estimate, leads: list[Lead], episodes: int) -> str:
+class _Gap(NamedTuple):
+    difference: float
+    low: float | None
+    high: float | None
+    distinct: int
+
+
+def _gap(scores: list[Score], theirs: Score) -> _Gap:
+    """Of the mean of `scores`. Playing the same episode again adds no evidence."""
+    gaps = np.mean([np.subtract(score.returns, theirs.returns) for score in scores], axis=0)
+    distinct = len(set(zip(*(score.checksums for score in (*scores, theirs)), strict=True)))
+    if distinct < FEWEST_EPISODES:
+        return _Gap(float(gaps.mean()), None, None, distinct)
+    return _Gap(*mean_with_interval(gaps, distinct), distinct)
+
+
+def _verdict(overall: _Gap, leads: list[Lead], episodes: int) -> str:
     who = "the policy" if len(leads) == 1 else f"the mean of these {len(leads)} policies"
-    ends = (-overall.high, -overall.low) if overall.high < 0 else (overall.low, overall.high)  # the winner's
-    evidence = f"(95% interval of the lead: {_interval(*ends)}, {episodes} paired episodes)"
-    size = score_text(abs(overall.value))
-    if overall.low > 0:
+    (difference, low, high, distinct), size = overall, score_text(abs(overall.difference))
+    if low is None or high is None:
+        standing = (
+            f"{size} an episode {'ahead of' if difference > 0 else 'behind'}" if difference else "level with"
+        )
+        return (
+            f"The {episodes} paired episodes hold only {distinct} distinct episode{'s' * (distinct > 1)}, "
+            f"which is too few for an interval. There, {who} is {standing} the baseline."
+        )
+    ends = (-high, -low) if high < 0 else (low, high)  # the winner's
+    played = f"{episodes} paired episodes" + f", {distinct} of them distinct" * (distinct < episodes)
+    evidence = f"(95% interval of the lead: {_interval(*ends)}, {played})"
+    if low > 0:
         sentence = f"{who.capitalize()} beats the baseline by {size} an episode {evidence}."
-    elif overall.high < 0:
+    elif high < 0:
         sentence = f"The baseline beats {who} by {size} an episode {evidence}."
     else:
         sentence = f"Too close to call between {who} and the baseline {evidence}."
-    winners = sum(lead.low > 0 for lead in leads)
-    return sentence + f" {winners} of {len(leads)} seeds beat it on their own." * (len(leads) > 1)
+    winners = sum(lead.low is not None and lead.low > 0 for lead in leads)
+    sentence += f" {winners} of {len(leads)} seeds beat it on their own." * (len(leads) > 1)
+    if (own := max(lead.score.distinct or 0 for lead in leads)) < FEWEST_EPISODES:
+        sentence += f" {who.capitalize()} played only {own} distinct episode{'s' * (own > 1)}."
+    return sentence
 
 
-def _interval(low: float, high: float) -> str:
-    return f"{score_text(low)} to {score_text(high)}"
+def _interval(low: float | None, high: float | None) -> str:
+    return "none" if low is None or high is None else f"{score_text(low)} to {score_text(high)}"

@@ -29,7 +29,7 @@ Seed: TypeAlias = Annotated[Whole, Field(ge=0, lt=2**32)]
 Kwargs: TypeAlias = Annotated[Mapping[str, Any], AfterValidator(FrozenMapping)]
 
 
-def _column_name(name: str) -> str:
+def column_name(name: str) -> str:
     # A leading letter keeps a spreadsheet from reading the log's header as a formula.
     if not (name[:1].isalpha() or name[:1] == "_") or not name.isprintable() or name in _TAKEN:
         raise ValueError(f"should start with a letter, and be none of {', '.join(_TAKEN)}")
@@ -62,7 +62,7 @@ class EnvConfig:
     """Passed to every `reset(options=)`."""
     wrappers: Annotated[tuple[Annotated[Wrapper, BeforeValidator(named)], ...], BeforeValidator(_listed)] = ()
     """Wrappers, innermost first: each a `module:Class`, or a table with `name` and `kwargs`."""
-    info: Annotated[tuple[Annotated[str, AfterValidator(_column_name)], ...], BeforeValidator(_listed)] = ()
+    info: Annotated[tuple[Annotated[str, AfterValidator(column_name)], ...], BeforeValidator(_listed)] = ()
     """Numbers to log from the `info` of each episode's last step."""
     masks: bool = True
     """Obey the environment's action masks."""

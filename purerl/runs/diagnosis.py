@@ -1,29 +1,32 @@
 """What a finished run's logs show to have gone wrong, as one sentence with a setting to try."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import log
 from typing import NamedTuple
 
 import numpy as np
 
+from purerl.agents import NAMES
 from purerl.core.records import Array
 from purerl.core.spaces import Spaces
 from purerl.experiments.experiment import Experiment
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.logs import Log
+from purerl.training.evaluate import beats
+from purerl.workers.job import Checkpoint
 
 FEWEST_EPISODES = 20
 FIRST_EPISODES = 20
-"""At most so many stand for random play."""
+"""So many show where training began."""
 FEWEST_EVALUATED = 5
 
 
 class History(NamedTuple):
-    """One seed's logs."""
+    """One seed's last checkpoint and its logs."""
 
     experiment: Experiment
-    spaces: Spaces
+    last: Checkpoint
     episodes: Array
     """Rows of step and return."""
     evaluations: Array
@@ -32,17 +35,22 @@ class History(NamedTuple):
     """Rows of step and entropy."""
 
     @property
+    def spaces(self) -> Spaces:
+        spaces: Spaces = self.last.state.agent.policy.spaces
+        return spaces
+
+    @property
     def returns(self) -> Array:
         return self.episodes[:, 1]
 
 
-def diagnose(folder: Folder, experiment: Experiment, spaces: Spaces) -> str | None:
+def diagnose(folder: Folder, experiment: Experiment, checkpoints: Mapping[int, Checkpoint]) -> str | None:
     """The first fault, in order of gravity, that any seed shows."""
     episodes = _by_seed(folder.episodes, "step", "return")
     evaluations = _by_seed(folder.evaluations, "step", "eval_return", "eval_return_std")
     entropy = _by_seed(folder.metrics, "step", "entropy")
     histories = {
-        seed: History(experiment, spaces, episodes[seed], evaluations[seed], entropy[seed])
+        seed: History(experiment, checkpoints[seed], episodes[seed], evaluations[seed], entropy[seed])
         for seed in experiment.all_seeds
     }
     for fault in _FAULTS:
@@ -57,6 +65,16 @@ def _by_seed(log: Log, *names: str) -> defaultdict[int, Array]:
     rows = log.table("seed", *names) if set(names) <= set(log.columns()) else np.zeros((0, 1))
     tables = {int(seed): rows[rows[:, 0] == seed, 1:] for seed in set(rows[:, 0].tolist())}
     return defaultdict(lambda: np.zeros((0, len(names))), tables)
+
+
+def _no_gradient_step(history: History) -> str | None:
+    """purerl's own agents report metrics whenever they learn. Those with replay first fill their buffer."""
+    if history.last.has_learned or history.experiment.agent.name not in NAMES:
+        return None
+    return (
+        f"took no gradient step, since its {int(history.last.state.steps):,} steps only began to fill the "
+        f"replay buffer: {_longer(history)}"
+    )
 
 
 def _no_reward(history: History) -> str | None:
@@ -124,22 +142,35 @@ def _entropy_gone(history: History) -> str | None:
 
 
 def _no_better_than_random(history: History) -> str | None:
-    """A new policy acts almost at random, so its first episodes stand for random play."""
-    returns, experiment = history.returns, history.experiment
-    if len(returns) < FEWEST_EPISODES or experiment.start_from:
+    last = history.last
+    if last.score is None or last.random is None:
         return None
-    first, last = returns[: min(FIRST_EPISODES, len(returns) // 4)], returns[-(len(returns) // 4) :]
-    error = first.var(ddof=1) / len(first)
-    if last.mean() - first.mean() > 1.5 * (error + last.var(ddof=1) / len(last)) ** 0.5:
+    if any(beats(score, last.random, errors=1.5) for score in (last.score, last.sampled) if score):
         return None
-    for _, score, spread in history.evaluations[-1:]:
-        if score - first.mean() > 1.5 * (error + spread**2 / experiment.eval.episodes) ** 0.5:
-            return None
-    unit, total = experiment.budget
     return (
-        f"did no better than random, with a return of {last.mean():.5g} at the end of training and "
-        f"{first.mean():.5g} at its start: try --{unit} {5 * total}, or let purerl tune search the settings"
+        f"did no better than random, with a return of {last.score.mean_return:.5g} where random actions get "
+        f"{last.random.mean_return:.5g}: {_longer(history)}, or let purerl tune search the settings"
     )
+
+
+def _no_better_than_idle(history: History) -> str | None:
+    """Its gain over random play is what doing nothing gains, to within a twentieth."""
+    last = history.last
+    if last.score is None or last.random is None or last.idle is None:
+        return None
+    score, idle = last.score.mean_return, last.idle.mean_return
+    if score - idle > (idle - last.random.mean_return) / 20:
+        return None
+    return (
+        f"did no better than doing nothing, with a return of {score:.5g} where an action of 0 gets "
+        f"{idle:.5g}. If the task has a goal, it has only learned to spare the cost of looking for it: "
+        f"{_to_explore(history)}"
+    )
+
+
+def _longer(history: History) -> str:
+    unit, total = history.experiment.budget
+    return f"try --{unit} {5 * total}"
 
 
 def _to_explore(history: History) -> str:
@@ -149,8 +180,7 @@ def _to_explore(history: History) -> str:
         return "try --set agent.noise_correlation=0.9"
     if history.spaces.mask_size and hasattr(config, "entropy_bonus"):
         return "try the dqn preset, which holds its random actions for longer"
-    unit, total = history.experiment.budget
-    return f"try --{unit} {5 * total}"
+    return _longer(history)
 
 
 def _lower_rate(history: History) -> str:
@@ -159,8 +189,10 @@ def _lower_rate(history: History) -> str:
 
 
 _FAULTS: Sequence[Callable[[History], str | None]] = (
+    _no_gradient_step,
     _no_reward,
     _fell_from_its_best,
     _entropy_gone,
     _no_better_than_random,
+    _no_better_than_idle,
 )

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from purerl.core.records import settings
 from purerl.core.stacks import digest
 from purerl.experiments.experiment import Experiment
 from purerl.system.text import Readable, Summary, score_text
-from purerl.training.evaluate import Score
+from purerl.training.evaluate import Score, falls_far_below
 from purerl.workers.job import Checkpoint, Reached
 
 
@@ -26,7 +27,11 @@ class SeedResult:
     sampled: Score | None = None
     """The same with sampled actions, if the greedy ones fell far below what training scored."""
     reached: Reached | None = None
-    """If it ended by reaching `stop_at`, which then took `steps`: the seconds, and the confirming score."""
+    """If it ended by reaching `stop_at` or a higher target: the seconds, and the confirming score."""
+    met_untested: bool = False
+    """Whether an evaluation met `stop_at` before that was set. When it reached the target is then unknown."""
+    training_return: float | None = None
+    """That of its last training episodes, if it scores far below that with `eval.kwargs`."""
 
 
 @settings
@@ -53,6 +58,14 @@ class RunResult(Readable):
             for run in self.runs
             if run.sampled
         ]
+        sentences += [
+            f"Seed {run.seed} scores {score_text((run.sampled or run.score).mean_return)} on the held-out "
+            f"data of eval.kwargs, far below the {score_text(run.training_return)} of its training. What it "
+            "learned may not carry over, or that data may pay less."
+            for run in self.runs
+            if run.training_return is not None
+        ]
+        sentences += _distinct_sentences(self.runs)
         if (target := self.experiment.stop_at) is not None:
             sentences += [_target_sentence(run, target) for run in self.runs]
         sentences += [self.diagnosis] if self.diagnosis else []
@@ -70,9 +83,10 @@ class RunResult(Readable):
                 "episodes": run.episodes,
                 "eval_return": run.score.mean_return if run.score.returns else None,
             }
-            | {"digest": run.digest, "eval_cut": run.score.cut}
+            | {"digest": run.digest, "eval_cut": run.score.cut, "distinct": run.score.distinct}
             | {f"eval_{name}": mean for name, mean, _ in run.score.info}
             | ({"sampled_return": run.sampled.mean_return} if run.sampled else {})
+            | ({} if run.training_return is None else {"training_return": run.training_return})
             | ({} if self.experiment.stop_at is None else _target_entries(run))
             | ({"from_step": run.from_step} if resumed else {})
             for run in self.runs
@@ -88,22 +102,41 @@ def _row(run: SeedResult, info: list[str]) -> list[str]:
     return [*counts, score, *(told.get(name, "") for name in info), run.digest]
 
 
+def _distinct_sentences(runs: tuple[SeedResult, ...]) -> list[str]:
+    if not (repeating := [run for run in runs if run.score.has_repeats]):
+        return []
+    run = min(repeating, key=lambda run: run.score.distinct or 0)
+    others = f", and {len(repeating) - 1} more seeds repeat episodes too" * (len(repeating) > 1)
+    return [f"Seed {run.seed} was scored on {_episodes(run.score)}{others}."]
+
+
+def _episodes(score: Score) -> str:
+    return f"{len(score.returns)} episodes" + f", only {score.distinct} of them distinct" * score.has_repeats
+
+
 def _target_sentence(run: SeedResult, target: float) -> str:
+    untested = f"An evaluation met {target:g} before that was the target, so its steps to that are not known."
+    if run.reached is None and run.met_untested:
+        return f"Seed {run.seed} ended after {run.steps:,} steps without a confirmed target. {untested}"
     if run.reached is None:
         return f"Seed {run.seed} did not reach {target:g} in {run.steps:,} steps."
-    fresh = run.reached.confirmation
+    reached, fresh = run.reached, run.reached.confirmation
+    seconds = "" if reached.seconds is None else f" and {reached.seconds:.1f} s"
+    episodes = _episodes(fresh) if fresh.has_repeats else f"{len(fresh.returns)} fresh episodes"
     return (
-        f"Seed {run.seed} reached {target:g} after {run.steps:,} steps and {run.reached.seconds:.1f} s, "
-        f"and confirmed it with {score_text(fresh.mean_return)} on {len(fresh.returns)} fresh episodes."
-    )
+        f"Seed {run.seed} {'reached' if reached.is_first else 'was at'} {reached.target:g} after "
+        f"{run.steps:,} steps{seconds}, and confirmed it with {score_text(fresh.mean_return)} on {episodes}."
+    ) + f" {untested}" * run.met_untested
 
 
 def _target_entries(run: SeedResult) -> dict[str, Any]:
+    timed = None if run.met_untested else run.reached
     return {
-        "reached": run.reached is not None,
-        "steps_to_target": run.reached and run.steps,
-        "seconds_to_target": run.reached and round(run.reached.seconds, 3),
+        "reached": None if run.met_untested and run.reached is None else run.reached is not None,
+        "steps_to_target": timed and run.steps,
+        "seconds_to_target": timed and timed.seconds and round(timed.seconds, 3),
         "confirmed_return": run.reached and run.reached.confirmation.mean_return,
+        "confirmed_distinct": run.reached and run.reached.confirmation.distinct,
     }
 
 
@@ -121,9 +154,24 @@ def seed_results(
             episodes=int(each.state.episodes),
             score=each.score or Score(returns=(), lengths=(), cut=0),
             reached=each.reached if each.has_reached(experiment.stop_at) else None,
+            met_untested=_met_untested(each, experiment.stop_at),
             sampled=each.sampled,
+            training_return=_training_return(each) if experiment.eval.kwargs else None,
             digest=digest(each.state.agent.policy),
             from_step=int(first[seed].state.steps) if seed in first else 0,
         )
         for seed, each in sorted(last.items())
     )
+
+
+def _met_untested(checkpoint: Checkpoint, target: float | None) -> bool:
+    if target is None:
+        return False
+    if (reached := checkpoint.reached) and reached.target == target:
+        return not reached.is_first
+    return not checkpoint.has_watched(target)
+
+
+def _training_return(checkpoint: Checkpoint) -> float | None:
+    score = checkpoint.sampled or checkpoint.score
+    return fmean(checkpoint.recent) if score and falls_far_below(score, checkpoint.recent) else None

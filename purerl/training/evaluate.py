@@ -1,9 +1,9 @@
 """Scoring a policy."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
@@ -25,6 +25,19 @@ class Score:
     """How many episodes reached `eval.max_steps` without ending."""
     info: tuple[tuple[str, float, float], ...] = ()
     """The name, mean and deviation of each logged `info` value that the environment gave."""
+    checksums: tuple[int, ...] = ()
+    """One for each episode, of its observations and its return. Equal ones mark the same episode."""
+    repeated: int = 0
+    """For a run's best policy, how many episodes were the same as one that chose it."""
+
+    @property
+    def distinct(self) -> int | None:
+        """How many of the episodes differ from each other. None for a score that an older purerl stored."""
+        return len(set(self.checksums)) if self.checksums else None
+
+    @property
+    def has_repeats(self) -> bool:
+        return len(set(self.checksums)) < len(self.checksums)
 
     @property
     def mean_return(self) -> float:
@@ -34,6 +47,7 @@ class Score:
         """What a notebook shows."""
         spread = f" (s.d. {np.std(self.returns):.5g})" if self.returns else ""
         printer.text(f"A mean return of {self.mean_return:.5g}{spread} over {len(self.returns)} episodes")
+        printer.text(f", {self.distinct} distinct" * self.has_repeats)
 
     def summary(self, info: Sequence[str]) -> dict[str, float | None]:
         """The columns of `evaluations.csv`."""
@@ -56,6 +70,38 @@ def falls_far_below(score: Score, training: Sequence[float]) -> bool:
     gap, size = trained - score.mean_return, max(abs(trained), abs(score.mean_return))
     chance = 2 * np.std(training, ddof=1) * (1 / len(training) + 1 / len(score.returns)) ** 0.5
     return bool(gap > max(size / 4, chance))
+
+
+def has_not_improved(
+    score: Score, earliest: Sequence[float], recent: Sequence[float], *, episodes: int
+) -> bool:
+    """Whether neither the score nor the last quarter of training clearly beats the first quarter.
+
+    With fewer than 20 training episodes, nothing can be said.
+    """
+    if episodes < 20 or len(earliest) < 2:
+        return False
+    first = np.array(earliest[: episodes // 4])
+    for later in map(np.array, (list(recent)[-(episodes // 4) :], score.returns)):
+        error = (first.var(ddof=1) / len(first) + later.var() / max(len(later) - 1, 1)) ** 0.5
+        if later.mean() - first.mean() > 3 * error:
+            return False
+    return True
+
+
+def may_be_idle(score: Score, earliest: Sequence[float]) -> bool:
+    """Whether every episode runs as long as the others, and all earn nearly the same, or nearly nothing.
+
+    That is how a policy plays which has only learned to spare the cost of its actions.
+    """
+    gain = score.mean_return - np.mean(earliest)
+    return bool(np.ptp(score.lengths) == 0 and min(np.std(score.returns), abs(score.mean_return)) < gain / 30)
+
+
+def beats(score: Score, other: Score, *, errors: float) -> bool:
+    """Whether a score is ahead of another on the same episodes, by more than so many standard errors."""
+    leads = np.subtract(score.returns, other.returns)
+    return bool(leads.mean() > errors * leads.std() / max(len(leads) - 1, 1) ** 0.5)
 
 
 def play(
@@ -97,23 +143,29 @@ def tally(
     episodes: int,
     max_steps: int,
     at_once: int = 1,
-    skip: int = 0,
+    first: int = 0,
     sample: bool = False,
     info: Sequence[str] = (),
 ) -> Array:
-    """`[seed, episode, column]`: each episode's return, its length, whether it was cut, and its `info`.
+    """`[seed, episode, column]`: each episode's return, length, whether it was cut, checksum and `info`.
 
-    The simulator has `at_once` slots for each policy of the stack. The first `skip` episodes are only begun,
-    which moves on an environment that counts them.
+    The episodes are numbered from `first`. The simulator has `at_once` slots for each policy of the stack.
     """
-    for number in range(skip if at_once == 1 else 0):
-        next(play(simulator, policy, seeds, np.array([number]), max_steps=max_steps, sample=False))
     columns = []
-    for first in range(skip, skip + episodes, at_once):
-        numbers = np.arange(first, min(first + at_once, skip + episodes))
-        [(now, cut)] = deque(play(simulator, policy, seeds, numbers, max_steps=max_steps, sample=sample), 1)
-        told = np.array([now.info(row, info) for row in range(cut.size)], float).reshape(cut.size, len(info))
-        columns.append(np.column_stack([now.total, now.age, cut, told]).reshape(len(seeds), len(numbers), -1))
+    for start in range(first, first + episodes, at_once):
+        numbers = np.arange(start, min(start + at_once, first + episodes))
+        checksums = [0] * (len(seeds) * len(numbers))
+        stepped = list(range(len(checksums)))
+        for now, playing in play(simulator, policy, seeds, numbers, max_steps=max_steps, sample=sample):
+            for row in stepped:
+                checksums[row] = crc32(now.observation[row].data, checksums[row])
+            stepped = playing.nonzero()[0].tolist()
+        checksums = [crc32(total.tobytes(), each) for total, each in zip(now.total, checksums, strict=True)]
+        told = np.array([now.info(row, info) for row in range(playing.size)], float).reshape(
+            playing.size, len(info)
+        )
+        table = np.column_stack([now.total, now.age, playing, checksums, told])
+        columns.append(table.reshape(len(seeds), len(numbers), -1))
     return np.concatenate(columns, axis=1)
 
 
@@ -124,18 +176,12 @@ def scores_of(tallies: Array, info: Sequence[str] = ()) -> list[Score]:
             returns=tuple(total),
             lengths=tuple(age),
             cut=int(cut.sum()),
+            checksums=tuple(checksums),
             info=tuple(
                 (name, np.nanmean(x), np.nanstd(x))
                 for name, x in zip(info, told, strict=True)
                 if np.isfinite(x).any()
             ),
         )
-        for total, age, cut, *told in tallies.mT
+        for total, age, cut, checksums, *told in tallies.mT
     ]
-
-
-def score(
-    simulator: Simulator, policy: Behaviour, seeds: Array, *, info: Sequence[str] = (), **rules: Any
-) -> list[Score]:
-    """Score a stack of policies, under the `rules` of `tally`."""
-    return scores_of(tally(simulator, policy, seeds, info=info, **rules), info)

@@ -21,9 +21,11 @@ class Reached:
     """A seed has met its target, and `confirmation` is its score on fresh episodes."""
 
     target: float
-    seconds: float
-    """How long it had trained, evaluations included and interruptions left out."""
+    seconds: float | None
+    """How long it had trained, with evaluations and without interruptions. None if it began untimed."""
     confirmation: Score
+    is_first: bool = True
+    """False if an evaluation had met the target before it was set. It may then have been reached sooner."""
 
 
 @record
@@ -43,8 +45,24 @@ class Checkpoint:
     """The last evaluation again with sampled actions, if greedy ones fell far below training."""
     best_return: float | None = None
     seconds: float = 0
-    """How long it has trained. Only a run with a target counts this."""
+    """How long it has trained. Only a run that has had a target from its start counts this."""
     reached: Reached | None = None
+    watched: float | None = None
+    """A target that every evaluation so far has either missed or been tested for."""
+    confirmations: int = 0
+    """How often it has tried to confirm a target."""
+    earliest: tuple[float, ...] = ()
+    """The returns of the first training episodes."""
+    has_learned: bool = True
+    """Whether any update has reported metrics."""
+    random: Score | None = None
+    """Random play on the episodes of the last evaluation, if the run seemed to have failed."""
+    idle: Score | None = None
+    """The same for doing nothing, where the actions are numbers."""
+
+    def has_watched(self, target: float) -> bool:
+        """Whether training would have stopped no sooner, had it always had this target."""
+        return target == self.watched or self.best_return is None or self.best_return < target
 
     def has_reached(self, target: float | None) -> bool:
         return target is not None and self.reached is not None and self.reached.target >= target

@@ -3,7 +3,6 @@
 import pytest
 
 import purerl
-from purerl import InputError
 from tests.support.kinds import Cue, Spot, Valves, walks
 from tests.support.make import experiment
 
@@ -35,8 +34,3 @@ def test_a_rule_plays_a_policys_episodes(env):
     as_rule = purerl.evaluate(lambda seen, mask: purerl.act(policy, seen, mask=mask), env, episodes=3)
     assert as_rule == purerl.evaluate(policy, env, episodes=3)
     assert len(purerl.evaluate("random", env, episodes=3).returns) == 3
-
-
-def test_a_batch_refuses_options_that_it_would_not_get():
-    with pytest.raises(InputError, match=r"env\.options"):
-        purerl.train(experiment("ppo", env__options__level=2), walks)

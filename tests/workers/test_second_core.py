@@ -15,7 +15,7 @@ from purerl import RunError, ppo_update
 from purerl.core.stacks import stack
 from purerl.envs.adapters.generators import borrowed_generators
 from purerl.workers.admission import admit
-from purerl.workers.evaluation import evaluate_stack
+from purerl.workers.evaluation import tally_stack
 from purerl.workers.job import Job
 from purerl.workers.local import with_cores
 from purerl.workers.pool import Pool, open_pool
@@ -160,9 +160,9 @@ def test_two_processes_give_an_evaluation_the_same_episodes(pool, episodes, samp
     given, sent = (admit(chosen), chosen.eval, stack([snapshot.policy] * 2), np.array([3, 8])), []
     here, child = pool.everyone
     with borrowed_generators:
-        shared = evaluate_stack(*given, skip=4, callers=[here, lambda *call: sent.append(1) or child(*call)])
-        assert (shared, len(sent)) == (evaluate_stack(*given, skip=4), messages)
-    assert len(set(shared[0].returns)) > 1
+        shared = tally_stack(*given, skip=4, callers=[here, lambda *call: sent.append(1) or child(*call)])
+        assert (shared.tolist(), len(sent)) == (tally_stack(*given, skip=4).tolist(), messages)
+    assert len(set(shared[0, :, 0])) > 1
 
 
 @pytest.mark.parametrize("envs", [1, 8], ids=["with a second core", "with collectors too"])

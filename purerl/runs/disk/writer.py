@@ -185,7 +185,7 @@ class Writer:
             seconds=time.monotonic() - self._started,
             experiment=self.experiment,
             runs=runs,
-            diagnosis=None if went_well else diagnose(self.folder, self.experiment, self.source.spaces),
+            diagnosis=None if went_well else diagnose(self.folder, self.experiment, self.latest),
         )
         files.write(self.folder.result, json.dumps(result.as_json(), indent=1).encode())
         return result

@@ -13,8 +13,9 @@ from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError, RunError
 from purerl.core.nesting import nested, packed
 from purerl.core.records import Array
-from purerl.core.spaces import Box, Choices, Group, Spaces, leaves
+from purerl.core.spaces import Box, Choices, Spaces, leaves
 from purerl.envs.spaces import gymnasium_space, in_double
+from purerl.policies.random_policy import in_the_space
 
 Rule: TypeAlias = Callable[..., Any]
 """A function from an observation to an action. If it has a parameter `mask`, that gets the action mask."""
@@ -45,9 +46,7 @@ class RulePolicy(Behaviour):
         return np.reshape(actions, (*rows, -1))
 
     def for_env(self, action: Array) -> Array:
-        if isinstance(space := self.spaces.action, Group):
-            return action
-        return action.astype(space.dtype).reshape(action.shape[:-1] + space.shape)
+        return in_the_space(self.spaces.action, action)
 
     def _ask(self, features: Array, mask: Array | None) -> Array:
         parts = [part[0] for part in packed(self.spaces.observation, features[None])]

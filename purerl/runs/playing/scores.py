@@ -1,5 +1,6 @@
 """Scoring a policy, a baseline, or a run's policies."""
 
+import logging
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -20,8 +21,8 @@ from purerl.policies.random_policy import RandomPolicy
 from purerl.runs.playing.players import Player, arrange, baseline_named, is_baseline
 from purerl.runs.playing.rules import RulePolicy
 from purerl.system.machine import one_thread
-from purerl.training.evaluate import Score
-from purerl.workers.evaluation import evaluate_stack
+from purerl.training.evaluate import Score, scores_of
+from purerl.workers.evaluation import tally_stack
 
 
 def evaluate(
@@ -68,10 +69,12 @@ def evaluate_run(
     """
     asked = playing_changes(changes, episodes=episodes, seed=seed, sample=sample, max_steps=max_steps)
     match = arrange(run_dir, env, asked, best=best, at=at, run_seed=run_seed, allow=allow)
-    return {
+    scores = {
         each: score_of(player, match.source, match.config, match.seed_of(each), match.skip)
         for each, player in match.players.items()
     }
+    say_if_repeated(scores)
+    return scores
 
 
 def playing_changes(
@@ -89,10 +92,22 @@ def as_player(thing: object) -> Player:
 
 
 def score_of(player: Player, source: Source, config: EvalConfig, seed: int, skip: int = 0) -> Score:
+    """The first `skip` episodes chose the player. They only show which later ones repeat them."""
     seen, behaviour = as_behaviour(player, source)
-    rules = replace(config, sample=config.sample or isinstance(player, str))
+    rules = replace(config, episodes=skip + config.episodes, sample=config.sample or isinstance(player, str))
     with one_thread(), borrowed_generators:
-        return evaluate_stack(seen, rules, behaviour, np.array([seed]), skip=skip)[0]
+        tallies = tally_stack(seen, rules, behaviour, np.array([seed]))
+    [choosing], [score] = scores_of(tallies[:, :skip], source.info), scores_of(tallies[:, skip:], source.info)
+    return replace(score, repeated=sum(each in choosing.checksums for each in score.checksums))
+
+
+def say_if_repeated(scores: Mapping[int, Score]) -> None:
+    for seed, score in scores.items():
+        if score.repeated:
+            logging.getLogger("purerl").warning(
+                f"{score.repeated} of the {len(score.returns)} episodes of seed {seed} repeat one that chose "
+                "its best policy, so this score is no independent test of it."
+            )
 
 
 def as_behaviour(player: Player, source: Source) -> tuple[Source, Behaviour]:

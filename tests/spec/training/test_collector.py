@@ -14,7 +14,7 @@ from purerl.core.records import fields_of
 from purerl.core.stacks import take
 from purerl.training.collect import join, noise_stream
 from purerl.training.episodes import join_positions
-from purerl.training.evaluate import score
+from purerl.training.evaluate import tally
 from purerl.training.trail import Recorder
 from tests.support.collecting import ByHand, collector_for, configs, rollouts, seed_lists
 from tests.support.counters import Counters, Lots, seen
@@ -201,7 +201,7 @@ def test_a_fault_in_a_replay_or_an_evaluation_or_an_info_is_placed_too():
     with pytest.raises(
         RunError, match="Environment 2 of seed 8 failed at step 2 of an episode, during evaluation"
     ):
-        score(simulator, Lots(), np.array([4, 8]), episodes=3, at_once=3, max_steps=9)
+        tally(simulator, Lots(), np.array([4, 8]), episodes=3, at_once=3, max_steps=9)
     collector, hand = collector_for(config := purerl.AgentConfig(rollout_steps=9), [0]), ByHand(config, 0, 0)
     collector.simulator.told = lambda slot: {"sum": [1, 2]}
     with pytest.raises(

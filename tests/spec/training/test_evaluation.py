@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from purerl import derive
-from purerl.training.evaluate import Score, falls_far_below, score
+from purerl.training.evaluate import Score, falls_far_below, scores_of, tally
 from tests.support.collecting import episode_seed, seed_lists
 from tests.support.counters import Counters, Lots, allowed, play_one
 
@@ -23,14 +23,15 @@ def test_an_evaluation_plays_its_own_episodes_however_many_go_at_once(
 ):
     options = {
         "at_once": at_once,
-        "skip": skip,
+        "first": skip,
         "max_steps": limit,
         "sample": sample,
         "info": ["sum", "absent"],
     }
-    scores = score(
+    tallies = tally(
         simulator := Counters(len(seeds) * at_once), Lots(), np.array(seeds), episodes=episodes, **options
     )
+    scores = scores_of(tallies, options["info"])
     for member, (seed, found) in enumerate(zip(seeds, scores, strict=True)):
         played = []
         for number in range(skip, skip + episodes):
@@ -59,7 +60,7 @@ def test_an_evaluation_plays_its_own_episodes_however_many_go_at_once(
             | {"eval_cut": sum(cut), "eval_sum": told[0], "eval_sum_std": told[1]}
             | {"eval_absent": None, "eval_absent_std": None}
         )
-        begun = [episode_seed(seed, -1 - number) for number in range(skip + episodes)]
+        begun = [episode_seed(seed, -1 - number) for number in range(skip, skip + episodes)]
         assert (
             simulator.resets[member] == begun
             if at_once == 1

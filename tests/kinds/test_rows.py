@@ -23,7 +23,9 @@ def test_a_rule_plays_every_row_that_bears_on_the_score(mode):
 
 
 def test_random_play_is_random_in_every_row():
-    assert purerl.evaluate("random", Choir, episodes=200).mean_return == pytest.approx(4 / 8, abs=0.15)
+    heard = []
+    purerl.evaluate("random", partial(Choir, heard=heard), episodes=100)
+    assert np.mean([actions for *_, actions in heard], axis=0) == pytest.approx([0.5] * 3, abs=0.1)
 
 
 @pytest.mark.parametrize("mode", MODES)

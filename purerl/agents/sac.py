@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from purerl.core.agent import START, Agent, Metrics, Progress, SearchSpace
-from purerl.core.keys import Key
+from purerl.core.errors import InputError
+from purerl.core.keys import Key, draw
 from purerl.core.numbers import Fraction, Positive, Real
 from purerl.core.records import Array, fields_of, record, settings
 from purerl.core.replay import Windows
+from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
 from purerl.learning.critics import (
@@ -36,7 +38,7 @@ from purerl.learning.off_policy import (
     towards,
     with_relabelled_rewards,
 )
-from purerl.learning.returns import n_step
+from purerl.learning.returns import n_step, window_sum
 from purerl.learning.schedules import Linear, Schedule, scheduled
 from purerl.nn.categorical import CategoricalHead
 from purerl.nn.mixed import SoftMixedHead
@@ -102,6 +104,23 @@ def soft_policy(actor: Actor, outputs: Array, mask: Array | None) -> SquashedGau
     return cast(SquashedGaussian, actor.head.distribution(outputs, mask))
 
 
+def note_entropy(config: SoftConfig, state: SACState, rollout: Rollout, key: Key) -> dict[str, Array]:
+    """−ln π of a draw at each state. Like a reward, it is stored as the policy that acted there earned it."""
+    actor, shape = state.policy.model.actor, rollout.reward.shape
+    outputs = state.policy.outputs_over(rollout)
+    noise = draw(key, lambda random: random.standard_normal((*shape[-2:], state.policy.decoder.numbers)))
+    return {"entropy": -soft_policy(actor, outputs, rollout.mask).draw(noise)[1].astype(outputs.dtype)}
+
+
+def later_entropy(config: SoftConfig, windows: Windows) -> Array:
+    """Q(s, a) counts the entropy at every later state, but not at s itself, where a is given."""
+    if windows.reward.shape[-1] == 1:
+        return np.zeros(windows.length.shape)
+    if "entropy" not in windows.extras:
+        raise InputError("Soft targets of several steps need the entropy that SAC's `annotate` stores.")
+    return np.asarray(config.gamma * window_sum(windows.extras["entropy"][..., 1:], config.gamma))
+
+
 def cautious_value(config: SACConfig, q: Array, progress: Progress) -> Array:
     """The critics' minimum, which at the start of a run leans towards their mean. It keeps their axis."""
     optimism = align(scheduled(config.optimism_schedule, config.optimism, progress), q.ndim).astype(q.dtype)
@@ -137,20 +156,21 @@ def sac_update(
 
     `next_value` turns the target critics' outputs into what the target counts on.
     """
-    steps = n_step(windows, config.gamma)  # R = r + γr′ + ..., and γⁿ
+    steps = n_step(windows, config.gamma)  # R = r₀ + γr₁ + ..., and γⁿ
+    entropy_on_the_way = later_entropy(config, windows)  # H = γH₁ + γ²H₂ + ..., at the states in between
     policy = with_relabelled_rewards(config, state.policy, steps)
     actor = replay_trainee(config, policy.model.actor, state.actor_moments, progress)  # with its optimizer
     critics = replay_trainee(config, policy.critics, state.critic_moments, progress)
     log_alpha = replay_trainee(config, state.log_temperature, state.temperature_moments, progress)
     targets, losses, values, entropies = state.target_critics, [], [], []
-    for batch in each_batch(policy, steps, key):
+    for batch in each_batch(policy, steps, key, extra=entropy_on_the_way):
         alpha = np.exp(log_alpha.network.parameters)
 
-        # 1. y = R + γⁿ (min Q′(s′, a′) − α ln π(a′ | s′)), for a fresh draw of a′.
+        # 1. y = R + αH + γⁿ (min Q′(s′, a′) − α ln π(a′ | s′)), for a fresh draw of a′.
         pi = soft_policy(actor.network, forward(actor.network, batch.next_x)[0], batch.next_mask)
         next_action, next_log_prob = pi.draw(batch.next_noise)
         next_q = next_value(config, critics_forward(targets, batch.next_x, next_action)[0], progress)
-        soft_reward = batch.reward - alpha * batch.discount * next_log_prob
+        soft_reward = batch.reward + alpha * (batch.extra - batch.discount * next_log_prob)
         y = soft_reward[..., None] + batch.discount[..., None] * next_q
 
         # 2. Both critics descend (Q(s, a) − y)².
@@ -178,4 +198,11 @@ def sac_update(
     return with_actor_and_critics(state, policy, actor, critics, targets), metrics
 
 
-AGENT = Agent(config=SACConfig, state=SACState, init=sac_init, update=sac_update, observe=observe_rollout)
+AGENT = Agent(
+    config=SACConfig,
+    state=SACState,
+    init=sac_init,
+    update=sac_update,
+    observe=observe_rollout,
+    annotate=note_entropy,
+)

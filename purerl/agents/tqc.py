@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field
 
-from purerl.agents.sac import SACState, SoftConfig, sac_init, sac_loss, sac_update
+from purerl.agents.sac import SACState, SoftConfig, note_entropy, sac_init, sac_loss, sac_update
 from purerl.core.agent import START, Agent, Metrics, Progress
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Whole
@@ -84,4 +84,11 @@ def tqc_update(
     )
 
 
-AGENT = Agent(config=TQCConfig, state=SACState, init=tqc_init, update=tqc_update, observe=observe_rollout)
+AGENT = Agent(
+    config=TQCConfig,
+    state=SACState,
+    init=tqc_init,
+    update=tqc_update,
+    observe=observe_rollout,
+    annotate=note_entropy,
+)

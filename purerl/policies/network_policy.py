@@ -8,6 +8,7 @@ import numpy as np
 from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError
 from purerl.core.records import Array, ByName, derived, fields_of, record, seal
+from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import align
 from purerl.nn.categorical import CategoricalHead
@@ -137,6 +138,15 @@ class NetworkPolicy(Behaviour):
     def recall(self, memory: Array, observation: Array) -> tuple[Array, Array]:
         """The same for a policy with memory, and its cells' next h."""
         return self._stepper(self.inputs(observation[..., None, :], memory[..., None, :]))
+
+    def outputs_over(self, rollout: Rollout) -> Array:
+        """The outputs `[*stack, time, env, K]` with which it acted in a rollout."""
+        *stack, time, envs = rollout.reward.shape
+        observation = rollout.observation.reshape((*stack, time * envs, -1))
+        if rollout.memory is None:
+            return self.outputs(observation).reshape((*stack, time, envs, -1))
+        outputs, _ = self.recall(rollout.memory.reshape((*stack, time * envs, -1)), observation)
+        return outputs.reshape((*stack, time, envs, -1))
 
     def decide(self, outputs: Array, noise: Array | None, mask: Array | None) -> Array:
         """The actions for these outputs, as a rollout holds them."""

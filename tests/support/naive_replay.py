@@ -119,6 +119,11 @@ class TD3(Twins):
 class SAC(Twins):
     """Algorithm 1 of Haarnoja et al. (2018), with the critics' mean mixed into their minimum."""
 
+    def paid(self, windows, at, k):
+        """The entropy at the first state is no part of its Q."""
+        alpha = np.exp(self.log_alpha.theta[0])
+        return super().paid(windows, at, k) + (alpha * windows.extras["entropy"][at][k] if k else 0)
+
     def draw(self, theta, x, noise):
         outputs = network(theta, self.actor_sizes, x, relu)
         mean, std = outputs[..., :2], np.exp(-1.5 + 3.5 * np.tanh(outputs[..., 2:] + 0.3))

@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from purerl.core.records import Array, as_reals
+from purerl.core.records import Array, as_reals, within
 from purerl.core.stacks import align
+
+TARGETS_AT_ONCE = 20
+"""Every pair of a quantile and a target at once could outgrow the memory."""
 
 
 def score_loss(log_prob: Array, *, advantage: Array) -> tuple[Array, Array]:
@@ -34,16 +37,23 @@ def squared_error(value: Array, *, target: Array) -> tuple[Array, Array]:
     return error * error, 2 * error
 
 
-def quantile_loss(quantiles: Array, *, targets: Array) -> tuple[Array, Array]:
+def huber_loss(error: Array, kappa: float) -> tuple[Array, Array]:
+    """e² / 2κ up to |e| = κ and |e| − κ / 2 beyond, and its derivative. With κ = 0 it is |e|."""
+    slope = within(error / kappa, -1, 1) if kappa else np.sign(error)
+    return slope * (error - kappa / 2 * slope), slope
+
+
+def quantile_loss(quantiles: Array, *, targets: Array, kappa: float = 1) -> tuple[Array, Array]:
     """For the i-th of M quantiles z, the mean over the targets y of |τ − 1[z > y]| · Huber(z − y), with
     τ = (i + ½) / M, and its derivative by z. Both arrays list their values along the last axis.
 
-    With c = clip(z − y, −1, 1), Huber is c (z − y − c / 2), and its derivative is c.
+    Only κ = 0 has the quantiles as its minimum. Where the errors are all below κ, that is the expectiles.
     """
-    count = quantiles.shape[-1]
-    tau = ((np.arange(count) + 0.5) / count).astype(quantiles.dtype)
-    # The targets' axis goes first, since NumPy is slow to sum along a short last one.
-    error = quantiles - np.repeat(np.moveaxis(targets, -1, 0)[..., None], count, axis=-1)
-    c = np.clip(error, -1, 1)
-    slope = np.where(error > 0, 1 - tau, tau) * c
-    return (slope * (error - c / 2)).mean(axis=0), slope.mean(axis=0)
+    count, each = quantiles.shape[-1], np.moveaxis(targets, -1, 0)  # NumPy is slow along a short last axis
+    tau = ((np.arange(count) + 0.5) / count).astype(as_reals(quantiles).dtype)
+    loss = d_quantiles = np.zeros((), tau.dtype)
+    for first in range(0, len(each), TARGETS_AT_ONCE):
+        error = quantiles - np.repeat(each[first : first + TARGETS_AT_ONCE, ..., None], count, axis=-1)
+        weight, (size, slope) = np.where(error > 0, 1 - tau, tau), huber_loss(error, kappa)
+        loss, d_quantiles = loss + (weight * size).sum(axis=0), d_quantiles + (weight * slope).sum(axis=0)
+    return loss / len(each), d_quantiles / len(each)

@@ -162,7 +162,7 @@ class SAC(Twins):
 class TQC(SAC):
     """Algorithm 1 of Kuznetsov et al. (2020)."""
 
-    dropped = 1
+    dropped, kappa = 1, 0
 
     def critic_loss(self, theta, x, action, reward, discount, next_x, _, __, noise):
         next_action, log_prob = self.draw(self.actor.theta, next_x, noise)
@@ -172,6 +172,8 @@ class TQC(SAC):
         total = 0
         for z in kept:
             u = reward + discount * (z - self.alpha * log_prob) - quantiles
-            huber = np.where(np.abs(u.real) <= 1, u * u / 2, u * np.sign(u.real) - 0.5)
+            huber = u * np.sign(u.real) - self.kappa / 2
+            if self.kappa:
+                huber = np.where(np.abs(u.real) <= self.kappa, u * u / (2 * self.kappa), huber)
             total = total + (np.abs(fractions - (u.real < 0)) * huber).mean(-1)
         return total / len(kept)

@@ -12,7 +12,7 @@ from pydantic import Field
 from purerl.core.agent import START, Agent, Envs, Metrics, Progress, SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
-from purerl.core.numbers import Count, Fraction, Whole
+from purerl.core.numbers import Count, Fraction
 from purerl.core.records import Array, record, settings, within
 from purerl.core.replay import Windows
 from purerl.core.spaces import Spaces
@@ -49,7 +49,6 @@ class DQNConfig(OffPolicyConfig):
     name: str = "dqn"
     envs: Envs = 2
     rollout_steps: Count = 64
-    random_steps: Annotated[Whole, Field(ge=0)] = 1000
     schedule: Schedule = Linear()
     tau: Fraction = 0.04
     epsilon: Fraction = 1.0
@@ -61,6 +60,7 @@ class DQNConfig(OffPolicyConfig):
     levels: Levels = 0
     """Split each number of a Box action into this many values."""
 
+    usual_random_steps: ClassVar[int] = 1000
     cells: ClassVar[int] = 1
     search_space: ClassVar[SearchSpace] = {**OffPolicyConfig.search_space, "longest_hold": (1, 8, 64)}
 

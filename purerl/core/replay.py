@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import field
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -21,18 +21,22 @@ class ReplayConfig(AgentConfig):
     """How many of the latest steps are kept."""
     batch_size: Count = 128
     """Steps in a batch."""
-    updates_per_step: Annotated[Positive, Field(le=100)] = 0.25
-    """Gradient steps for each step of the environment."""
+    updates_per_step: Annotated[Positive, Field(le=100)] | None = None
+    """Gradient steps for each step of the environment. Unless it is set, 0.25, or more by `least_updates`."""
     least_updates: Annotated[Whole, Field(ge=0)] = 0
     """A short run takes more gradient steps for each step, up to one, to come near this many in all."""
-    random_steps: Annotated[Whole, Field(ge=0)] = 5000
-    """Steps of random actions before learning begins. They take at most an eighth of a budget in steps."""
+    random_steps: Annotated[Whole, Field(ge=0)] | None = None
+    """Steps of random actions before learning begins. Unless it is set, 5,000 (for `dqn`, 1,000), or an
+    eighth of the budget if that is less."""
     recency: NonNegative = 1.0
     """A step is drawn in proportion to its place in the buffer, to this power. 0 draws all alike."""
     n_steps: Annotated[Count, Field(le=1000)] = 3
     """How many rewards a target adds up before it bootstraps. With relabelling it is always one."""
     relabel: Fraction = 0.8
     """On a goal task, the share of a batch whose goal is replaced by one that its episode later reached."""
+
+    usual_rate: ClassVar[float] = 0.25
+    usual_random_steps: ClassVar[int] = 5000
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -41,6 +45,11 @@ class ReplayConfig(AgentConfig):
                 f"buffer_size ({self.buffer_size}) is smaller than one rollout (envs × rollout_steps = "
                 f"{self.rollout_size}). Raise agent.buffer_size"
             )
+
+    @property
+    def highest_rate(self) -> float:
+        """The most gradient steps that it may take for each step."""
+        return self.updates_per_step or max(self.usual_rate, bool(self.least_updates))
 
     @property
     def sequence(self) -> int:
@@ -53,6 +62,8 @@ class ReplayConfig(AgentConfig):
 
     def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
         unused = dict(super().without_effect(spaces))
+        if self.updates_per_step and self.least_updates:
+            unused["least_updates"] = "agent.updates_per_step is set"
         if not spaces.goals:
             unused["relabel"] = "the observation has no achieved_goal and desired_goal"
         if self.relabels(spaces):

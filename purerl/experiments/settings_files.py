@@ -4,6 +4,7 @@ import dataclasses
 import tomllib
 from enum import Enum
 from pathlib import Path
+from typing import Any
 
 import tomli_w
 
@@ -14,6 +15,7 @@ from purerl.experiments.overrides import from_table, with_provenance
 from purerl.experiments.provenance import Provenance, leaves
 
 _PRESETS = Path(__file__).parent / "presets"
+_IN_FORMAT_2 = {"whole_episodes", "buffer_size", "recency", "relabel", "layer_norm", "critic_init"}
 
 
 def presets() -> dict[str, str]:
@@ -41,13 +43,22 @@ def read_experiment(path: Path) -> Experiment:
 def from_toml(text: str, file: Path | None) -> Experiment:
     """All settings that are stored as text are read here. `file` held it, unless the text is purerl's own."""
     try:
-        experiment = from_table(tomllib.loads(text))
+        experiment = from_table(_migrated(tomllib.loads(text)))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{file} is not valid TOML: {error}.") from None
     except InputError as error:
         raise InputError(f"In {file}: {error}" if file else error) from None
     provenance = Provenance.of(as_settings(experiment), file) if file else None
     return with_provenance(experiment, provenance, provenance)
+
+
+def _migrated(table: dict[str, Any]) -> dict[str, Any]:
+    """Runs of format 2 stored a replay agent's usual pace as numbers, which now would count as chosen."""
+    agent = table.get("agent")
+    if isinstance(agent, dict) and agent.keys() >= _IN_FORMAT_2 and "memory" not in agent:
+        usual = {"updates_per_step": 0.25, "random_steps": 1000 if "longest_hold" in agent else 5000}
+        table["agent"] = {name: value for name, value in agent.items() if (name, value) not in usual.items()}
+    return table
 
 
 def settings_file(what: Experiment | str | Path) -> Path | None:

@@ -65,7 +65,7 @@ class OffPolicyConfig(ReplayConfig, ModelConfig):
     def width(self, spaces: Spaces) -> int:
         """A rollout comes with all the batches that are drawn for it, and the networks take one of them."""
         stored = AgentConfig.width(self, spaces) + self.cells * self.memory
-        drawn = max(self.updates_per_step, bool(self.least_updates)) * self.batch_size * stored
+        drawn = self.highest_rate * self.batch_size * stored
         return round(stored + drawn + super().width(spaces) * self.batch_size / self.rollout_size)
 
     def dense(self, inputs: int, outputs: int, *, critic: bool) -> Layers:

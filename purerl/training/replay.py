@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from math import floor
 from typing import Any
 
 import numpy as np
@@ -29,12 +30,16 @@ def recent_rows(config: ReplayConfig, state: Any, rows: range, count: int, key: 
 
 def batches_due(config: ReplayConfig, budget: Budget, *, steps: int, episodes: int, held: int) -> int:
     """How many batches go with the rollout that begins after so many steps and episodes."""
-    total = budget.total if budget.unit == "steps" else None
-    waiting = min(config.random_steps, total // 8) if total else config.random_steps
-    if held < max(1, min(waiting, config.buffer_size - config.buffer_size % config.envs)):
+    # An episode in progress counts as half of one. So even before any ends, a short budget shows as short.
+    planned = budget.total if budget.unit == "steps" else budget.total * steps // (episodes + config.envs / 2)
+    waiting, rate = config.random_steps, config.updates_per_step
+    if waiting is None:
+        waiting = min(config.usual_random_steps, int(planned) // 8)
+    if steps < waiting or held < max(1, min(waiting, config.buffer_size - config.buffer_size % config.envs)):
         return 0
-    rate = max(config.updates_per_step, min(1, config.least_updates / total) if total else 0)
-    return max(1, round(rate * config.rollout_size))
+    if rate is None:
+        rate = max(config.usual_rate, min(1, config.least_updates / max(1, planned)))
+    return floor(rate * (steps + config.rollout_size)) - floor(rate * steps)
 
 
 class Replay(Feed):

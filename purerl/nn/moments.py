@@ -1,5 +1,8 @@
 """Means and variances that ignore padding and can be merged."""
 
+from dataclasses import replace
+from math import inf
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -50,18 +53,21 @@ class Moments:
     variance: Frozen
     epsilon: float = 1e-150
     """Added to the deviation. It is far below any signal, so a faint feature counts like a strong one."""
+    constant_std: float = inf
+    """The deviation of a feature that has never varied. No network knows what a change in it means, so it is
+    ignored until training has seen one."""
     images: tuple[tuple[int, int, int, int, int], ...] = ()
     """Each one's first feature, planes, height, width and channels. A channel has a single deviation."""
 
     @derived
     def std(self) -> Array:
-        """Never zero, so a constant feature normalises to 0."""
+        """Never zero."""
         variance = self.variance.copy()
         for start, planes, height, width, channels in self.images:
             own = variance[..., start : start + planes * height * width * channels]
             pixels = own.reshape((*own.shape[:-1], planes, height * width, channels))
             own[...] = np.broadcast_to(pixels.mean(axis=-2, keepdims=True), pixels.shape).reshape(own.shape)
-        return np.asarray(np.sqrt(variance) + self.epsilon)
+        return np.asarray(np.where(variance > 0, np.sqrt(variance), self.constant_std) + self.epsilon)
 
     @derived
     def _by_row(self) -> tuple[Array, Array]:
@@ -119,6 +125,4 @@ def merge(a: Moments, b: Moments) -> Moments:
     count, gap = a.count + b.count, b.mean - a.mean
     share = b.count / count
     variance = (1 - share) * a.variance + share * b.variance + share * (1 - share) * gap * gap
-    return Moments(
-        count=count, mean=a.mean + share * gap, variance=variance, epsilon=a.epsilon, images=a.images
-    )
+    return replace(a, count=count, mean=a.mean + share * gap, variance=variance)

@@ -42,6 +42,8 @@ def from_format_2(contents: dict[str, Any]) -> None:
         state["position"].setdefault("memory", np.zeros((len(state["position"]["age"]), 0), np.float32))
     if "model" not in policy:
         return
+    if "observations" in policy:
+        policy["observations"]["constant_std"] = 0
     layout, parameters, agent = (
         policy["model"]["layout"],
         policy["model"]["parameters"],

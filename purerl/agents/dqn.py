@@ -12,12 +12,12 @@ from pydantic import Field
 from purerl.core.agent import START, Agent, Envs, Metrics, Progress, SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive
-from purerl.core.numbers import Count, Fraction
+from purerl.core.numbers import Count, Fraction, NonNegative
 from purerl.core.records import Array, record, settings, within
 from purerl.core.replay import Windows
 from purerl.core.spaces import Spaces
 from purerl.learning.descent import Loss, stepped
-from purerl.learning.losses import squared_error
+from purerl.learning.losses import huber_loss, squared_error
 from purerl.learning.networks import build_layers, policy_fields
 from purerl.learning.off_policy import (
     Batch,
@@ -51,6 +51,12 @@ class DQNConfig(OffPolicyConfig):
     rollout_steps: Count = 64
     schedule: Schedule = Linear()
     tau: Fraction = 0.04
+    target_every: Count = 1
+    """Gradient steps between the moves of the target network. The paper copies it, with a `tau` of 1."""
+    double: bool = True
+    """The learning network picks the next action, and not the target network as in the first paper."""
+    error_clip: NonNegative = 0.0
+    """An error counts for at most this much in the gradient, in the network's units. 0 has no limit."""
     epsilon: Fraction = 1.0
     """The share ε of random actions, at the start."""
     epsilon_schedule: Schedule = Linear(floor=0.02, until=0.2)
@@ -96,14 +102,17 @@ def dqn_loss(config: DQNConfig, q: Network, batch: Batch, *, target: Array) -> L
     """The batch's mean of (Q(s, a) − y)², and its gradient."""
     values, tape = forward(q, batch.x)
     taken = batch.action[..., None] == np.arange(values.shape[-1])
-    loss, d_value = squared_error(np.vecdot(values, taken), target=target)
+    loss, d_value = squared_error(value := np.vecdot(values, taken), target=target)
+    if clip := config.error_clip:  # Huber's loss, scaled to agree with the square for small errors
+        loss, d_value = (2 * clip * each for each in huber_loss(value - target, clip))
     return batch_mean(loss), backward(q, tape, taken * (d_value / loss.shape[-1])[..., None])
 
 
 def dqn_target(config: DQNConfig, policy: QNetworkPolicy, q: Network, target: Network, batch: Batch) -> Array:
     """y = R + γⁿ Q′(s′, argmax Q(s′, ·)): the learning network picks the action, and the target values it."""
     next_values = forward(target, batch.next_x)[0]
-    best = policy.masked(forward(q, batch.next_x)[0], batch.next_mask).argmax(axis=-1, keepdims=True)
+    picking = forward(q, batch.next_x)[0] if config.double else next_values
+    best = policy.masked(picking, batch.next_mask).argmax(axis=-1, keepdims=True)
     return np.asarray(batch.reward + batch.discount * np.take_along_axis(next_values, best, axis=-1)[..., 0])
 
 
@@ -129,7 +138,8 @@ def dqn_update(
         q = stepped(q, gradient)
 
         # 2. The target network follows.
-        target = towards(target, q.network, config.tau)
+        if q.moments.count.item(0) % config.target_every == 0:
+            target = towards(target, q.network, config.tau)
         losses.append(error)
         values.append(y)
 

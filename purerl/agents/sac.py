@@ -1,8 +1,8 @@
 """Soft actor-critic (Haarnoja et al., 2018): maximise the return plus α times the policy's entropy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,6 +23,7 @@ from purerl.learning.critics import (
     critics_loss,
     init_critics,
     is_actors_turn,
+    lowest_critic,
     mean_of_critics,
     value_and_slope,
     with_actor_and_critics,
@@ -56,10 +57,16 @@ class SoftConfig(CriticsConfig):
 
     temperature: Positive = 0.03
     """The weight of the entropy at the start, for rewards as they are after scaling."""
+    learn_temperature: bool = True
+    """Steer the temperature. Otherwise it stays as it starts."""
     target_entropy: Real = -0.5
     """The entropy that the temperature steers towards, in nats for each part of the action."""
 
     search_space: ClassVar[SearchSpace] = {**CriticsConfig.search_space, "target_entropy": "-2.0..0.3"}
+
+    def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
+        fixed = {} if self.learn_temperature else {"target_entropy": "agent.learn_temperature is false"}
+        return {**super().without_effect(spaces), **fixed}
 
 
 @settings
@@ -72,6 +79,8 @@ class SACConfig(SoftConfig):
     The mean makes an agent try what it is unsure of, and the minimum makes its last policy safe."""
     optimism_schedule: Schedule = Linear(until=0.7)
     """How `optimism` changes."""
+    actor_climbs: Literal["mean", "minimum"] = "mean"
+    """Which of the critics' values the actor maximises. The paper has their minimum."""
 
 
 @record
@@ -135,7 +144,8 @@ def sac_loss(
     outputs, tape = forward(actor, batch.x)
     pi = soft_policy(actor, outputs, batch.mask)
     action, log_prob = pi.draw(batch.noise)
-    q, d_q = value_and_slope(critics, batch.x, action, mean_of_critics)  # d_q is ∂Q/∂a
+    climbs_minimum = isinstance(config, SACConfig) and config.actor_climbs == "minimum"
+    q, d_q = value_and_slope(critics, batch.x, action, lowest_critic if climbs_minimum else mean_of_critics)
     d_outputs = pi.backward(batch.noise, action, d_action=-d_q, d_log_prob=alpha)
     loss = batch_mean(alpha * log_prob - q)
     return (loss, backward(actor, tape, d_outputs / q.shape[-1])), -batch_mean(log_prob)
@@ -152,8 +162,10 @@ def sac_update(
     critic_loss: Callable[..., Loss] = critics_loss,
     next_value: Callable[[Any, Array, Progress], Array] = cautious_value,
 ) -> tuple[SACState, Metrics]:
-    """A gradient step of the paper's Algorithm 1 for each batch, with the departures that the settings name.
+    """A gradient step for each batch. With the settings of `sac-paper`, it is the paper's Algorithm 1.
 
+    By default the target has n rewards and leans towards the critics' mean, and the actor climbs that mean
+    on every second step.
     `next_value` turns the target critics' outputs into what the target counts on.
     """
     steps = n_step(windows, config.gamma)  # R = r₀ + γr₁ + ..., and γⁿ
@@ -183,8 +195,9 @@ def sac_update(
             actor = stepped(actor, gradient)
 
             # 4. ln α descends ln α · (entropy − target), so α rises while the entropy is below its target.
-            excess = entropy - policy.decoder.numbers * config.target_entropy
-            log_alpha = stepped(log_alpha, excess[..., None])
+            if config.learn_temperature:
+                excess = entropy - policy.decoder.numbers * config.target_entropy
+                log_alpha = stepped(log_alpha, excess[..., None])
 
         # 5. The target critics follow.
         targets = towards(targets, critics.network, config.tau)

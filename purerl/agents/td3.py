@@ -97,7 +97,7 @@ def td3_update(
     loss: Callable[..., Loss] = td3_loss,
     critic_loss: Callable[..., Loss] = critics_loss,
 ) -> tuple[TD3State, Metrics]:
-    """The gradient steps of the paper's Algorithm 1, one for each batch."""
+    """A gradient step for each batch. With the settings of `td3-paper`, it is the paper's Algorithm 1."""
     steps = n_step(windows, config.gamma)  # R = r + γr′ + ..., and γⁿ
     policy = with_relabelled_rewards(config, state.policy, steps)
     actor = replay_trainee(config, policy.model.actor, state.actor_moments, progress)  # with its optimizer

@@ -10,7 +10,9 @@ from purerl.core.records import Array
 from purerl.core.spaces import Group, Space
 from purerl.deploy.acting import NEEDS_REWARD, batch_of_many, batch_of_one
 from purerl.envs.adapters.singles import as_env_actions
+from purerl.nn.squashed import DeterministicHead
 from purerl.policies import Policy, as_policy
+from purerl.policies.replay_policies import ActorCriticsPolicy
 
 
 class Predictor:
@@ -39,7 +41,7 @@ class Predictor:
         )
         self._calls += 1
         noise = None
-        if not deterministic:
+        if not deterministic and not _is_deterministic(policy):
             [generator] = generators(derive(self._seed, "predict", self._calls))
             noise = policy.noise(generator, (1, len(x)))[0]
         memory = self._memory(policy, state, episode_start, len(x))
@@ -67,6 +69,11 @@ class Predictor:
                 raise InputError(NEEDS_REWARD)
             memory[goes_on] = np.asarray(state[0])[goes_on]
         return memory
+
+
+def _is_deterministic(policy: Policy) -> bool:
+    """TD3's noise belongs to its training. Stable-Baselines3 adds none in `predict` either."""
+    return isinstance(policy, ActorCriticsPolicy) and isinstance(policy.model.actor.head, DeterministicHead)
 
 
 def _batch_size(space: Space, observation: Any) -> int | None:

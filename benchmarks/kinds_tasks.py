@@ -72,3 +72,28 @@ class Thermostat(gymnasium.Env):
     def _next_bit(self) -> np.ndarray:
         self.bit = int(self.np_random.integers(2))
         return np.array([self.bit], np.float32)
+
+
+class Beacon(gymnasium.Env):
+    """Steer a dot to a beacon, from a picture of 16 × 16 × 2. Each of 20 steps pays up to 1 for being near.
+
+    Going straight there earns about 17.6, and standing still 5.
+    """
+
+    observation_space = spaces.Box(0, 255, (16, 16, 2), np.uint8)
+    action_space = spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.dot, self.beacon, self.t = *self.np_random.uniform(0, 1, (2, 2)), 0
+        return self._picture(), {}
+
+    def step(self, action):
+        self.dot, self.t = np.clip(self.dot + 0.1 * action, 0, 1), self.t + 1
+        reward = max(0.0, 1 - 1.5 * float(np.linalg.norm(self.dot - self.beacon)))
+        return self._picture(), reward, False, self.t == 20, {}
+
+    def _picture(self) -> np.ndarray:
+        pixels = np.stack(np.indices((16, 16)), axis=-1)[:, :, None] / 15
+        squared = np.square(pixels - [self.dot, self.beacon]).sum(axis=-1)
+        return (255 * np.exp(-squared / 0.02)).astype(np.uint8)

@@ -20,7 +20,7 @@ def test_a_preset_reads_back_from_its_toml_and_trains(name):
         "FrozenLake-v1"
         if name == "q-learning"
         else "Pendulum-v1"
-        if "ant" in name or name in ("sac", "sac-small", "td3", "tqc")
+        if "ant" in name or name.startswith(("sac", "td3", "tqc"))
         else "purerl/CartPole-v0"
     )
     assert final(name, env, steps=1).updates == 1

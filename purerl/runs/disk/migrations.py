@@ -34,8 +34,9 @@ def _name_modules_and_head(layout: dict[str, Any], correlation: float) -> None:
 
 
 def from_format_2(contents: dict[str, Any]) -> None:
-    """A buffer's chunk needs no change, since the columns that it lacks count as 0."""
-    if "policy" not in contents:
+    if chunk := contents.get("chunk"):
+        if chunk["action"].dtype.kind == "f":  # these steps were learned from without their entropy
+            chunk["extras"] = {"entropy": np.zeros(len(chunk["reward"]), np.float32)}
         return
     policy, state = contents["policy"], contents.get("training", {}).get("state", {})
     if state:

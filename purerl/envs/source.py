@@ -22,7 +22,7 @@ from purerl.envs.making import Env, EnvFactory, opened
 from purerl.envs.names import canonical, find_env, imported_modules, say_if_swapped
 from purerl.envs.probing import ONE_COPY, Habits, find_habits
 from purerl.envs.rewinding import Bookmarks
-from purerl.envs.spaces import describe, in_double, same_form
+from purerl.envs.spaces import describe, gymnasium_space, in_double, same_form
 from purerl.envs.tasks import ANT, TIME_LIMITS
 from purerl.envs.tasks.ant import Ants
 from purerl.envs.tasks.control import Copies
@@ -65,14 +65,27 @@ class Source(NamedTuple):
 
     def as_seen_by(self, trained: Spaces) -> "Source":
         """The environment as a trained policy reads it. A policy for other spaces is refused."""
-        if (
-            not same_form(self.spaces.observation, trained.observation)
-            or self.spaces.action != trained.action
-        ):
-            raise InputError(
-                f"The environment {self.config.id} does not have the spaces that the policy learned."
-            )
+        self._require_spaces(trained, self.spaces.action == trained.action)
         return self._replace(spaces=trained if self.config.masks else replace(trained, masks="none"))
+
+    def as_learned_on_by(self, trained: Spaces) -> "Source":
+        """The environment as a trained policy goes on learning in it. The bounds of its Boxes may differ."""
+        self._require_spaces(trained, same_form(self.spaces.action, trained.action))
+        masks = trained.masks if self.config.masks else "none"
+        return self._replace(spaces=replace(self.spaces, masks=masks, widest_action=trained.widest_action))
+
+    def _require_spaces(self, trained: Spaces, actions_fit: bool) -> None:
+        observations_fit = same_form(self.spaces.observation, trained.observation)
+        for name, fits in (("observation", observations_fit), ("action", actions_fit)):
+            if not fits:
+                now, then = (
+                    " ".join(str(gymnasium_space(getattr(each, name))).split())
+                    for each in (self.spaces, trained)
+                )
+                raise InputError(
+                    f"The environment {self.config.id} does not have the spaces that the policy learned: its "
+                    f"{name}s are {now:.200}, and were {then:.200}."
+                )
 
     def guarded(self) -> "Source":
         """With generators of its own for each copy, from the first step."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from purerl.core.errors import InputError
 from purerl.core.records import Array, as_table, fields_of
+from purerl.core.spaces import Box, Spaces, is_bound, leaf_features, leaves
 from purerl.core.stacks import align, map_arrays, named_arrays, select
 from purerl.nn.network import Network
 from purerl.policies import NetworkPolicy, Policy, TablePolicy
@@ -54,13 +55,45 @@ def _same_units(a: NetworkPolicy, b: NetworkPolicy) -> bool:
 
 
 def with_actor_slowed(share: Array, *, new: Any, old: Any) -> Any:
-    """The `new` state, in which each member's actor has come only its `share` of the way from the `old`."""
-    actor, before = new.policy.model.actor, old.policy.model.actor.parameters
-    slowed = replace(
-        actor,
-        parameters=(before + align(share, before.ndim) * (actor.parameters - before)).astype(before.dtype),
-    )
-    return replace(new, policy=new.policy.with_networks(actor=select(share < 1, new=slowed, old=actor)))
+    """The `new` state, whose acting network has come only each member's `share` of the way from the `old`."""
+    [(name, actor), *_], before = new.policy.model.networks.items(), old.policy.model.acting.parameters
+    parameters = before + align(share, before.ndim) * (actor.parameters - before)
+    slowed = select(share < 1, new=replace(actor, parameters=parameters.astype(before.dtype)), old=actor)
+    return replace(new, policy=new.policy.with_networks(**{name: slowed}))
+
+
+def in_new_units(policy: Policy, old: Spaces, seen: Array) -> Policy:
+    """The policy with its observations' statistics fitted to some rows of its new task.
+
+    Where a feature has other bounds, its statistics are stretched with them, if that explains the rows
+    better. A constant that is now another constant stays ignored.
+    """
+    if not isinstance(policy, NetworkPolicy) or (moments := policy.observations) is None:
+        return policy
+    mean, variance = moments.mean.copy(), moments.variance.copy()
+    for (now, own), was in zip(
+        leaf_features(policy.spaces.observation), leaves(old.observation), strict=True
+    ):
+        if not (isinstance(now, Box) and isinstance(was, Box)):
+            continue
+        low, high, old_low, old_high = bounds = np.array([now.low, now.high, was.low, was.high])
+        moved = is_bound(bounds, "float32").all(axis=0) & (high > low) & (old_high > old_low)
+        moved &= (low != old_low) | (high != old_high)
+        low, high, old_low, old_high = np.where(moved, bounds, [[0], [1], [0], [1]])
+        factor, rows = (high - low) / (old_high - old_low), seen[:, own]
+        stretched = low + factor * (mean[own] - old_low), factor**2 * variance[own]
+        gain = _misfit(rows, mean[own], variance[own]) - _misfit(rows, *stretched)
+        better = moved & (gain.sum() > 0 if now.is_image else gain > 0)
+        mean[own], variance[own] = np.where(better, stretched, (mean[own], variance[own]))
+        is_constant = (variance[own] == 0) & (rows == rows[0]).all(axis=0) & (not now.is_image)
+        mean[own] = np.where(is_constant, rows[0], mean[own])
+    return replace(policy, observations=replace(moments, mean=mean, variance=variance))
+
+
+def _misfit(rows: Array, mean: Array, variance: Array) -> Array:
+    """Twice the rows' negative log-likelihood under a normal, for each feature that varied."""
+    variance = np.where(variance > 0, variance, np.nan)
+    return np.asarray(np.nan_to_num(np.square(rows - mean).mean(axis=0) / variance + np.log(variance)))
 
 
 def shape_settings(stored: Policy) -> dict[str, Any]:
@@ -90,6 +123,8 @@ def _adopted_policy(fresh: Policy, stored: Policy) -> Policy:
     learned = {
         name: value for name, value in fields_of(stored).items() if name in ("epsilon", "observations")
     }
+    if stored.observations and fresh.observations:  # it learns on as a new policy would
+        learned["observations"] = replace(stored.observations, constant_std=fresh.observations.constant_std)
     returns = stored.returns if _same_units(fresh, stored) else fresh.returns
     return replace(fresh.with_networks(**_fitting(fresh, stored)), **learned, returns=returns)
 

@@ -69,6 +69,10 @@ class Moments:
             own[...] = np.broadcast_to(pixels.mean(axis=-2, keepdims=True), pixels.shape).reshape(own.shape)
         return np.asarray(np.where(variance > 0, np.sqrt(variance), self.constant_std) + self.epsilon)
 
+    @property
+    def mean_square(self) -> Array:
+        return np.asarray(self.variance + np.square(self.mean))
+
     @derived
     def _by_row(self) -> tuple[Array, Array]:
         return self.mean[..., None, None, :], self.std[..., None, None, :]

@@ -179,8 +179,19 @@ class NetworkPolicy(Behaviour):
 
     def value(self, observation: Array, mask: Array | None = None) -> Array:
         """v `[*stack, env]`, in the environment's own reward units."""
-        value = forward(by_row(self.model.critic), self.inputs(observation[..., None, :]))[0][..., 0, 0]
-        return np.asarray(value * align(self.reward_scale, value.ndim))
+        return self.values(observation[..., None, :], None, None if mask is None else mask[..., None, :])[
+            ..., 0
+        ]
+
+    def values(self, observation: Array, memory: Array | None, mask: Array | None) -> Array:
+        """The same for steps `[*stack, time, env]`, each with the memory that met it."""
+        steps = observation.shape[:-1]
+        rows = (*steps[:-2], steps[-2] * steps[-1], -1)
+        x, mask = self.inputs(observation, memory).reshape(rows), None if mask is None else mask.reshape(rows)
+        return np.asarray(self._value_of(x, mask).reshape(steps) * align(self.reward_scale, len(steps)))
+
+    def _value_of(self, x: Array, mask: Array | None) -> Array:
+        return forward(self.model.critic, x)[0][..., 0]
 
     @derived
     def _acting_by_row(self) -> Network:

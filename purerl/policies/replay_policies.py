@@ -27,7 +27,7 @@ class ReplayPolicy(NetworkPolicy):
         """Ten times the rewards' root mean square, which keeps values within a few units of 0."""
         if self.returns is None:
             return np.ones(())
-        scale = REWARD_SPREADS * np.sqrt(self.returns.variance + np.square(self.returns.mean))[..., 0]
+        scale = REWARD_SPREADS * np.sqrt(self.returns.mean_square)[..., 0]
         return np.where(scale > 0, scale, 1)
 
     def for_critics(self, action: Array) -> Array:
@@ -53,6 +53,9 @@ class QNetworkPolicy(EpsilonGreedy, ReplayPolicy):
     def all_q_values(self, observation: Array) -> Array:
         q = self.outputs(observation)
         return np.asarray(q * align(self.reward_scale, q.ndim))
+
+    def _value_of(self, x: Array, mask: Array | None) -> Array:
+        return np.asarray(self.masked(forward(self.q, x)[0], mask).max(axis=-1))
 
     def decide(self, outputs: Array, noise: Array | None, mask: Array | None) -> Array:
         return self.best_or_random(self.masked(outputs, mask), noise)
@@ -108,9 +111,7 @@ class ActorCriticsPolicy(ReplayPolicy):
         flags = (choices[..., None, :] == combinations(counts)).all(axis=-1)
         return np.concatenate([numbers, flags], axis=-1, dtype=action.dtype)
 
-    def value(self, observation: Array, mask: Array | None = None) -> Array:
+    def _value_of(self, x: Array, mask: Array | None) -> Array:
         """The critics' mean for the greedy action."""
-        x = self.inputs(observation[..., None, :, :])[..., 0, :, :]
-        action = self.for_critics(self.choose(observation, mask=mask))
-        value = critics_forward(self.critics, x, action)[0].mean(axis=-1)
-        return np.asarray(value * align(self.reward_scale, value.ndim))
+        action = self.for_critics(self.decide(forward(self.model.actor, x)[0], None, mask))
+        return np.asarray(critics_forward(self.critics, x, action)[0].mean(axis=-1))

@@ -73,8 +73,8 @@ class SeparateHeads(NetworkPolicy):
     def probabilities(self, observation: Array, mask: Array | None = None) -> Array:
         return side_by_side(self.apart.probabilities(observation[..., None, :, :], self._dealt(mask)))
 
-    def value(self, observation: Array, mask: Array | None = None) -> Array:
-        return np.asarray(self.apart.value(observation[..., None, :, :]).mean(axis=-2))
+    def _value_of(self, x: Array, mask: Array | None) -> Array:
+        return np.asarray(super()._value_of(x[..., None, :, :], None).mean(axis=-2))
 
     def _dealt(self, array: Array | None) -> Array | None:
         return None if array is None else dealt(array, self.heads, 2)

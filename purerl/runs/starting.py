@@ -61,7 +61,7 @@ def _say_where(origin: str | Path, experiment: Experiment) -> None:
 
 def require_adoptable(experiment: Experiment, source: Source, starts: Starts) -> None:
     for stored in starts.values():
-        spaces = source.as_seen_by(stored.spaces).spaces
+        spaces = source.as_learned_on_by(stored.spaces).spaces
         with one_thread():
             fresh = experiment.working_agent().init(experiment.agent, spaces, 0)
         try:

@@ -30,6 +30,17 @@ class Budget(NamedTuple):
 
 
 @record
+class FineTuning:
+    """What a run that began with a stored policy keeps of that, and what it has seen of its own task."""
+
+    new_critic: bool
+    """Whether it began with a trained actor and an untrained critic."""
+    errors: Frozen
+    """Over its first steps: their number, Σδ and Σδ² by the stored critic, and Σr²."""
+    largest_reward: Frozen
+
+
+@record
 class TrainState:
     """All that training needs to go on. Keys come from the counters, so there is no generator to save."""
 
@@ -39,8 +50,7 @@ class TrainState:
     episodes: Frozen
     agent: Any
     position: Position
-    new_critic: bool = False
-    """Whether it began with a trained actor and an untrained critic."""
+    fine_tuning: FineTuning | None = None
 
 
 class Episode(NamedTuple):
@@ -91,11 +101,11 @@ def iterate(
     feed: Feed,
     *,
     stopped: Collection[int] = (),
-    restrain: Callable[[TrainState, Any], Any] | None = None,
+    restrain: Callable[[TrainState, TrainState, Rollout], TrainState] | None = None,
 ) -> Iterator[Iteration]:
     """Train a stack of seeds. Each leaves the stack once it has used its budget, or is put into `stopped`.
 
-    `restrain(before, learned)` may take back a part of each update.
+    `restrain(before, after, rollout)` may take back a part of each update.
     """
     while True:
         acting = derive(state.seed, "act", state.updates)
@@ -111,19 +121,18 @@ def iterate(
         feed.add(state, learning, rollout)
         if agent.observe:
             learned = agent.observe(config, learned, rollout)
-        if restrain:
-            learned = restrain(state, learned)
         real = rollout.real.reshape(len(state.seed), -1)
         episodes, counts = _number(state, real.cumsum(axis=1) if ended else real, config.envs, ended)
-        state = TrainState(
+        after = TrainState(
             seed=state.seed,
             updates=state.updates + 1,
             steps=state.steps + real.sum(axis=1),
             episodes=counts,
             agent=learned,
             position=position,
-            new_critic=state.new_critic,
+            fine_tuning=state.fine_tuning,
         )
+        state = restrain(state, after, rollout) if restrain else after
         _check_numbers(state, {**metrics, **dict(named_arrays(learned))})
         finished = budget.is_spent(state)
         yield Iteration(state, rollout, metrics, episodes, finished)

@@ -50,7 +50,7 @@ def started(job: Job) -> Iterator[Live]:
     if job.checkpoints:
         source = source.as_seen_by(job.checkpoints[0].state.agent.policy.spaces)
     elif job.starts:
-        source = source.as_seen_by(job.starts[min(job.starts)].spaces)
+        source = source.as_learned_on_by(job.starts[min(job.starts)].spaces)
     with ExitStack() as held:
         pool = held.enter_context(open_pool(job.children))
         callers = pool.everyone if job.collects_here else pool.children
@@ -76,10 +76,10 @@ def started(job: Job) -> Iterator[Live]:
         if replay and job.checkpoints and not replay.buffers[job.seeds[0]].rows:
             notices.append("The replay buffer was dropped, so it fills again before learning goes on.")
         budget, stopped, restrain = job.experiment.budget, set[int](), None
-        if state.new_critic:
-            from purerl.workers.warm_start import critic_first
+        if state.fine_tuning:
+            from purerl.workers.fine_tuning import restrained
 
-            restrain = partial(critic_first, budget)
+            restrain = partial(restrained, config.gamma, budget)
         iterations = iterate(
             agent, config, budget, state, recorder, replay or Feed(), stopped=stopped, restrain=restrain
         )
@@ -88,14 +88,14 @@ def started(job: Job) -> Iterator[Live]:
 
 
 def _begun(job: Job, source: Source, collector: Collects) -> TrainState:
-    seeds, new_critic = np.array(job.seeds), False
+    seeds = np.array(job.seeds)
     learner = job.experiment.working_agent().init(job.experiment.agent, source.spaces, derive(seeds, "init"))
-    if job.starts:
-        from purerl.workers.warm_start import warm_started
+    state = first_state(job.seeds, learner, collector.start(learner.policy, seeds, None, None, False)[0])
+    if not job.starts:
+        return state
+    from purerl.workers.fine_tuning import warm_started
 
-        learner, new_critic = warm_started(learner, job.seeds, job.starts)
-    position, _ = collector.start(learner.policy, seeds, None, None, False)
-    return replace(first_state(job.seeds, learner, position), new_critic=new_critic)
+    return warm_started(state, job.starts, collector)
 
 
 @contextmanager

@@ -41,6 +41,8 @@ def from_format_2(contents: dict[str, Any]) -> None:
     policy, state = contents["policy"], contents.get("training", {}).get("state", {})
     if state:
         state["position"].setdefault("memory", np.zeros((len(state["position"]["age"]), 0), np.float32))
+        if state.pop("new_critic", False):
+            state["fine_tuning"] = {"new_critic": True, "errors": np.zeros(4), "largest_reward": 0.0}
     if "model" not in policy:
         return
     if "observations" in policy:

@@ -148,25 +148,14 @@ class Spaces:
         return sum(self.action_counts)
 
     @derived
-    def goals(self) -> tuple[int, ...]:
-        """Which of the observation's simple spaces are `achieved_goal` and `desired_goal`, if any."""
+    def goals(self) -> tuple[slice, ...]:
+        """Where the parts `achieved_goal` and `desired_goal` stand among the features, if anywhere."""
         seen, names = self.observation, ("achieved_goal", "desired_goal")
         if not isinstance(seen, Group) or not set(names) <= set(seen.keys):
             return ()
-        places = [seen.keys.index(name) for name in names]
-        achieved, desired = (seen.parts[place] for place in places)
-        if (
-            isinstance(achieved, Group)
-            or isinstance(desired, Group)
-            or flat_size(achieved) != flat_size(desired)
-        ):
-            return ()
-        return tuple(sum(len(list(leaves(part))) for part in seen.parts[:place]) for place in places)
-
-    @derived
-    def goal_features(self) -> tuple[slice, ...]:
-        """Where those two stand among the features."""
-        return tuple(leaf_features(self.observation)[leaf][1] for leaf in self.goals)
+        ends = list(accumulate((sum(map(flat_size, leaves(part))) for part in seen.parts), initial=0))
+        achieved, desired = (slice(*ends[seen.keys.index(name) :][:2]) for name in names)
+        return (achieved, desired) if achieved.stop - achieved.start == desired.stop - desired.start else ()
 
     @derived
     def mask_features(self) -> Array:

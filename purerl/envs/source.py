@@ -11,13 +11,16 @@ from typing import Any, NamedTuple, TypeAlias
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from purerl.core.agent import Config
 from purerl.core.errors import InputError
+from purerl.core.replay import ReplayConfig
 from purerl.core.spaces import Spaces
 from purerl.envs.adapters.batches import Batches, Batching, Rows, SelfResettingBatches, instance_starts
 from purerl.envs.adapters.checked import Checked
 from purerl.envs.adapters.generators import borrowed_generators, same_first_draws
 from purerl.envs.adapters.singles import Singles
 from purerl.envs.attributes import is_from_a_library, layers
+from purerl.envs.goals import Relabelling
 from purerl.envs.making import Env, EnvFactory, opened
 from purerl.envs.names import canonical, find_env, imported_modules, say_if_swapped
 from purerl.envs.probing import ONE_COPY, Habits, find_habits
@@ -46,6 +49,16 @@ class Source(NamedTuple):
     habits: Habits = Habits()
     batching: Batching | None = None
     """For a `VectorEnv`, or a user's `Simulator`."""
+    relabelling: Relabelling | None = None
+    """For a goal task, if its goals are to be relabelled and can be."""
+
+    def fitted(self, config: Config) -> Config:
+        """An agent's settings as they apply here. Where no goal can be judged, none is relabelled."""
+        return (
+            replace(config, relabel=0)
+            if isinstance(config, ReplayConfig) and not self.relabelling
+            else config
+        )
 
     @property
     def _batched(self) -> bool:

@@ -12,6 +12,7 @@ from purerl.core.spaces import Box, Spaces, is_bound, leaf_features, leaves
 from purerl.core.stacks import align, map_arrays, named_arrays, select
 from purerl.nn.network import Network
 from purerl.policies import NetworkPolicy, Policy, TablePolicy
+from purerl.policies.replay_policies import ReplayPolicy
 from purerl.policies.separate_heads import SeparateHeads
 
 
@@ -59,7 +60,11 @@ def with_actor_slowed(share: Array, *, new: Any, old: Any) -> Any:
     [(name, actor), *_], before = new.policy.model.networks.items(), old.policy.model.acting.parameters
     parameters = before + align(share, before.ndim) * (actor.parameters - before)
     slowed = select(share < 1, new=replace(actor, parameters=parameters.astype(before.dtype)), old=actor)
-    return replace(new, policy=new.policy.with_networks(**{name: slowed}))
+    policy = new.policy.with_networks(**{name: slowed})
+    if isinstance(policy, ReplayPolicy):  # a schedule that starts afresh would have it act at random
+        is_new = policy.epsilon != old.policy.epsilon
+        policy = replace(policy, epsilon=np.where(is_new, share, 1) * policy.epsilon)
+    return replace(new, policy=policy)
 
 
 def in_new_units(policy: Policy, old: Spaces, seen: Array) -> Policy:

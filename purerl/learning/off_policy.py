@@ -62,6 +62,9 @@ class OffPolicyConfig(ReplayConfig, ModelConfig):
     def sequence(self) -> int:
         return self.memory_steps if self.memory else 1
 
+    def relabels(self, spaces: Spaces) -> bool:
+        return super().relabels(spaces) and not self.memory
+
     def width(self, spaces: Spaces) -> int:
         """A rollout comes with all the batches that are drawn for it, and the networks take one of them."""
         stored = AgentConfig.width(self, spaces) + self.cells * self.memory
@@ -79,7 +82,7 @@ def observe_rollout(config: OffPolicyConfig, state: S, rollout: Rollout) -> S:
     policy: ReplayPolicy = state.policy  # type: ignore[attr-defined]
     seen = rollout.observation
     if config.relabels(policy.spaces):  # whatever is achieved will also be shown as a goal
-        achieved, desired = policy.spaces.goal_features
+        achieved, desired = policy.spaces.goals
         seen = np.concatenate([seen, seen], axis=-3)
         seen[..., rollout.reward.shape[-2] :, :, desired] = rollout.next_observation[..., achieved]
     observations, rewards = (

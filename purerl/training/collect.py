@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -72,7 +72,10 @@ class Collector:
         envs: range,
         info: Sequence[str] = (),
         fingerprint: Callable[[int, bool], Mapping[str, int]] = lambda slot, at_a_reset: {},
+        numbers_of: Callable[[Mapping[str, Any]], Array] | None = None,
     ) -> None:
+        """`numbers_of` picks from each step's `info` what the rollout is to keep."""
+        self._numbers_of = numbers_of
         self.simulator, self._config, self._envs, self._info = simulator, config, envs, info
         self._idle = simulator.idle if isinstance(simulator, SelfResetting) else None
         self._seeds, self._fingerprint = np.array(seeds), fingerprint
@@ -155,6 +158,9 @@ class Collector:
                     log.write(t, live, next_mask=now.mask[live])
                 if now.memory.size:
                     log.write(t, live, next_memory=now.memory[live])
+                if self._numbers_of:
+                    infos = map(self.simulator.info, now.slots[live].tolist())
+                    log.write(t, live, info=np.array([self._numbers_of(info) for info in infos]))
                 if config.whole_episodes:
                     log.write(t, live, valid=playing[live])
                 if np.count_nonzero(done := terminated | truncated):

@@ -27,7 +27,7 @@ def relabelled(spaces: Spaces, windows: Windows, judge: Judge, *, chosen: Array,
 
     A step keeps whatever it paid beyond its goal, such as a toll, and any ending that its goal did not cause.
     """
-    achieved, desired = spaces.goal_features
+    achieved, desired = spaces.goals
     got, real_goal = windows.next_observation[:, achieved], windows.next_observation[:, desired]
     goal = later[:, achieved]
     info = windows.extras["info"][:, 0] if "info" in windows.extras else np.zeros((len(got), 0))

@@ -1,12 +1,15 @@
 """All that can be found wrong before training: the environment, its fit to the agent, and the size."""
 
 import logging
-from contextlib import nullcontext
+from dataclasses import replace
 
 from purerl.core.errors import InputError
 from purerl.core.replay import ReplayConfig
+from purerl.core.simulator import SlotError
 from purerl.core.spaces import Spaces
 from purerl.envs.adapters.generators import borrowed_generators
+from purerl.envs.goal_trial import find_relabelling
+from purerl.envs.goals import Unfit
 from purerl.envs.making import EnvFactory
 from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import Experiment
@@ -15,7 +18,6 @@ from purerl.system.machine import one_thread, require_memory
 from purerl.training.buffer import row_bytes
 from purerl.workers.collectors import batching_note
 from purerl.workers.examining import examined, require_copies
-from purerl.workers.starting import open_judge
 
 MAX_NUMBERS = 10**9
 BYTES_A_NUMBER = 32
@@ -26,9 +28,6 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
     """The experiment's environment, once it is clear that training can go ahead."""
     source = source_of(experiment.env, factory)
     require_fit(experiment, source.spaces)
-    unused = experiment.agent.without_effect(source.spaces)
-    for name in unused.keys() & set(experiment.changed):
-        raise InputError(f"agent.{name} would have no effect, since {unused[name]}.")
     _require_evaluation_fits(experiment, source)
     source = examined(source)
     if note := encoder_note(source.spaces, getattr(experiment.agent, "encoder", "dense")):
@@ -36,11 +35,29 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
     if note := batching_note(source, experiment.agent):
         logging.getLogger("purerl").warning(note)
     require_copies(source.habits, experiment.seeds)
+    unused: dict[str, str] = {}
     if isinstance(config := experiment.agent, ReplayConfig):
         _require_room_for_a_buffer(config, source.spaces, experiment.steps)
-        with borrowed_generators, open_judge(source) if config.relabel else nullcontext():
-            pass  # opening it is the test
+        if source.spaces.goals:
+            source, unused = _with_relabelling(source, config)
+    unused |= source.fitted(config).without_effect(source.spaces)
+    for name in unused.keys() & set(experiment.changed):
+        raise InputError(f"agent.{name} would have no effect, since {unused[name]}.")
     return source
+
+
+def _with_relabelling(source: Source, config: ReplayConfig) -> tuple[Source, dict[str, str]]:
+    """Where it cannot be made right, the run goes without. A `relabel` above 0 then has no effect."""
+    try:
+        if not replace(config, relabel=1).relabels(source.spaces):
+            raise Unfit("a stored memory belongs to the goal that its episode really had")
+        with borrowed_generators, source.guarded().checked(1) as simulator:
+            return source._replace(relabelling=find_relabelling(simulator, repeats=source.habits.repeats)), {}
+    except (Unfit, SlotError) as reason:
+        if not config.relabel:
+            return source, {}
+        logging.getLogger("purerl").warning(f"Goals are not relabelled, since {str(reason).splitlines()[0]}.")
+        return source, {"relabel": str(reason)}
 
 
 def _require_evaluation_fits(experiment: Experiment, source: Source) -> None:

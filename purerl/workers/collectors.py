@@ -31,7 +31,16 @@ def open_collector(
             held = fingerprint(simulator.envs[slot]) if isinstance(simulator, Singles) else {}
             return {name: held[name] for name in held if not (at_a_reset and name in source.habits.leftovers)}
 
-        yield Collector(simulator, config, seeds, envs, source.info, checksums)
+        how = source.relabelling
+        yield Collector(
+            simulator,
+            config,
+            seeds,
+            envs,
+            source.info,
+            checksums,
+            how.numbers_of if how and how.reads else None,
+        )
 
 
 def _together(source: Source, config: AgentConfig, envs: range) -> int:

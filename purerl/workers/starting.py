@@ -11,12 +11,12 @@ import numpy as np
 from purerl.core.keys import derive
 from purerl.core.replay import ReplayConfig
 from purerl.core.stacks import stack
+from purerl.envs.adapters.checked import Checked
 from purerl.envs.adapters.generators import borrowed_generators
-from purerl.envs.adapters.singles import Singles
-from purerl.envs.goals import judge_of
+from purerl.envs.goals import judging
 from purerl.envs.source import Source
 from purerl.system.machine import one_thread
-from purerl.training.collect import Collector, Collects
+from purerl.training.collect import Collects
 from purerl.training.episodes import LONGEST_REPLAY
 from purerl.training.hindsight import Judge
 from purerl.training.loop import Feed, Iteration, TrainState, first_state, iterate
@@ -46,7 +46,8 @@ class Live(NamedTuple):
 
 @contextmanager
 def started(job: Job) -> Iterator[Live]:
-    config, agent, source = job.experiment.agent, job.experiment.working_agent(), job.source
+    agent, source = job.experiment.working_agent(), job.source
+    config = source.fitted(job.experiment.agent)
     if job.checkpoints:
         source = source.as_seen_by(job.checkpoints[0].state.agent.policy.spaces)
     elif job.starts:
@@ -68,7 +69,9 @@ def started(job: Job) -> Iterator[Live]:
             state, notices = _begun(job, source, collector), []
         replay = None
         if isinstance(config, ReplayConfig):
-            judge = held.enter_context(open_judge(source, collector)) if config.relabel else None
+            judge = (
+                held.enter_context(_open_judge(source, collector)) if config.relabels(source.spaces) else None
+            )
             stored = {seed: job.experience.get(seed, ()) for seed in job.seeds}
             replay = Replay(
                 agent, config, source.spaces, job.experiment.budget, judge, stored, int(state.steps[0])
@@ -99,17 +102,14 @@ def _begun(job: Job, source: Source, collector: Collects) -> TrainState:
 
 
 @contextmanager
-def open_judge(source: Source, collector: Collects | None = None) -> Iterator[Judge | None]:
+def _open_judge(source: Source, collector: Collects) -> Iterator[Judge]:
     """What judges relabelled goals: a copy that training has open in this process, or else a new one."""
-    if not source.spaces.goals:
-        yield None
-    elif isinstance(collector, Collector) and isinstance(collector.simulator, Singles):
-        yield judge_of(collector.simulator.envs[0], source.spaces)
-    else:
-        with source.checked(1) as checked:
-            checked.turns.active = True
-            checked.reset(np.arange(1), np.arange(1))
-            yield judge_of(checked.envs[0], source.spaces)
+    assert source.relabelling
+    with ExitStack() as held:
+        if not isinstance(simulator := getattr(collector, "simulator", None), Checked):
+            simulator = held.enter_context(source.guarded().checked(1))
+            simulator.reset(np.arange(1), np.arange(1))
+        yield held.enter_context(judging(simulator, source.relabelling))
 
 
 def _resumed(job: Job, recorder: Recorder) -> tuple[TrainState, list[str]]:

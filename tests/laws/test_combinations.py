@@ -13,9 +13,6 @@ from tests.support.make import experiment
 from tests.support.presented import ACTIONS, BATCHED, OBSERVATIONS, SINGLE, Kind, Task
 from tests.support.work import interrupted
 
-GOALS_IN_BATCHED_ENVIRONMENTS = False
-"""Whether goals are drawn for vector environments and simulators too."""
-
 SIZES = {"envs": 3, "rollout_steps": 8, "batch_size": 8, "epochs": 1, "hidden": [4], "random_steps": 24}
 FORMS = SINGLE | BATCHED
 
@@ -78,7 +75,6 @@ ways = st.sampled_from([*["train", "run", "resume", "sweep"] * 6, "train with wo
 @example("trpo", Kind("an image", "a choice", False, False), True, "Simulator", "sweep")
 @example("dqn", Kind("numbers", "a choice", True, True), False, "OldTask", "train with workers")
 def test_a_task_has_one_digest_and_one_score(name, kind, memory, form, way):
-    assume(GOALS_IN_BATCHED_ENVIRONMENTS or not (kind.goals and form in BATCHED))
     try:
         chosen = small(name, kind, memory)
         expected = by_train(chosen, Task)

@@ -7,7 +7,7 @@ It needs popgym, minatar and minigrid, from the dependency group `slow`.
 import argparse
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from statistics import median
 from typing import NamedTuple
@@ -26,6 +26,7 @@ class Case(NamedTuple):
     env: Callable[[], object]
     steps: int
     mark: float
+    changes: Mapping[str, object] = {}
 
 
 CASES = {
@@ -39,13 +40,18 @@ CASES = {
     "repeat-first": Case("ppo-memory", tasks.repeat_first, 1_000_000, 0.9),
     "breakout": Case("ppo", tasks.breakout, 2_000_000, 15),
     "door-key": Case("ppo", tasks.door_key, 300_000, 0.9),
+    "sac-thermostat": Case("sac", tasks.Thermostat, 10_000, 9),
+    "sac-hidden-pendulum": Case("sac", tasks.pendulum_without_velocity, 50_000, -250, {"agent.memory": 32}),
+    "dqn-repeat-first": Case("dqn", tasks.repeat_first, 100_000, 0.9, {"agent.memory": 32}),
+    "sac-beacon": Case("sac", tasks.Beacon, 30_000, 1.3),
 }
 
 
 def measured(name: str, seed: int, steps: int) -> tuple[float, float]:
     """The last policy's mean greedy return, and this process's CPU time for training it."""
     case, began = CASES[name], time.process_time()
-    [last] = deque(purerl.train(case.preset, case.env, seed=seed, steps=steps), 1)
+    chosen = purerl.configure(purerl.preset(case.preset), case.changes)
+    [last] = deque(purerl.train(chosen, case.env, seed=seed, steps=steps), 1)
     seconds = time.process_time() - began
     judge = "CartPole-v1" if name.startswith("vector") else case.env
     score = purerl.evaluate(last.policy, judge, episodes=EPISODES).mean_return

@@ -75,9 +75,9 @@ class Thermostat(gymnasium.Env):
 
 
 class Beacon(gymnasium.Env):
-    """Steer a dot to a beacon, from a picture of 16 × 16 × 2. Each of 20 steps pays up to 1 for being near.
+    """Steer a dot to within 0.1 of a beacon in 20 steps, from a picture of 16 × 16 × 2.
 
-    Going straight there earns about 17.6, and standing still 5.
+    A step pays the distance that it gains, and arriving pays 1. Going straight there earns 1.46.
     """
 
     observation_space = spaces.Box(0, 255, (16, 16, 2), np.uint8)
@@ -89,9 +89,10 @@ class Beacon(gymnasium.Env):
         return self._picture(), {}
 
     def step(self, action):
+        before = float(np.linalg.norm(self.dot - self.beacon))
         self.dot, self.t = np.clip(self.dot + 0.1 * action, 0, 1), self.t + 1
-        reward = max(0.0, 1 - 1.5 * float(np.linalg.norm(self.dot - self.beacon)))
-        return self._picture(), reward, False, self.t == 20, {}
+        after = float(np.linalg.norm(self.dot - self.beacon))
+        return self._picture(), before - after + (after < 0.1), after < 0.1, self.t == 20, {}
 
     def _picture(self) -> np.ndarray:
         pixels = np.stack(np.indices((16, 16)), axis=-1)[:, :, None] / 15

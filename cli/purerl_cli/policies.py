@@ -153,6 +153,7 @@ def export(
     masks: Annotated[
         bool, Option("--masks", help="Add an input for action masks, if training had none.")
     ] = False,
+    allow: o.Allow = None,
     as_json: o.Json = False,
 ) -> None:
     """Write a policy that runs without purerl: raw observations in, greedy actions out."""
@@ -160,7 +161,7 @@ def export(
         import purerl
         from purerl.deploy.onnx_model import input_layout
 
-        policy = purerl.load_policy(run_dir, run_seed, best=best, at=at)
+        policy = purerl.load_policy(run_dir, run_seed, best=best, at=at, allow=allow or ())
         path, layout = purerl.export_onnx(policy, onnx, masks=masks), input_layout(policy, masks=masks)
         seed = "the lowest seed" if run_seed is None else f"seed {run_seed}"
         which = f"the {'best' if best else 'last' if at is None else 'kept'} policy of {seed}"

@@ -146,7 +146,7 @@ def dqn_update(
     metrics = mean_metrics(policy, value_loss=losses, q_value=values) | {"epsilon": policy.epsilon}
     epsilon = scheduled(config.epsilon_schedule, config.epsilon, progress) + np.zeros_like(policy.epsilon)
     policy = replace(policy.with_networks(q=q.network), epsilon=epsilon)
-    return DQNState(policy=policy, moments=q.moments, target=target), metrics
+    return replace(state, policy=policy, moments=q.moments, target=target), metrics
 
 
 AGENT = Agent(config=DQNConfig, state=DQNState, init=dqn_init, update=dqn_update, observe=observe_rollout)

@@ -82,7 +82,7 @@ def versus(
     """
     asked = playing_changes(changes, episodes=episodes, seed=seed, sample=sample, max_steps=max_steps)
     is_stored = isinstance(baseline, str | PathLike) and not is_baseline(baseline)
-    rival = load_policy(baseline) if is_stored else as_player(baseline)  # type: ignore[arg-type]
+    rival = load_policy(baseline, allow=allow) if is_stored else as_player(baseline)  # type: ignore[arg-type]
     asked = {"eval.episodes": EPISODES} | asked
     match = arrange(run_dir, env, asked, best=best, at=at, run_seed=run_seed, allow=allow)
     if match.config.episodes < FEWEST_EPISODES:

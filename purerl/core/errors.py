@@ -24,6 +24,14 @@ class NeedsWrapper(InputError):
         self.wrapper = wrapper
 
 
+class NotLoaded(Exception):
+    """Stored data name a class from outside the package, which nothing has imported."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or lists the names if none is near."""
     names = {each.lower(): each for each in sorted(known)}

@@ -138,6 +138,13 @@ def as_table(value: Any) -> Any:
     return [as_table(item) for item in value] if isinstance(value, tuple | list) else value
 
 
+def descendants(kind: type) -> Iterator[Any]:
+    """Every class that has been derived from `kind` so far."""
+    for child in kind.__subclasses__():
+        yield child
+        yield from descendants(child)
+
+
 def holds_arrays(value: object) -> bool:
     """Whether `value` is a `@record`, as opposed to `@settings` or a plain value."""
     return hasattr(type(value), "_holds_arrays")

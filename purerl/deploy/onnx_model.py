@@ -17,7 +17,7 @@ from purerl.nn.gaussian import GaussianHead
 from purerl.nn.mixed import MixedHead
 from purerl.nn.moments import CLIP
 from purerl.nn.squashed import DeterministicHead, SquashedHead
-from purerl.policies import NetworkPolicy, Policy, TablePolicy, as_policy
+from purerl.policies import POLICIES, NetworkPolicy, Policy, TablePolicy, as_policy
 from purerl.policies.greedy import EpsilonGreedy
 from purerl.policies.separate_heads import SeparateHeads
 from purerl.runs.disk.folder import load_policy
@@ -40,24 +40,31 @@ def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = 
     from onnx import helper
 
     policy = load_policy(policy) if isinstance(policy, str | Path) else as_policy(policy)
+    if type(policy) not in POLICIES.values():
+        raise InputError(
+            f"A {type(policy).__name__} is not one of purerl's policies, so it cannot be exported."
+        )
     path, spaces, g = files.output_file(path, kind=".onnx"), policy.spaces, Graph()
     if masks and not spaces.mask_size:
         raise InputError("This policy's actions are a Box, which has no masks.")
     masks = masks or spaces.masks == "given"
-    x, mask = _features(g, spaces.observation), "mask" if masks else None
+    real = np.dtype(_input_dtype(policy))
+    x, mask = _features(g, spaces.observation, real), "mask" if masks else None
     if spaces.masks == "observed" and not masks:
-        mask = g("Greater", g("Gather", x, spaces.mask_features, axis=1), 0.5)
+        mask = g("Greater", g("Gather", x, spaces.mask_features, axis=1), real.type(0.5))
     if isinstance(policy, TablePolicy):
-        _write_actions(g, policy, _from_table(g, policy, x, mask))
+        _write_actions(g, policy, _from_table(g, policy, x, mask, real))
     elif policy.memory:
-        outputs, h = recurrent_outputs(g, policy.memory, policy.model.acting, _normalised(g, policy, x))
+        outputs, h = recurrent_outputs(g, policy.memory, policy.model.acting, _normalised(g, policy, x, real))
         _write_actions(g, policy, chosen := _greedy(g, policy, outputs, mask))
         write_next_memory(g, policy.memory, chosen, h)
     else:
         acting = policy.model.acting
-        outputs = through(g, acting.layers, acting.weights, _normalised(g, policy, x), acting.parameters)
+        outputs = through(
+            g, acting.layers, acting.weights, _normalised(g, policy, x, real), acting.parameters
+        )
         _write_actions(g, policy, _greedy(g, policy, outputs, mask))
-    inputs = [port("observation", _input_dtype(policy), _raw_shape(spaces.observation))]
+    inputs = [port("observation", real, _raw_shape(spaces.observation))]
     inputs += [port("mask", bool, (spaces.mask_size,))] * masks
     inputs += [port(name, np.float32, shape) for name, shape in memory_inputs(policy).items()]
     graph = helper.make_graph(g.nodes, "policy", inputs, g.outputs, g.constants)
@@ -122,30 +129,41 @@ def _write_actions(g: Graph, policy: Policy, chosen: str) -> None:
     decoder, space = policy.decoder, policy.spaces.action
     if decoder.order is not None:
         chosen = g("Gather", chosen, decoder.order, axis=1)
-    scaled = g("Mul", g.cast(chosen, np.float64), decoder.scale.astype(float))
-    action = g.clip(g("Add", scaled, decoder.offset.astype(float)), decoder.low, decoder.high)
+    real = _action_dtype(policy)
+    scaled = g("Mul", g.cast(chosen, real), decoder.scale.astype(real))
+    action = g.clip(g("Add", scaled, decoder.offset.astype(real)), decoder.low, decoder.high, real)
     for name, leaf, own in zip(leaf_names(space, "action"), leaves(space), leaf_columns(space), strict=True):
         part = g.columns(action, own)
         g.output(part if np.dtype(leaf.dtype).kind == "f" else g("Round", part), name, leaf.dtype, leaf.shape)
+
+
+def _action_dtype(policy: Policy) -> type:
+    """float64 only for an action that is, or for whole numbers that float32 cannot hold."""
+    decoder, space = policy.decoder, policy.spaces.action
+    for leaf, own in zip(leaves(space), leaf_columns(space), strict=True):
+        largest = max(np.abs(decoder.low[own]).max(), np.abs(decoder.high[own]).max())
+        if leaf.dtype == "float64" or (np.dtype(leaf.dtype).kind != "f" and largest > 2**24):
+            return np.float64
+    return np.float32
 
 
 def _raw_shape(space: Space) -> tuple[int, ...]:
     return (sum(prod(leaf.shape) for leaf in leaves(space)),) if isinstance(space, Group) else space.shape
 
 
-def _features(g: Graph, space: Space) -> str:
+def _features(g: Graph, space: Space, real: np.dtype[Any]) -> str:
     """Gymnasium's flattening: each feature copies one raw number, or tests it for one value."""
     source: list[int] = []
     equals: list[float] = []
     for number, values in enumerate(each for leaf in leaves(space) for each in _one_hot_values(leaf)):
         source += [number] * len(values)
         equals += values
-    raw = g.cast(g("Reshape", "observation", [-1, source[-1] + 1]), np.float64)
+    raw = g("Reshape", "observation", [-1, source[-1] + 1])
     if not (one_hot := ~np.isnan(equals)).any():
         return raw
     spread = g("Gather", raw, source, axis=1)
-    hit = g("Less", g("Abs", g("Sub", spread, np.nan_to_num(equals))), 0.5)
-    return g("Where", one_hot, g.cast(hit, np.float64), spread)
+    hit = g("Less", g("Abs", g("Sub", spread, np.nan_to_num(equals).astype(real))), real.type(0.5))
+    return g("Where", one_hot, g.cast(hit, real), spread)
 
 
 def _one_hot_values(leaf: Any) -> list[list[float]]:
@@ -157,9 +175,13 @@ def _one_hot_values(leaf: Any) -> list[list[float]]:
     return [[np.nan]] * prod(leaf.shape)
 
 
-def _normalised(g: Graph, policy: NetworkPolicy, x: str) -> str:
+def _normalised(g: Graph, policy: NetworkPolicy, x: str, real: np.dtype[Any]) -> str:
+    """What rounding takes from a mean is subtracted on its own, so a small signal on a large one survives."""
     if (moments := policy.observations) is not None:
-        x = g.clip(g("Div", g("Sub", x, moments.mean), moments.std), -CLIP, CLIP)
+        rounded = moments.mean.astype(real)
+        x = g("Sub", g("Sub", x, rounded), (moments.mean - rounded).astype(real))
+        x = g("Mul", x, np.minimum(1 / moments.std, np.finfo(real).max).astype(real))
+        x = g.clip(x, -CLIP, CLIP, real)
     return g.cast(x, policy.model.dtype)
 
 
@@ -195,17 +217,20 @@ def _best_choices(g: Graph, counts: tuple[int, ...], x: str, mask: str | None, d
     return g("ArgMax", g("Gather", x, places, axis=1), axis=2, keepdims=0)
 
 
-def _from_table(g: Graph, policy: TablePolicy, x: str, mask: str | None) -> str:
-    state = g("Mul", g("Gather", x, 0, axis=1), 0.0)
+def _from_table(g: Graph, policy: TablePolicy, x: str, mask: str | None, real: np.dtype[Any]) -> str:
+    number = real.type
+    state = g("Mul", g("Gather", x, 0, axis=1), number(0))
     for axis in policy.axes:
         if axis.one_hot:
             flags = g("Gather", x, axis.first_feature + np.arange(axis.points), axis=1)
-            point = g("MatMul", flags, np.arange(axis.points, dtype=float))
+            point = g("MatMul", flags, np.arange(axis.points, dtype=real))
         else:
-            place = g("Div", g("Sub", g("Gather", x, axis.first_feature, axis=1), axis.low), axis.spacing)
-            point = g.clip(g("Round", place), 0, axis.points - 1)
-        state = g("Add", g("Mul", state, float(axis.points)), point)
-    return _best_action(g, policy, g("Gather", policy.q, g.cast(state, np.int64)), mask, policy.q.dtype)
+            place = g("Sub", g("Gather", x, axis.first_feature, axis=1), number(axis.low))
+            point = g.clip(g("Round", g("Div", place, number(axis.spacing))), 0, axis.points - 1, real)
+        state = g("Add", g("Mul", state, number(axis.points)), point)
+    ranks = np.unique(policy.q, return_inverse=True)[1].reshape(policy.q.shape)  # these lose no order
+    rows = g("Gather", ranks.astype(np.float32), g.cast(state, np.int64))
+    return _best_action(g, policy, rows, mask, np.float32)
 
 
 def _best_action(g: Graph, policy: EpsilonGreedy, q: str, mask: str | None, dtype: Any) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from purerl.core.errors import InputError
 from purerl.core.records import Array
 from purerl.nn.convolution import Conv
 from purerl.nn.modules import NORM_EPSILON, Activation, Chain, Constants, Dense, LayerNorm, Layers, Module
@@ -38,8 +39,8 @@ class Graph:
     def cast(self, value: str, dtype: Any) -> str:
         return self("Cast", value, to=element_type(dtype))
 
-    def clip(self, value: str, low: Any, high: Any) -> str:
-        return self("Min", self("Max", value, np.asarray(low, float)), np.asarray(high, float))
+    def clip(self, value: str, low: Any, high: Any, dtype: Any) -> str:
+        return self("Min", self("Max", value, np.asarray(low, dtype)), np.asarray(high, dtype))
 
     def columns(self, value: str, which: slice) -> str:
         return self("Slice", value, [which.start], [which.stop], [-1])
@@ -65,6 +66,10 @@ def element_type(dtype: Any) -> int:
 
 def through(g: Graph, module: Module, weights: Any, x: str, like: Array) -> str:
     """The module's output for the rows `x`. `like` has the network's dtype."""
+    if type(module) not in _MODULES:
+        raise InputError(
+            f"A {type(module).__name__} is not one of purerl's modules, so it cannot be exported."
+        )
     return _MODULES[type(module)](g, module, weights, x, like)
 
 

@@ -7,7 +7,7 @@ import os
 import pkgutil
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
@@ -108,6 +108,13 @@ def find_agent(config: UnloadedConfig) -> AnyAgent:
     others = [each for each, value in vars(module).items() if isinstance(value, Agent)]
     hint = suggestion(attribute, others) if others else "Define one: AGENT = purerl.Agent(...)"
     raise InputError(f"agent.name: {config.name} is no purerl.Agent. {hint}")
+
+
+def import_allowed(allow: Collection[str]) -> None:
+    """A stored policy may be of a class that one of these names brings with it."""
+    for name in [allow] if isinstance(allow, str) else allow:
+        with suppress(InputError):  # a name that is needed for anything else is reported there
+            import_module(name.rpartition(":")[0])
 
 
 def _code_named(name: str, role: Role, provenance: Provenance | None) -> tuple[ModuleType, Any]:

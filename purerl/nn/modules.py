@@ -6,12 +6,13 @@ A module holds no numbers. Its parameters are one flat array `[*stack, count]`, 
 
 from collections.abc import Mapping
 from itertools import accumulate, pairwise
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, cast
 
 import numpy as np
 from pydantic import Field, PlainValidator, PositiveInt
 
-from purerl.core.records import Array, derived, settings
+from purerl.core.errors import NotLoaded
+from purerl.core.records import Array, derived, descendants, settings
 from purerl.nn.activations import ACTIVATIONS, ActivationName, filled
 
 Initialisation: TypeAlias = Literal["orthogonal", "fan-in"]
@@ -55,12 +56,16 @@ class Module:
 
 
 def as_module(value: Any) -> Module:
-    """A stored module is a table that names one of `MODULES`."""
+    """A stored module is a table that names one of `MODULES`, or a class of the user's that is loaded."""
     if isinstance(value, Module):
         return value
     if not isinstance(value, Mapping):
         raise ValueError(f"should be a module, not {type(value).__name__}")
-    return MODULES[value["kind"]](**value)
+    if (name := value["kind"]) in MODULES:
+        return MODULES[name](**value)
+    if not (outside := [kind for kind in descendants(Module) if getattr(kind, "kind", None) == name]):
+        raise NotLoaded(f"a module of the kind {name!r}")
+    return cast(Module, outside[-1](**value))
 
 
 AnyModule: TypeAlias = Annotated[Module, PlainValidator(as_module)]

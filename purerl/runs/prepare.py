@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from purerl.core.agent import AgentConfig, AnyAgent
 from purerl.core.errors import InputError, RunError
 from purerl.envs.making import EnvFactory
-from purerl.envs.names import find_agent
+from purerl.envs.names import find_agent, import_allowed
 from purerl.envs.source import Source
 from purerl.experiments.as_text import as_settings
 from purerl.experiments.experiment import FIRST_WEIGHTS, Experiment
@@ -105,6 +105,7 @@ def load_experiment(
     Only an experiment that `trains` needs its agent. An outside one is imported, unless given as `agent`.
     With `start_from`, a file may still say how a new network begins, since it also serves for new ones.
     """
+    import_allowed(allow)
     experiment = experiment_from(what)
     if (file := settings_file(what)) and file.name != "config.toml":  # a run's own lists unused settings too
         excused = FIRST_WEIGHTS if start_from or experiment.start_from else ()

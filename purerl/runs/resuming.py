@@ -66,8 +66,9 @@ def require_fit(folder: Folder, experiment: Experiment, source: Source, past: Pa
     _require_seeds(folder, experiment, {seed for log in folder.logs for seed in log.seeds()})
     if past.checkpoints:
         _require_same_agent(folder, experiment, source, past)
-    for buffer in folder.buffers(experiment, past.checkpoints).values():
-        buffer.require_whole()
+    for seed, buffer in folder.buffers(experiment, past.checkpoints).items():
+        if seed in past.checkpoints:
+            buffer.require_whole(past.checkpoints[seed], past.notes[seed].buffer)
     require_logs_fit(folder, EPISODE_COLUMNS + source.info, past.checkpoints, past.notes)
 
 

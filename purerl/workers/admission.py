@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 
+from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError
 from purerl.core.replay import ReplayConfig
 from purerl.core.simulator import SlotError
@@ -105,4 +106,8 @@ def require_fit(experiment: Experiment, spaces: Spaces) -> None:
     if not isinstance(state, agent.state):
         raise InputError(
             f"The agent's init gives a {type(state).__name__}, but its state is a {agent.state.__name__}."
+        )
+    if not isinstance(policy := getattr(state, "policy", None), Behaviour):
+        raise InputError(
+            f"A state's policy must be a purerl.Behaviour, which a {type(policy).__name__} is not."
         )

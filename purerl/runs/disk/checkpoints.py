@@ -5,19 +5,21 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from purerl.agents import NAMES, agent_named
-from purerl.core.errors import InputError
-from purerl.core.records import Array, as_table, record
+from purerl.core.agent import Behaviour
+from purerl.core.errors import InputError, NotLoaded
+from purerl.core.records import Array, as_table, descendants, record
 from purerl.experiments.experiment import Experiment, adapter
 from purerl.policies import POLICIES, Policy, as_policy
 from purerl.runs.disk.migrations import MIGRATIONS
 from purerl.system import files
+from purerl.system.commands import quoted
 from purerl.training.buffer import Chunk
 from purerl.workers.job import Checkpoint
 
@@ -33,6 +35,8 @@ class Notes(NamedTuple):
     """Of each log, by its file's name."""
     rows: dict[str, int]
     """How many rows its seed has in each log."""
+    buffer: dict[str, str] = {}  # noqa: RUF012
+    """The checksum of each file of its replay buffer, by the file's name."""
 
 
 def save_policy(policy: Policy, path: str | Path) -> None:
@@ -41,12 +45,13 @@ def save_policy(policy: Policy, path: str | Path) -> None:
 
 
 def write_policy(policy: Policy, path: Path) -> None:
-    _write(path, {"policy": as_table(policy)})
+    _write(path, {"policy": _policy_table(policy)})
 
 
 def save_checkpoint(checkpoint: Checkpoint, agent: str, notes: Notes, path: Path) -> None:
     training = as_table(checkpoint)
-    policy = training["state"]["agent"].pop("policy")
+    del training["state"]["agent"]["policy"]
+    policy = _policy_table(checkpoint.state.agent.policy)
     _write(path, {"policy": policy, "agent": agent, "training": training, "notes": notes._asdict()})
 
 
@@ -60,12 +65,28 @@ def read_notes(path: Path) -> Notes:
 
 def read_policy(path: Path) -> Policy:
     with _reading(path) as contents:
-        return _policy_in(contents)
+        return cast(Policy, _policy_in(contents))
 
 
-def _policy_in(contents: Mapping[str, Any]) -> Policy:
-    policy: Policy = adapter(POLICIES[contents["policy"]["kind"]]).validate_python(contents["policy"])
-    return policy
+def _policy_table(policy: Policy) -> dict[str, Any]:
+    """A policy from outside the package also has the name of its class."""
+    kind, table = type(policy), dict(as_table(policy))
+    return table if kind in POLICIES.values() else table | {"class": f"{kind.__module__}:{kind.__qualname__}"}
+
+
+def _policy_in(contents: Mapping[str, Any], *, needed: bool = True) -> Any:
+    """No module is imported for it. A policy that is not `needed` stays a table if its code is not loaded."""
+    table = dict(contents["policy"])
+    try:
+        if name := table.pop("class", None):
+            kinds = {f"{kind.__module__}:{kind.__qualname__}": kind for kind in descendants(Behaviour)}
+            if name not in kinds:
+                raise NotLoaded(name)
+        return adapter(kinds[name] if name else POLICIES[table["kind"]]).validate_python(table)
+    except NotLoaded:
+        if needed:
+            raise
+        return table
 
 
 @record
@@ -83,7 +104,7 @@ def read_checkpoint(path: Path, experiment: Experiment) -> Checkpoint:
         name, agent = contents["agent"], experiment.algorithm
         if name != experiment.agent.name:
             agent = agent_named(name) if name in NAMES else None
-        fields = {**(state["agent"] if agent else {}), "policy": _policy_in(contents)}
+        fields = {**(state["agent"] if agent else {}), "policy": _policy_in(contents, needed=bool(agent))}
         state["agent"] = adapter(agent.state if agent else _PolicyAlone).validate_python(fields)
         checkpoint: Checkpoint = adapter(Checkpoint).validate_python(contents["training"])
     return checkpoint
@@ -96,6 +117,12 @@ def write_chunk(chunk: Chunk, path: Path) -> None:
 def read_chunk(path: Path) -> Chunk:
     with _reading(path) as contents:
         return Chunk(**contents["chunk"])
+
+
+def stated_checksum(path: Path) -> str:
+    """What a file says of itself. Reading the file shows whether that is true."""
+    with safe_open(path, "numpy") as file:
+        return str(file.metadata()["sha256"])
 
 
 def _write(path: Path, contents: dict[str, Any]) -> None:
@@ -135,6 +162,12 @@ def _reading(path: Path) -> Iterator[dict[str, Any]]:
         yield contents
     except InputError:
         raise
+    except NotLoaded as error:
+        name = error.name if ":" in error.name else "MODULE:CLASS"
+        raise InputError(
+            f"The policy in {path} needs {error.name}, which is not purerl's. Only if you trust that code, "
+            f"add {quoted('--allow', name)} (in Python, allow=[{name!r}]), or import it first."
+        ) from None
     except OSError as error:
         raise InputError(f"Cannot read the checkpoint {path}: {error}.") from None
     except (SafetensorError, ValueError, LookupError, TypeError) as error:

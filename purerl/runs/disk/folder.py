@@ -1,12 +1,13 @@
 """What a run folder holds, and reading it."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 
 from purerl.core.errors import InputError
 from purerl.core.replay import ReplayConfig
+from purerl.envs.names import import_allowed
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.settings_files import presets, read_experiment
 from purerl.policies import Policy
@@ -142,13 +143,20 @@ def find_policies(where: str | Path) -> Folder:
 
 
 def load_policy(
-    run_dir: str | Path, seed: int | None = None, *, best: bool = False, at: int | None = None
+    run_dir: str | Path,
+    seed: int | None = None,
+    *,
+    best: bool = False,
+    at: int | None = None,
+    allow: Collection[str] = (),
 ) -> Policy:
     """A run's last policy, its best, or the kept one nearest to the step `at`.
 
     `seed` picks among several; the default is the lowest.
     It also opens a single checkpoint file, or a shipped policy by its preset's name.
+    `allow` names the `module:Class` of a policy that is not purerl's own, which is then imported.
     """
+    import_allowed(allow)
     if Path(run_dir).is_file():
         if at is not None:
             raise InputError(f"--at picks among a run's policies, and {run_dir} is a single one.")

@@ -144,18 +144,18 @@ class Writer:
         for seed in changed:
             if buffers:
                 buffers[seed].append(self._chunks[seed])
-            self._save_seed(seed)
+            self._save_seed(seed, buffers[seed].checksums() if buffers else {})
             self._saved[seed] = self.latest[seed]
             if buffers:
                 del self._chunks[seed]
                 buffers[seed].tidy()
         self._last_save = time.monotonic()
 
-    def _save_seed(self, seed: int) -> None:
+    def _save_seed(self, seed: int, buffer: dict[str, str]) -> None:
         """A seed's folder appears whole, so a best policy without a last checkpoint is never our doing."""
         best, last = self.folder.checkpoint(seed, best=True), self.folder.checkpoint(seed)
         rows = {log.path.name: counts[seed] for log, counts in self._rows.items()}
-        notes, home = Notes(self._settings, self._columns, rows), last.parent
+        notes, home = Notes(self._settings, self._columns, rows, buffer), last.parent
         with nullcontext(home) if home.exists() else files.whole_folder(home) as place:
             if seed in self._best:
                 write_policy(self._best[seed], place / best.name)

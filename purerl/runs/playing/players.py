@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from purerl.core.errors import InputError, suggestion
 from purerl.envs.making import EnvFactory
-from purerl.envs.names import import_module
+from purerl.envs.names import import_allowed, import_module
 from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import EvalConfig, Experiment
 from purerl.experiments.overrides import given
@@ -59,6 +59,7 @@ def arrange(
             )
     env_id, factory = named(env)
     changes = {"eval.sample": False, **changes, **given(**{"env.id": env_id})}
+    import_allowed(allow)
     players, folder = _players(what, best=best, at=at, run_seed=run_seed, first_only=first_only)
     if folder is None and "env.id" not in changes:
         raise InputError(f"{what} does not say which environment to play in. Add one with --env ID.")

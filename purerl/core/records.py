@@ -138,7 +138,7 @@ def as_table(value: Any) -> Any:
     return [as_table(item) for item in value] if isinstance(value, tuple | list) else value
 
 
-def descendants(kind: type) -> Iterator[Any]:
+def descendants(kind: type[Any]) -> Iterator[Any]:
     """Every class that has been derived from `kind` so far."""
     for child in kind.__subclasses__():
         yield child

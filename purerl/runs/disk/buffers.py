@@ -27,7 +27,7 @@ class StoredBuffer:
         return {path.name: stated_checksum(path) for path in self._needed()}
 
     def require_whole(self, checkpoint: Checkpoint, noted: Mapping[str, str]) -> None:
-        """It may have been dropped altogether. With a part missing or foreign, the run would go on wrongly."""
+        """It may have been dropped altogether. A missing or foreign part would mislead the run."""
         end, problem = None, "has lost part of the replay buffer"
         for path in self._needed():
             chunk = read_chunk(path)

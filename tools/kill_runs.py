@@ -24,6 +24,7 @@ RUNS = [
     "sac --env Pendulum-v1 --steps 3000 --workers 1 --set agent.buffer_size=1000 --set agent.least_updates=0",
     "td3 --env Pendulum-v1 --steps 2000 --seeds 2 --workers 2 --set agent.least_updates=0",
     "tqc --env goal_tasks:Point --steps 3000 --workers 2 --set agent.least_updates=0",
+    "sac-small --env Pendulum-v1 --steps 1500 --workers 2 --set agent.memory=4 --set agent.least_updates=0",
     "trpo --env Pendulum-v1 --steps 40000 --workers 2",
     "q-learning --env Taxi-v4 --steps 30000",
     "ppo --env Acrobot-v1 --steps 20000 --workers 1",

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parent.parent
 BUGS = {
     "the clipped gradient thrown away": ("learning/descent.py", "gradient = clip_by_norm(gradient, limit) if", "_ = clip_by_norm(gradient, limit) if", "naive_loops"),
     "mini-batches never shuffled": ("learning/samples.py", "order[member, : len(shuffled)] = shuffled", "order[member, : len(shuffled)] = np.sort(shuffled)", "naive_loops"),
-    "every epoch shuffled alike": ("agents/ppo.py", "key, epoch)", "key)", "naive_loops"),
+    "every epoch shuffled alike": ("agents/ppo.py", "batch_size, key, epoch)", "batch_size, key)", "naive_loops"),
     "episode seeds that never advance": ("training/collect.py", "(now.seed[over] + config.envs)", "now.seed[over]", "collector"),
     "Q-learning bootstrapping from masked actions": ("agents/q_learning.py", ", rollout.next_mask)", ")", "naive_loops"),
     "TRPO's step halved": ("agents/trpo.py", "step = direction * (", "step = 0.5 * direction * (", "naive_loops"),
@@ -43,11 +43,16 @@ BUGS = {
     "γᵗ off by one": ("agents/reinforce.py", "gamma**rollout.t", "gamma ** (rollout.t + 1)", "theorems"),
     "a line search that ignores the KL bound": ("agents/trpo.py", "kl <= config.max_kl and ", "", "objectives"),
     "a short seed's optimizer that keeps stepping": ("learning/descent.py", "network=network, moments=moments)", "network=network, moments=new.moments)", "agents"),
-    "values left in normalised units": ("policies/network_policy.py", "value * align(self.reward_scale, value.ndim)", "value", "policies"),
+    "values left in normalised units": ("policies/network_policy.py", " * align(self.reward_scale, len(steps))", "", "policies"),
     "an update that writes into its input": ("nn/optimizers.py", "    norm = np.sqrt(", "    gradient *= 0.99\n    norm = np.sqrt(", "purity"),
-    "DQN's target network choosing its own action": ("agents/dqn.py", "next_q = forward(q,", "next_q = forward(target,", "replay_agents"),
-    "an n-step return that crosses a reset": ("training/replay.py", "n = np.minimum(left, ", "n = np.minimum((buffer.rows.stop - 1 - rows) // buffer.envs + 1, ", "buffer"),
+    "DQN's target network choosing its own action": ("agents/dqn.py", "picking = forward(q,", "picking = forward(target,", "replay_agents"),
+    "an n-step return that crosses a reset": ("training/buffer.py", "np.minimum(self.steps_left(rows), ", "np.minimum((self.rows.stop - 1 - rows) // self.envs + 1, ", "buffer"),
     "SAC without the squashing's share of ln π": ("nn/squashed.py", " + 2 * action * d_log_prob[..., None]", "", "heads"),
+    "TD3 exploring with smoothing_std": ("agents/td3.py", "std=config.exploration_std", "std=config.smoothing_std", "replay_agents"),
+    "hindsight's bounds without the reward scale": ("learning/off_policy.py", "/ align(policy.reward_scale, batches.reward.ndim)", "/ 1", "replay_agents"),
+    "--stop-at confirming on the usual seeds": ("workers/journal.py", "seeds=fresh, skip=played", "skip=played", "confirmation"),
+    "soft targets without the entropy on the way": ("agents/sac.py", "(batch.extra - batch.discount", "(-batch.discount", "default_laws"),
+    "TQC learning expectiles": ("agents/tqc.py", "huber: NonNegative = 0.0", "huber: NonNegative = 1.0", "default_laws"),
 }  # fmt: skip
 
 

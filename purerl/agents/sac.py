@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from purerl.core.agent import START, Agent, Metrics, Progress, SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, draw
-from purerl.core.numbers import Fraction, Positive, Real
+from purerl.core.numbers import Fraction, NonNegative, Positive, Real
 from purerl.core.records import Array, fields_of, record, settings
 from purerl.core.replay import Windows
 from purerl.core.rollout import Rollout
@@ -57,15 +57,16 @@ class SoftConfig(CriticsConfig):
 
     temperature: Positive = 0.03
     """The weight of the entropy at the start, for rewards as they are after scaling."""
-    learn_temperature: bool = True
-    """Steer the temperature. Otherwise it stays as it starts."""
+    temperature_speed: NonNegative = 10.0
+    """ln α's step size, as a multiple of `learning_rate`. 0 holds the temperature. While it is too high, an
+    agent puts off the end of an episode to go on earning the entropy bonus."""
     target_entropy: Real = -0.5
     """The entropy that the temperature steers towards, in nats for each part of the action."""
 
     search_space: ClassVar[SearchSpace] = {**CriticsConfig.search_space, "target_entropy": "-2.0..0.3"}
 
     def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
-        fixed = {} if self.learn_temperature else {"target_entropy": "agent.learn_temperature is false"}
+        fixed = {} if self.temperature_speed else {"target_entropy": "agent.temperature_speed is 0"}
         return {**super().without_effect(spaces), **fixed}
 
 
@@ -174,6 +175,7 @@ def sac_update(
     actor = replay_trainee(config, policy.model.actor, state.actor_moments, progress)  # with its optimizer
     critics = replay_trainee(config, policy.critics, state.critic_moments, progress)
     log_alpha = replay_trainee(config, state.log_temperature, state.temperature_moments, progress)
+    log_alpha = log_alpha._replace(rate=config.temperature_speed * log_alpha.rate)
     targets, losses, values, entropies = state.target_critics, [], [], []
     for batch in each_batch(policy, steps, key, extra=entropy_on_the_way):
         alpha = np.exp(log_alpha.network.parameters)
@@ -195,9 +197,8 @@ def sac_update(
             actor = stepped(actor, gradient)
 
             # 4. ln α descends ln α · (entropy − target), so α rises while the entropy is below its target.
-            if config.learn_temperature:
-                excess = entropy - policy.decoder.numbers * config.target_entropy
-                log_alpha = stepped(log_alpha, excess[..., None])
+            excess = entropy - policy.decoder.numbers * config.target_entropy
+            log_alpha = stepped(log_alpha, excess[..., None])
 
         # 5. The target critics follow.
         targets = towards(targets, critics.network, config.tau)

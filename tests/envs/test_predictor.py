@@ -7,7 +7,15 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from hypothesis import given
 
 import purerl
-from tests.support.make import action_spaces, flat, observation_spaces, randoms, with_parameters
+from tests.support.make import (
+    action_spaces,
+    experiment,
+    final,
+    flat,
+    observation_spaces,
+    randoms,
+    with_parameters,
+)
 
 
 def some_policy(seen, chosen, random):
@@ -71,3 +79,10 @@ def test_an_observation_of_another_form_is_explained(observation):
     policy = some_policy(spaces.Dict(a=spaces.Box(-1, 1, (1,))), spaces.Discrete(2), np.random.default_rng(0))
     with pytest.raises(purerl.InputError, match="should be a dict with the keys"):
         purerl.Predictor(policy).predict(observation)
+
+
+@pytest.mark.parametrize(("name", "samples"), [("td3", False), ("sac", True)])
+def test_td3_never_samples_as_in_stable_baselines3(name, samples):
+    policy = final(experiment(name, "Pendulum-v1", steps=256, agent__hidden=[4])).policy
+    actions, _ = purerl.Predictor(policy).predict(np.ones((5, 3)))
+    assert len(np.unique(actions)) == (5 if samples else 1)

@@ -1,6 +1,9 @@
 """Agents from outside the package get all that purerl's own get."""
 
 import inspect
+import json
+import os
+import re
 import runpy
 import shutil
 import subprocess
@@ -16,7 +19,7 @@ from gymnasium import spaces
 import purerl
 from purerl import InputError
 from tests.conftest import ROOT
-from tests.support.cli import cli_json
+from tests.support.cli import cli, cli_json
 from tests.support.make import agent_config, experiment, final, interrupted, random_rollout, random_state
 
 SMALL = {"hidden": [16], "learning_rate": 0.02, "envs": 8}
@@ -71,6 +74,19 @@ def examples():
 def test_each_example_keeps_the_laws(name, settings):
     agent = runpy.run_path(str(ROOT / f"examples/{name}.py"))["AGENT"]
     assert len(purerl.check_agent(agent, SMALL | settings, steps=5000)) == 7
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "steps"),
+    [
+        ("n_step_sarsa", {}, 5000),
+        ("prioritised_replay", SMALL | {"rollout_steps": 8, "batch_size": 32}, 3000),
+    ],
+)
+def test_sarsa_and_prioritised_replay_take_under_60_lines_and_keep_the_laws(name, settings, steps):
+    example = ROOT / f"examples/{name}.py"
+    assert len(example.read_text("utf-8").splitlines()) < 60
+    assert len(purerl.check_agent(runpy.run_path(str(example))["AGENT"], settings, steps=steps)) == 6
 
 
 def test_a_changed_loss_takes_under_30_lines_and_has_the_gradient_that_it_claims():
@@ -200,3 +216,46 @@ def test_every_type_in_a_public_signature_or_record_is_public():
         for kind in own_types(hint)
     }
     assert {kind.__name__ for kind in used if kind not in public} == set()
+
+
+OWN_POLICY = """
+from typing import Literal
+import purerl as rl
+
+@rl.record
+class Timid(rl.NetworkPolicy):
+    kind: Literal["timid"] = "timid"
+
+    def decide(self, outputs, noise, mask):
+        return super().decide(outputs, noise, mask) / 2
+
+def init(config, spaces, key):
+    state = rl.ppo_init(config, spaces, key)
+    policy = Timid(**rl.fields_of(state.policy) | {"kind": "timid"})
+    return rl.PPOState(**rl.fields_of(state) | {"policy": policy})
+
+AGENT = rl.Agent(config=rl.PPOConfig, state=rl.PPOState, init=init, update=rl.ppo_update)
+"""
+
+
+def test_a_policy_of_an_outside_type_loads_once_its_code_is_allowed():
+    Path("timid.py").write_text(OWN_POLICY)
+    ran = cli_json(
+        "run",
+        "ppo",
+        "--env",
+        "Pendulum-v1",
+        "--set",
+        "agent.name=timid:AGENT",
+        "--steps",
+        500,
+        "--out",
+        "run",
+    )
+    Path("elsewhere").mkdir()
+    there = {"cwd": "elsewhere", "env": os.environ | {"PYTHONPATH": str(Path.cwd())}}
+    advice = cli("eval", "../run", code=2, **there)[1]
+    assert "damaged" not in advice
+    allowed = re.search(r"--allow (\S*\w)", advice)[1]
+    scored = json.loads(cli("eval", "../run", "--allow", allowed, "--json", **there)[0])
+    assert scored["runs"][0]["mean_return"] == ran["runs"][0]["eval_return"]

@@ -1,6 +1,7 @@
 """Runs with a replay buffer: their folders, their workers and their goals."""
 
 import shutil
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,9 @@ def stored_rows(folder="run"):
         ("sac", "Pendulum-v1", {"agent__buffer_size": 330}),
         ("td3", "examples.goal_tasks:Point", {"agent__buffer_size": 330}),
         ("dqn", "MaskInInfo", {"agent__buffer_size": 99, "agent__rollout_steps": 1, "steps": 400}),
+        ("sac", "tests.support.kinds:Valves", {"agent__memory": 3, "agent__buffer_size": 330, "steps": 800}),
+        ("dqn", "tests.support.kinds:Spot", {"agent__memory": 3, "steps": 800}),
+        ("dqn", "tests.support.goals:TollFromInfo", {"steps": 800}),
         ("dqn", "Nested", {"env__copies": 1, "eval__every": 300}),
     ],
 )
@@ -133,14 +137,24 @@ def test_relabelling_solves_what_plain_replay_does_not(task):
     assert solved(agent__relabel=0) < 0.3
 
 
-def test_a_reward_that_needs_more_than_the_goals_is_refused_with_advice_that_works():
-    class Needy(goal_tasks.Point):
-        def compute_reward(self, achieved_goal, desired_goal, info):
-            return info["effort"]
+@pytest.mark.parametrize(("env", "seed"), [("Pendulum-v1", 1), ("MountainCarContinuous-v0", 0)])
+def test_the_buffer_of_another_seed_or_task_is_refused(env, seed):
+    purerl.run(small(steps=400), out="run", workers=1)
+    purerl.run(small(env=env, seed=seed, steps=400), out="other", workers=1)
+    shutil.rmtree("run/buffers/seed-0")
+    shutil.copytree(f"other/buffers/seed-{seed}", "run/buffers/seed-0")
+    with pytest.raises(InputError, match="of another seed or run"):
+        purerl.resume("run", steps=800)
 
-    with pytest.raises(InputError, match=r"KeyError.*agent\.relabel=0"):
-        purerl.train("sac", Needy)
-    assert final(small(env=None, agent__relabel=0, steps=64), Needy).steps == 64
+
+def test_many_quantiles_in_a_large_batch_need_little_memory():
+    large = {"agent__quantiles": 200, "agent__batch_size": 4096, "agent__updates_per_step": 1 / 32}
+    tracemalloc.start()
+    trained = final(small("tqc", steps=64, agent__random_steps=1, **large))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.isfinite(trained.metrics["value_loss"])
+    assert peak < 4096 * 400 * 398 * 4 / 2  # half of one array of all the pairs
 
 
 def test_seeds_with_a_buffer_and_a_budget_in_episodes_train_in_turn():

@@ -219,3 +219,28 @@ def test_export_says_in_which_order_a_dicts_parts_go():
     out, err = cli("export", "run", "--onnx", "model.onnx")
     assert "[batch, 7], in the order ['noise'] (4), ['inner'][0] (2), ['inner'][1] (1)" in out
     assert "mask" not in out + err
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "changes"),
+    [
+        ("dqn", kinds.Walk, MEMORY),
+        ("sac", kinds.Valves, {}),
+        ("sac", kinds.Valves, MEMORY),
+        ("td3", partial(gymnasium.make, "Pendulum-v1"), MEMORY),
+        (
+            "tqc",
+            partial(kinds.Anything, spaces.Box(-9, 9, (2,)), spaces.Box(0, 255, (16, 16, 3), np.uint8)),
+            {},
+        ),
+    ],
+)
+def test_onnx_agrees_for_replay_agents_of_each_kind_and_holds_no_float64(name, env, changes):
+    import onnx
+
+    policy = final(experiment(name, steps=400, agent__hidden=[8], **changes), env).policy
+    assert_agrees_over_an_episode(policy, env())
+    graph = onnx.shape_inference.infer_shapes(onnx.load(purerl.export_onnx(policy, "plain.onnx"))).graph
+    types = {each.type.tensor_type.elem_type for each in graph.value_info}
+    types |= {each.data_type for each in graph.initializer}
+    assert types & {onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE} == {onnx.TensorProto.FLOAT}

@@ -16,9 +16,16 @@ def normed_relu(x):
 class Replayer:
     """What the agents with a buffer share: the statistics of one rollout, and windows as lists of samples."""
 
-    gamma = 0.995
+    gamma, activation = 0.995, staticmethod(normed_relu)
+    clip = 10
+
+    def as_in_its_paper(self):
+        """Nothing is normalised."""
+        self.gamma, self.activation, self.mean, self.std, self.scale, self.clip = 0.99, relu, 0, 1, 1, np.inf
+        self.is_paper = True
 
     def __init__(self, rollout):
+        self.is_paper = False
         self.mean, self.std = rollout.observation.mean((0, 1)), rollout.observation.std((0, 1))
         self.scale, self.steps = 10 * np.sqrt(np.mean(rollout.reward**2)), 0
 
@@ -26,7 +33,7 @@ class Replayer:
         """Samples are (x, action, rewards, discount, next x, next mask, noise, next noise)."""
         noise = np.random.default_rng(key).standard_normal((2, *windows.length.shape, 2))
         x, next_x = (
-            np.clip((each - self.mean) / self.std, -10, 10)
+            np.clip((each - self.mean) / self.std, -self.clip, self.clip)
             for each in (windows.observation, windows.next_observation)
         )
         for batch, lengths in enumerate(windows.length):
@@ -61,17 +68,23 @@ class DQN(Replayer):
         self.q, self.target, self.sizes = Adam(theta, 0, 0, 0), target, sizes
 
     def values(self, theta, x):
-        return network(theta, self.sizes, x, normed_relu)
+        return network(theta, self.sizes, x, self.activation)
 
     def update(self, batches, key, rate, tau):
         def loss(theta, x, action, reward, discount, next_x, allowed, *_):
-            best = max(np.flatnonzero(allowed), key=lambda a: self.values(self.q.theta, next_x)[a])
+            picking = self.target if self.is_paper else self.q.theta
+            best = max(np.flatnonzero(allowed), key=lambda a: self.values(picking, next_x)[a])
             y = reward + discount * self.values(self.target, next_x)[best]
-            return (self.values(theta, x)[..., action[0]] - y) ** 2
+            error = self.values(theta, x)[..., action[0]] - y
+            is_clipped = self.is_paper & (np.abs(error.real) > 1)
+            return np.where(is_clipped, 2 * error * np.sign(error.real) - 1, error**2)
 
         for batch in self.each(batches, key):
             descend_mean(self.q, loss, batch, rate)
-            self.target = tau * self.q.theta + (1 - tau) * self.target
+            if not self.is_paper:
+                self.target = tau * self.q.theta + (1 - tau) * self.target
+            elif self.steps % 4 == 0:
+                self.target = self.q.theta
 
 
 class Twins(Replayer):
@@ -82,7 +95,7 @@ class Twins(Replayer):
 
     def q(self, theta, x, action):
         inputs = np.concatenate([np.broadcast_to(x, (*action.shape[:-1], len(x))), action], -1)
-        return network(theta, self.critic_sizes, inputs, normed_relu)
+        return network(theta, self.critic_sizes, inputs, self.activation)
 
     def follow(self, tau):
         self.targets = [
@@ -132,7 +145,9 @@ class SAC(Twins):
         return np.tanh(u), np.log(density * np.cosh(u) ** 2).sum(-1)
 
     def judged(self, thetas, x, action):
-        return sum(self.q(theta, x, action).mean(-1) for theta in thetas) / 2
+        first, second = (self.q(theta, x, action).mean(-1) for theta in thetas)
+        climbs_minimum = self.is_paper and type(self) is SAC
+        return np.where(first.real < second.real, first, second) if climbs_minimum else (first + second) / 2
 
     def critic_loss(self, theta, x, action, reward, discount, next_x, _, __, noise):
         next_action, log_prob = self.draw(self.actor.theta, next_x, noise)
@@ -153,8 +168,8 @@ class SAC(Twins):
             self.alpha = np.exp(self.log_alpha.theta[0])
             for critic in self.critics:
                 descend_mean(critic, self.critic_loss, batch, rate)
-            if self.steps % 2:
-                descend_mean(self.log_alpha, temperature_loss, batch, rate)
+            if self.steps % 2 or self.is_paper:
+                descend_mean(self.log_alpha, temperature_loss, batch, rate * (1 if self.is_paper else 10))
                 descend_mean(self.actor, actor_loss, batch, rate)
             self.follow(tau)
 

@@ -11,7 +11,7 @@ import purerl
 from purerl import InputError, check_gradient
 from purerl.core.stacks import map_arrays
 from tests.support import naive_replay as naive
-from tests.support.make import AGENTS, agent_config, random_windows, randoms
+from tests.support.make import AGENTS, agent_config, experiment, random_windows, randoms
 
 BOX = spaces.Box(-1, 1, (2,))
 few = settings(max_examples=max(2, settings().max_examples // 10))
@@ -19,7 +19,9 @@ few = settings(max_examples=max(2, settings().max_examples // 10))
 
 def begun(name, random, **chosen):
     """A small agent in float64, whose networks and targets all differ, after it has seen one rollout."""
-    config, agent = agent_config(name=name, hidden=[3], **chosen), AGENTS[name]
+    changes = {f"agent__{key}": value for key, value in chosen.items()}
+    config, name = experiment(name, agent__hidden=[3], **changes).agent, name.removesuffix("-paper")
+    agent = AGENTS[name]
     both = purerl.describe(spaces.Box(-1, 1, (3,)), spaces.Discrete(3) if name == "dqn" else BOX)
     state = agent.init(config, both, 0, dtype=np.float64)
 
@@ -46,7 +48,7 @@ def two_updates(config, state, random):
         batches = random_windows(state.policy, random)
         progress = purerl.Progress(fraction=np.array(fraction), episodes=np.array(0))
         state, metrics = AGENTS[config.name].update(config, state, batches, key=key, progress=progress)
-        rate = config.learning_rate * np.interp(fraction, (config.schedule.after, 1), (1, 0))
+        rate = config.learning_rate * np.interp(fraction, (getattr(config.schedule, "after", 0.9), 1), (1, 0))
         yield state, (batches, key, rate, config.tau), fraction, metrics
 
 
@@ -112,6 +114,49 @@ def test_sac_and_tqc_equal_a_naive_loop(name, random):
         plain.update(*arguments, aim=2 * config.target_entropy)
         assert_same_networks(state, plain)
         assert_close(state.log_temperature.parameters, plain.log_alpha.theta)
+
+
+@few
+@given(randoms)
+def test_dqn_paper_is_the_first_papers_algorithm(random):
+    config, state, rollout = begun("dqn-paper", random, optimizer="adam", target_every=4)
+    plain = naive.DQN(rollout, state.policy.q.parameters, state.target.parameters, (3, 3, 3))
+    plain.as_in_its_paper()
+    for state, arguments, *_ in two_updates(config, state, random):  # noqa: B020
+        plain.update(*arguments)
+        assert_close([state.policy.q.parameters, state.target.parameters], [plain.q.theta, plain.target])
+
+
+@pytest.mark.parametrize("name", ["sac", "td3", "tqc"])
+@few
+@given(randoms)
+def test_a_paper_preset_is_its_papers_algorithm(name, random):
+    config, state, rollout = begun(
+        f"{name}-paper", random, **{"critics": 2, "quantiles": 5} if name == "tqc" else {}
+    )
+    plain = twins(
+        getattr(naive, name.upper()),
+        state,
+        rollout,
+        2 if name == "td3" else 4,
+        getattr(config, "quantiles", 1),
+    )
+    plain.as_in_its_paper()
+    plain.log_alpha, plain.optimism, plain.dropped, plain.kappa = naive.Adam(np.zeros(1), 0, 0, 0), 0, 2, 1
+    plain.target_actor = name == "td3" and state.target_actor.parameters
+    assert (config.n_steps, config.recency, config.updates_per_step, config.rollout_size) == (1, 0, 1, 1)
+    for state, arguments, *_ in two_updates(config, state, random):  # noqa: B020
+        plain.update(*arguments, **{} if name == "td3" else {"aim": -2})
+        assert_same_networks(state, plain)
+
+
+def test_td3_explores_with_its_own_noise_and_not_that_of_its_targets():
+    config, state, _ = begun(
+        "td3", random := np.random.default_rng(0), exploration_std=0.03, noise_correlations=[0]
+    )
+    policy = purerl.td3_update(config, state, random_windows(state.policy, random))[0].policy
+    actions = policy.choose(np.full((4000, 3), 5.0), noise=policy.noise(random, (4000, 1))[:, 0])
+    assert actions.std(axis=0) == pytest.approx(0.03, rel=0.05)
 
 
 @pytest.mark.parametrize("name", ["dqn", "sac", "td3", "tqc"])
@@ -256,11 +301,13 @@ def test_the_normalisers_see_what_relabelling_will_show(relabel, random):
 @pytest.mark.parametrize(
     ("reward", "wild", "bounded"), [(-1, 1e4, 0), (-1, -1e4, -10), (2, 1e4, 20), (2, -1e4, 0), (-1, -3, -3.7)]
 )
-@pytest.mark.parametrize("relabel", [0.8, 0])
-def test_with_relabelling_no_target_passes_what_the_rewards_allow(reward, wild, bounded, relabel):
-    config, state = on_a_goal_task("dqn", relabel=relabel, tau=0, gamma=0.9, normalize_rewards=False)
+@pytest.mark.parametrize(("relabel", "scaled"), [(0.8, False), (0.8, True), (0, False)])
+def test_with_relabelling_no_target_passes_what_the_rewards_allow(reward, wild, bounded, relabel, scaled):
+    config, state = on_a_goal_task("dqn", relabel=relabel, tau=0, gamma=0.9, normalize_rewards=scaled)
     parameters = np.zeros_like(state.target.parameters)
-    parameters[-3:] = wild  # the target network says this of every action
+    parameters[-3:] = wild / (
+        10 * abs(reward) if scaled else 1
+    )  # the target network says this of every action
     batches = random_windows(state.policy, np.random.default_rng(0))
     one_step = {"length": np.ones((3, 4), int), "terminated": np.zeros((3, 4), bool)}
     batches = replace(batches, reward=np.full((3, 4, 1), reward), **one_step)

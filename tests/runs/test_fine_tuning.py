@@ -1,0 +1,79 @@
+"""Training on from a stored policy: nothing is lost on the same task, and other units are followed."""
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import purerl
+from purerl.runs.disk.folder import Folder
+from tests.support.make import experiment, final
+
+
+class Half(gymnasium.Env):
+    """Say whether a number is in the upper half of its range, ten times."""
+
+    def __init__(self, pay=1.0, top=1.0, swapped=False, reach=None):
+        self.pay, self.top, self.swapped, self.reach = pay, top, swapped, reach
+        self.observation_space = spaces.Box(0, top, (1,))
+        self.action_space = spaces.Box(0, reach, (1,)) if reach else spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.show(), {}
+
+    def show(self):
+        self.number = self.np_random.uniform(0, self.top, 1).astype(np.float32)
+        return self.number
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        said = action[0] > self.reach / 2 if self.reach else action
+        right, self.t = said == ((self.number[0] > self.top / 2) != self.swapped), self.t + 1
+        return self.show(), self.pay * float(right), self.t == 10, False, {}
+
+
+def run(name, steps, out, origin=None, **kwargs):
+    env = {"env__id": "tests.runs.test_fine_tuning:Half", "env__kwargs": kwargs}
+    return purerl.run(
+        experiment(name, steps=steps, **env, **{"start_from": origin} if origin else {}), out=out, workers=1
+    ).runs[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "before", "after"),
+    [
+        ("dqn", 4000, {"pay": 1000}, {"swapped": True}),
+        ("ppo", 10_000, {"pay": 1000}, {"swapped": True}),
+        ("ppo", 10_000, {"top": 255}, {}),
+        ("dqn", 4000, {}, {"top": 255, "pay": 1000}),
+        ("ppo", 10_000, {"reach": 1}, {"reach": 50}),
+        ("sac-small", 1500, {"reach": 50}, {"reach": 1}),
+    ],
+)
+def test_it_adapts_to_other_units_of_rewards_observations_and_actions(name, steps, before, after):
+    run(name, steps, "origin", **before)
+    assert run(name, steps, "tuned", "origin", **after).score.mean_return > 9 * after.get("pay", 1)
+
+
+def test_on_the_same_task_no_evaluation_falls_by_a_tenth_of_the_lead():
+    chosen = experiment("sac-small", "purerl/Pendulum-v1", steps=8000, eval__every=250, eval__episodes=10)
+    [first] = purerl.run(purerl.configure(chosen, {"eval.every": 0}), out="origin", workers=1).runs
+    purerl.run(purerl.configure(chosen, {"start_from": "origin"}), steps=4000, out="tuned", workers=1)
+    returns = np.ravel(Folder("tuned").evaluations.read("eval_return"))
+    assert first.score.mean_return > -300
+    assert returns[0] - returns.min() < 0.1 * (first.score.mean_return + 1200)
+
+
+def test_a_feature_that_was_constant_in_training_has_no_effect_when_it_moves_a_little():
+    def showing(constant):
+        def shown(seen):
+            return np.append(seen, constant).astype(np.float32)
+
+        return gymnasium.wrappers.TransformObservation(Half(), shown, spaces.Box(0, 20, (2,)))
+
+    trained = final("ppo", lambda: showing(10), steps=5000)
+    same, moved = (purerl.evaluate(trained, lambda: showing(each), episodes=20) for each in (10, 9.99999))  # noqa: B023
+    assert moved.returns == same.returns
+    assert same.mean_return > 9

@@ -43,7 +43,7 @@ CASES = {
     "sac-thermostat": Case("sac", tasks.Thermostat, 10_000, 9),
     "sac-hidden-pendulum": Case("sac", tasks.pendulum_without_velocity, 50_000, -250, {"agent.memory": 32}),
     "dqn-repeat-first": Case("dqn", tasks.repeat_first, 100_000, 0.9, {"agent.memory": 32}),
-    "sac-beacon": Case("sac", tasks.Beacon, 30_000, 1.3),
+    "sac-beacon": Case("sac", tasks.Beacon, 100_000, 1.4),
 }
 
 

@@ -77,7 +77,7 @@ class Thermostat(gymnasium.Env):
 class Beacon(gymnasium.Env):
     """Steer a dot to within 0.1 of a beacon in 20 steps, from a picture of 16 × 16 × 2.
 
-    A step pays the distance that it gains, and arriving pays 1. Going straight there earns 1.46.
+    A step pays the distance that it gains, and arriving pays 1. Going straight there earns 1.47.
     """
 
     observation_space = spaces.Box(0, 255, (16, 16, 2), np.uint8)

@@ -280,3 +280,6 @@ from .training.replay import learn_from as learn_from
 from .workers.job import Reached as Reached
 
 __version__: str
+
+from .agents.sac import note_entropy as note_entropy
+from .learning.off_policy import with_relabelled_rewards as with_relabelled_rewards

@@ -50,8 +50,11 @@ def test_prioritised_replay_draws_each_step_in_proportion_to_its_last_error():
         random_windows(state.policy, np.random.default_rng(0), (1, 1, 4)), row=np.arange(4).reshape(1, 1, 4)
     )
     start = purerl.Progress(fraction=np.zeros(1), episodes=np.zeros(1, int))
-    values = purerl.forward(state.policy.q, state.policy.inputs(windows.observation[0, 0]))[0][0]
-    errors = np.abs(values[range(4), windows.action[0, 0, :, 0, 0]] - windows.reward[0, 0, :, 0])
+    values = purerl.forward(state.policy.q, state.policy.inputs(windows.observation)[0])[0][0]
+    errors = np.abs(
+        values[range(4), windows.action[0, 0, :, 0, 0]]
+        - windows.reward[0, 0, :, 0] / state.policy.reward_scale
+    )
     state, _ = prioritised_replay.update(
         config, replace(state, steps=np.array([4])), windows, key=keys, progress=start
     )

@@ -61,7 +61,7 @@ def test_on_the_same_task_no_evaluation_falls_by_a_tenth_of_the_lead():
     chosen = experiment("sac-small", "purerl/Pendulum-v1", steps=8000, eval__every=250, eval__episodes=10)
     [first] = purerl.run(purerl.configure(chosen, {"eval.every": 0}), out="origin", workers=1).runs
     purerl.run(purerl.configure(chosen, {"start_from": "origin"}), steps=4000, out="tuned", workers=1)
-    returns = np.ravel(Folder("tuned").evaluations.read("eval_return"))
+    returns = np.ravel(list(Folder("tuned").evaluations.read("eval_return")))
     assert first.score.mean_return > -300
     assert returns[0] - returns.min() < 0.1 * (first.score.mean_return + 1200)
 

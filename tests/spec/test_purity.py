@@ -181,6 +181,8 @@ def replay_calls(table, rollout):
             "is_actors_turn": ((config, critics), {}),
             "mean_metrics": ((policy,), {"q_value": [batch.reward]}),
             "n_step": ((windows, 0.9), {}),
+            "note_entropy": ((config, state, rollout, 0), {}),
+            "with_relabelled_rewards": ((config, policy, steps), {}),
             "observe_rollout": ((config, state, rollout), {}),
             "policy_fields": ((config, policy.spaces, 0), {}),
             "replay_trainee": ((config, policy.critics, state.critic_moments, start), {}),

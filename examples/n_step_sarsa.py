@@ -1,6 +1,6 @@
 """n-step SARSA (Sutton and Barto, section 7.2): a table learns the values of the policy that explores.
 
-purerl run q-learning --env CliffWalking-v1 --set agent.name=n_step_sarsa:AGENT
+From this folder: purerl run q-learning --env CliffWalking-v1 --set agent.name=n_step_sarsa:AGENT
 """
 
 from dataclasses import replace
@@ -12,7 +12,9 @@ import purerl as rl
 
 @rl.settings
 class SarsaConfig(rl.QConfig):
+    envs: int = 16
     rollout_steps: int = 16
+    schedule: rl.Linear = rl.Linear()
     learning_rate: float = 0.2
     n_steps: rl.Count = 4
 

@@ -1,4 +1,6 @@
-"""DQN with prioritised replay (Schaul et al., 2016): a step is drawn more often if its error was large."""
+"""DQN with prioritised replay (Schaul et al., 2016): a step is drawn more often if its error was large.
+
+From this folder: purerl run dqn --env CartPole-v1 --set agent.name=prioritised_replay:AGENT"""
 
 from dataclasses import replace
 

@@ -276,7 +276,7 @@ from .runs.results import RunResult as RunResult, SeedResult as SeedResult
 from .runs.run import resume as resume, run as run
 from .runs.train import Snapshot as Snapshot, train as train
 from .training.evaluate import Score as Score
-from .training.replay import learn_from as learn_from
+from .training.stored import learn_from as learn_from
 from .workers.job import Reached as Reached
 
 __version__: str

@@ -143,6 +143,10 @@ def entry(name: str) -> list[str]:
             if isinstance(argument, ast.arg):
                 argument.annotation = None
         call = f"{name}({ast.unparse(source.args)})"
+        if (result := ast.unparse(source.returns)).startswith("tuple["):  # what must be unpacked
+            call += f" -> {result}"
+    elif hasattr(thing, "_fields"):
+        call = f"{name}({', '.join(thing._fields)})"
     elif dataclasses.is_dataclass(thing) and not name.endswith("Config"):
         call = (
             f"{name}({', '.join(field.name for field in dataclasses.fields(thing) if field.name != 'kind')})"

@@ -19,7 +19,6 @@ from purerl.core.stacks import align
 from purerl.learning.critics import (
     CriticsConfig,
     CriticsState,
-    action_parts,
     critics_loss,
     init_critics,
     is_actors_turn,
@@ -97,7 +96,7 @@ def sac_init(
     config: SoftConfig, spaces: Spaces, key: Key, *, quantiles: int = 1, dtype: DTypeLike = np.float32
 ) -> SACState:
     """The first state."""
-    numbers = SquashedHead(parts=action_parts(config, spaces), correlations=config.noise_correlations)
+    numbers = SquashedHead(parts=spaces.action_numbers, correlations=config.noise_correlations)
     choices = CategoricalHead(counts=spaces.action_counts)
     head = SoftMixedHead(choices=choices, numbers=numbers) if choices.counts else numbers
     state = init_critics(config, spaces, key, head, quantiles=quantiles, dtype=dtype)

@@ -17,7 +17,6 @@ from purerl.core.spaces import Spaces
 from purerl.learning.critics import (
     CriticsConfig,
     CriticsState,
-    action_parts,
     critics_loss,
     first_critic,
     init_critics,
@@ -40,7 +39,6 @@ from purerl.learning.returns import n_step
 from purerl.nn.activations import tanh_chain
 from purerl.nn.network import Network, backward, forward
 from purerl.nn.squashed import DeterministicHead
-from purerl.policies.actions import refuse_mixed
 from purerl.policies.replay_policies import critics_forward
 
 
@@ -69,8 +67,7 @@ class TD3State(CriticsState):
 
 def td3_init(config: TD3Config, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float32) -> TD3State:
     """The first state."""
-    refuse_mixed(spaces, "td3", "Use 'sac'.")
-    parts = action_parts(config, spaces)
+    parts = spaces.action_numbers
     head = DeterministicHead(parts=parts, std=config.exploration_std, correlations=config.noise_correlations)
     state = init_critics(config, spaces, key, head, dtype=dtype)
     actor = state.policy.model.actor

@@ -20,11 +20,12 @@ from purerl.learning.networks import build_layers, policy_fields
 from purerl.learning.off_policy import Batch, OffPolicyConfig
 from purerl.nn.activations import filled
 from purerl.nn.heads import Head
+from purerl.nn.mixed import MixedHead
 from purerl.nn.modules import Module
 from purerl.nn.network import Network, backward, init_network, last_input_gradient
 from purerl.nn.optimizers import OptimizerState, init_optimizer
 from purerl.nn.parallel import Ensemble, Expectation
-from purerl.policies.actions import decoder
+from purerl.policies.actions import decoder, refuse_mixed
 from purerl.policies.network_policy import Actor, Model
 from purerl.policies.replay_policies import ActorCriticsPolicy, critics_forward
 
@@ -58,20 +59,15 @@ class CriticsState:
 S = TypeVar("S", bound=CriticsState)
 
 
-def action_parts(config: CriticsConfig, spaces: Spaces) -> int:
+def _action_parts(config: CriticsConfig, spaces: Spaces) -> int:
     """How many numbers an action has. There must be some, and they must be bounded."""
+    who = config.name or "This agent"
     if not spaces.action_numbers:
-        raise InputError(
-            f"{config.name} needs a Box of actions, not a {spaces.action.kind}. Use 'dqn' or 'ppo'."
-        )
+        raise InputError(f"{who} needs a Box of actions, not a {spaces.action.kind}. Use 'dqn' or 'ppo'.")
     if not decoder(spaces, 0).bounded:
-        raise InputError(
-            f"{config.name} needs finite bounds on its actions. Give the Box some, or use 'ppo'."
-        )
+        raise InputError(f"{who} needs finite bounds on its actions. Give the Box some, or use 'ppo'.")
     if prod(spaces.action_counts) > MAX_COMBINATIONS:
-        raise InputError(
-            f"{config.name} takes up to {MAX_COMBINATIONS:,} combinations of choices. Use 'ppo'."
-        )
+        raise InputError(f"{who} takes up to {MAX_COMBINATIONS:,} combinations of choices. Use 'ppo'.")
     return spaces.action_numbers
 
 
@@ -85,7 +81,9 @@ def init_critics(
     dtype: DTypeLike = np.float32,
 ) -> CriticsState:
     """A fresh actor with this `head`, and critics that each give one value, or so many `quantiles`."""
-    options = prod(spaces.action_counts) if spaces.action_counts else 0
+    parts, options = _action_parts(config, spaces), prod(spaces.action_counts) if spaces.action_counts else 0
+    if not isinstance(head, MixedHead):
+        refuse_mixed(spaces, config.name or "This agent", "Use 'sac'.")
 
     def critic(inputs: int) -> Module:
         if options:  # it has an output for each combination of choices
@@ -99,7 +97,7 @@ def init_critics(
         spaces,
         lambda inputs: [Ensemble(module=critic(inputs), copies=config.critics)],
         cell=1,
-        action=action_parts(config, spaces) + options,
+        action=parts + options,
     )
     critics = init_network(layers, derive(key, "critic"), scheme=config.critic_init, dtype=dtype)
     model = Model(networks={"actor": Actor(**fields_of(actor), head=head), "critics": critics})

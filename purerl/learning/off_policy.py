@@ -213,9 +213,9 @@ def towards(target: N, learning: Network, tau: float) -> N:
 def mean_metrics(policy: ReplayPolicy, **each: list[Array]) -> dict[str, Array]:
     """Each seed's mean of each list, over an update's gradient steps and their samples.
 
-    `q_value` goes back into the environment's units.
+    Any `q_value` goes back into the environment's units.
     """
     stack = policy.epsilon.shape
     rows = {name: np.stack(values, axis=len(stack)).reshape((*stack, -1)) for name, values in each.items()}
     means = {name: row.mean(axis=-1) for name, row in rows.items()}
-    return means | {"q_value": means["q_value"] * policy.reward_scale}
+    return {name: mean * policy.reward_scale if name == "q_value" else mean for name, mean in means.items()}

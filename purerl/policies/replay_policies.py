@@ -75,7 +75,7 @@ class QNetworkPolicy(EpsilonGreedy, ReplayPolicy):
 
 def critics_forward(critics: Network, x: Array, action: Array) -> tuple[Array, Tape]:
     """Q(s, a) of each critic, side by side: `[*stack, sample, critic]`."""
-    return forward(critics, seal(np.concatenate([x, action], axis=-1, dtype=x.dtype)))
+    return forward(critics, seal(np.concatenate([x, action], axis=-1, dtype=critics.parameters.dtype)))
 
 
 @record

@@ -1,25 +1,22 @@
-"""Feeding an agent from replay buffers, which a collector fills as it goes, or stored steps fill once."""
+"""Feeding an agent from replay buffers, which a collector fills as it goes."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
 from math import floor
 from typing import Any
 
 import numpy as np
 
-from purerl.core.agent import AnyAgent, Metrics, Progress
+from purerl.core.agent import AnyAgent
 from purerl.core.errors import RunError
 from purerl.core.keys import Key, derive, draw, generators
 from purerl.core.records import Array, seal
 from purerl.core.replay import ReplayConfig, Windows
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
-from purerl.core.stacks import map_arrays, stack, take
+from purerl.core.stacks import map_arrays, take
 from purerl.training.buffer import Buffer, Chunk, chunk_of
 from purerl.training.hindsight import Judge, relabelled
 from purerl.training.loop import Budget, Feed, TrainState
-
-BATCHES_AN_UPDATE = 32
 
 
 def recent_rows(config: ReplayConfig, state: Any, rows: range, count: int, key: Key) -> Array:
@@ -58,13 +55,8 @@ class Replay(Feed):
         stored: Mapping[int, Iterable[Chunk]],
         steps: int,
     ) -> None:
-        self._agent, self._config, self._spaces, self._budget, self._judge = (
-            agent,
-            config,
-            spaces,
-            budget,
-            judge,
-        )
+        self._agent, self._config, self._spaces = agent, config, spaces
+        self._budget, self._judge = budget, judge
         self.buffers: dict[int, Buffer] = {}
         self.latest: dict[int, Chunk] = {}
         """What the last rollout added."""
@@ -83,7 +75,11 @@ class Replay(Feed):
 
     def store(self, learner: Any, key: Array, rollout: Rollout) -> None:
         annotate = self._agent.annotate
-        extras = dict(annotate(self._config, learner, rollout, derive(key, "annotate"))) if annotate else {}
+        extras = annotate(self._config, learner, rollout, derive(key, "annotate")) if annotate else {}
+        if not isinstance(extras, dict) or any(
+            np.shape(c)[:3] != rollout.reward.shape for c in extras.values()
+        ):
+            raise RunError("The agent's annotate should give a dict of arrays [*stack, time, env, ...].")
         for member, (seed, buffer) in enumerate(self.buffers.items()):
             own, noted = take((rollout, extras), member)
             chunk = chunk_of(self._spaces, own, buffer.rows.stop, opening=not buffer.rows, extras=noted)
@@ -121,25 +117,3 @@ class Replay(Feed):
         chosen = random.random(len(rows)) < self._config.relabel
         later = buffer.reached(rows + random.integers(buffer.steps_left(rows)) * buffer.envs)
         return relabelled(self._spaces, buffer.windows(rows, 1), self._judge, chosen=chosen, later=later)
-
-
-def learn_from(
-    agent: AnyAgent, config: ReplayConfig, spaces: Spaces, steps: Rollout, *, updates: int, seed: int = 0
-) -> Iterator[tuple[Any, Metrics]]:
-    """Train a replay agent on stored steps `[time, env]` alone. It yields each update's state and metrics.
-
-    An update takes 32 batches. There is no task to judge other goals, so none is relabelled.
-    """
-    config = replace(config, envs=steps.reward.shape[1], relabel=0, recency=0)
-    seeds, steps = np.array([seed]), stack([steps])
-    learner = agent.init(config, spaces, derive(seeds, "init"))
-    learner = agent.observe(config, learner, steps) if agent.observe else learner
-    everything = replace(config, buffer_size=max(steps.reward.size, config.rollout_size))
-    feed = Replay(agent, everything, spaces, Budget("updates", updates), None, {seed: ()}, 0)
-    feed.store(learner, seeds, steps)
-    for update in range(updates):
-        key = derive(seeds, "update", update)
-        progress = Progress(fraction=np.array([update / updates]), episodes=np.zeros(1, np.int64))
-        windows = feed.windows(learner, key, BATCHES_AN_UPDATE)
-        learner, metrics = agent.update(config, learner, windows, key=key, progress=progress)
-        yield take((learner, dict(metrics)), 0)

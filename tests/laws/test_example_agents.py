@@ -12,7 +12,7 @@ from tests.support.make import experiment, final, random_windows
 
 
 def test_n_step_sarsa_moves_a_value_to_n_rewards_and_the_value_of_the_action_after_them():
-    config = n_step_sarsa.SarsaConfig(n_steps=2, gamma=0.5, learning_rate=1, schedule=purerl.Constant())
+    config = n_step_sarsa.SarsaConfig(n_steps=2, gamma=0.5, learning_rate=1)
     state = purerl.q_init(config, purerl.describe(spaces.Discrete(5), spaces.Discrete(2)), 0)
     state = replace(state, policy=replace(state.policy, q=np.arange(10.0).reshape(5, 2)))
     steps = purerl.Rollout(

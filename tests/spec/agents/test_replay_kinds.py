@@ -147,3 +147,48 @@ def test_stored_steps_alone_teach_the_values_of_the_best_policy():
     *earlier, (learned, _) = purerl.learn_from(AGENTS["dqn"], config, both, steps, updates=20)
     assert len(earlier) == 19
     assert np.ravel([purerl.q_values(learned, s) for s in (0, 1)]) == pytest.approx([1, 4.5, 1, 5], abs=0.05)
+
+
+def stored(**changes):
+    """Steps of one environment, none of which follows on from the one before."""
+    random, never = np.random.default_rng(0), np.zeros((40, 1), bool)
+    observation, next_observation = random.normal(size=(2, 40, 1, 2)).astype(np.float32)
+    steps = {"observation": observation, "next_observation": next_observation, "reward": observation[..., 0]}
+    return purerl.Rollout(
+        **steps | {"action": np.zeros((40, 1, 2)), "terminated": never, "truncated": never} | changes
+    )
+
+
+def test_stored_steps_that_do_not_follow_on_keep_their_own_observations():
+    def update(config, state, windows, **options):
+        return state, {"gap": windows.reward.sum(axis=-1) - windows.observation[..., 0], "row": windows.row}
+
+    agent, both = replace(AGENTS["td3"], update=update), purerl.describe(BOX, BOX)
+    [(_, seen)] = purerl.learn_from(agent, purerl.TD3Config(hidden=(2,)), both, stored(), updates=1)
+    assert not seen["gap"].any()
+    assert set(seen["row"].ravel()) == set(range(40))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "changes", "words"),
+    [
+        ("ppo", {}, {}, "an agent with a buffer"),
+        ("sac", {}, {"action": np.full((40, 1, 2), 1.01)}, "from −1 to 1"),
+        ("dqn", {"levels": 3}, {"action": np.full((40, 1, 2), 3)}, "from 0"),
+        ("dqn", {"levels": 3}, {"action": np.full((40, 1, 2), -1)}, "from 0"),
+        ("sac", {}, {"observation": np.zeros((40, 1, 3))}, "need the shapes"),
+        ("sac", MEMORY, {}, "memory and next_memory"),
+        ("sac", {}, {"valid": np.arange(40)[:, None] < 30}, "no padding"),
+    ],
+)
+def test_stored_steps_that_do_not_fit_are_refused_at_once(name, settings, changes, words):
+    config, both = agent_config(name=name, **settings), purerl.describe(BOX, BOX)
+    with pytest.raises(InputError, match=words):
+        purerl.learn_from(AGENTS[name], config, both, stored(**changes), updates=1)
+
+
+@pytest.mark.parametrize("columns", [np.zeros(3), {"cost": np.zeros(3)}])
+def test_columns_of_another_form_are_named(columns):
+    agent = replace(AGENTS["dqn"], annotate=lambda *_: columns)
+    with pytest.raises(purerl.RunError, match="annotate should give a dict"):
+        final("dqn", Anything, agent=agent, steps=1)

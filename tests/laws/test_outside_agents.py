@@ -79,7 +79,7 @@ def test_each_example_keeps_the_laws(name, settings):
 @pytest.mark.parametrize(
     ("name", "settings", "steps"),
     [
-        ("n_step_sarsa", {}, 5000),
+        ("n_step_sarsa", {"envs": 1}, 8000),
         ("prioritised_replay", SMALL | {"rollout_steps": 8, "batch_size": 32}, 3000),
     ],
 )

@@ -50,8 +50,7 @@ from .agents.tqc import (
     tqc_update as tqc_update,
 )
 from .agents.trpo import TRPOConfig as TRPOConfig, trpo_loss as trpo_loss
-from .analysis.compare import compare as compare
-from .analysis.comparison import Comparison as Comparison, Pair as Pair, Ranked as Ranked
+from .analysis.compare import Comparison as Comparison, Pair as Pair, Ranked as Ranked, compare as compare
 from .analysis.figures import plot as plot
 from .analysis.sweep import SweepResult as SweepResult, sweep as sweep
 from .analysis.tuning.outcome import Finalist as Finalist, Trial as Trial, TuneResult as TuneResult
@@ -93,6 +92,7 @@ from .core.simulator import Outcome as Outcome, Simulator as Simulator
 from .core.spaces import Box as Box, Choices as Choices, Group as Group, Spaces as Spaces
 from .core.stacks import digest as digest
 from .deploy.acting import (
+    Predictor as Predictor,
     act as act,
     probabilities as probabilities,
     q_values as q_values,
@@ -100,7 +100,6 @@ from .deploy.acting import (
     value as value,
 )
 from .deploy.onnx_model import export_onnx as export_onnx
-from .deploy.predictor import Predictor as Predictor
 from .envs.probing import Habits as Habits
 from .envs.spaces import describe as describe
 from .envs.tasks.cartpole import cartpole_reset as cartpole_reset, cartpole_step as cartpole_step
@@ -265,15 +264,14 @@ from .policies.replay_policies import (
     critics_forward as critics_forward,
 )
 from .policies.table_policy import Axis as Axis, TablePolicy as TablePolicy
+from .runs.check import Findings as Findings, check as check
 from .runs.disk.checkpoints import save_policy as save_policy
 from .runs.disk.folder import load_policy as load_policy
 from .runs.drive import Status as Status
-from .runs.first_look import Findings as Findings, check as check
-from .runs.playing.players import Player as Player
-from .runs.playing.rules import Rule as Rule
-from .runs.playing.scores import evaluate as evaluate, evaluate_run as evaluate_run
+from .runs.players import Player as Player, Rule as Rule
 from .runs.results import RunResult as RunResult, SeedResult as SeedResult
 from .runs.run import resume as resume, run as run
+from .runs.scores import evaluate as evaluate, evaluate_run as evaluate_run
 from .runs.train import Snapshot as Snapshot, train as train
 from .training.evaluate import Score as Score
 from .training.stored import learn_from as learn_from

@@ -43,6 +43,6 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch, request):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     if "probes_in_a_child" not in request.fixturenames:  # a process for each would take minutes in all
-        monkeypatch.setattr("purerl.workers.examining._in_a_child", lambda sent: None)
+        monkeypatch.setattr("purerl.workers.admission._in_a_child", lambda sent: None)
     with one_thread():
         yield

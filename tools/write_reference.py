@@ -25,7 +25,7 @@ HOMES = {
     for name in each.names
 }
 SECTIONS = {
-    "Training and using a policy": ("runs.train", "runs.scoring", "deploy", "experiments", "training"),
+    "Training and using a policy": ("runs.train", "runs.scores", "deploy", "experiments", "training"),
     "Run folders and studies": ("runs", "analysis", "classic", "workers"),
     "Environments": ("envs",),
     "Agents": ("agents", "policies", "laws", "core.agent", "core.replay"),

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Exit, Option, Typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
-from purerl_cli import checking, policies, studies, training
+from purerl_cli import policies, studies, training
 
 
 def _hide_types(parameters: list[Any]) -> None:
@@ -40,7 +40,7 @@ app = Typer(
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": training.run,
     "presets": training.presets,
-    "check": checking.check,
+    "check": training.check,
     "eval": policies.evaluate,
     "resume": training.resume,
     "watch": policies.watch,

@@ -7,14 +7,13 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from purerl.analysis.compare import compare_results, draw_comparison
-from purerl.analysis.comparison import Comparison
+from purerl.analysis.compare import Comparison, compare_results, draw_comparison
 from purerl.core.errors import InputError
 from purerl.core.records import as_table, settings
 from purerl.envs.names import allow_options
 from purerl.experiments.experiment import Experiment
+from purerl.runs.disk.claiming import file_name, locked, new_directory, require_empty
 from purerl.runs.disk.folder import Folder
-from purerl.runs.disk.new_folders import file_name, locked, new_directory, require_empty
 from purerl.runs.drive import Watcher, place_for
 from purerl.runs.prepare import as_stored, load_experiment, prepare_all, with_origin
 from purerl.runs.results import RunResult

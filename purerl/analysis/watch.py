@@ -16,8 +16,8 @@ from purerl.core.records import Array, settings
 from purerl.envs.adapters.checked import Checked
 from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.making import EnvFactory
-from purerl.runs.playing.players import arrange
-from purerl.runs.playing.scores import as_behaviour, playing_changes
+from purerl.runs.players import arrange
+from purerl.runs.scores import as_behaviour, playing_changes
 from purerl.system import files
 from purerl.system.commands import missing, require
 from purerl.system.display import NO_OPENGL, drawing_without_a_display, has_display, in_notebook, show_picture

@@ -16,9 +16,9 @@ from purerl.core.records import field_names, fields_of, settings
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure, given
 from purerl.experiments.settings_files import preset
+from purerl.runs.disk.claiming import locked, new_directory, require_empty
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.log_checks import require_whole
-from purerl.runs.disk.new_folders import locked, new_directory, require_empty
 from purerl.runs.drive import Watcher, place_for
 from purerl.runs.prepare import prepare_all
 from purerl.runs.run import run_all

@@ -1,4 +1,4 @@
-"""Using a trained policy on raw observations."""
+"""Using a trained policy on raw observations, directly or behind Stable-Baselines3's interface."""
 
 from collections.abc import Sized
 from typing import Any
@@ -8,11 +8,16 @@ import numpy as np
 from purerl.core.errors import InputError
 from purerl.core.keys import Key, derive, generators
 from purerl.core.records import Array
+from purerl.core.spaces import Group, Space
 from purerl.envs.adapters.singles import as_env_actions
 from purerl.envs.adapters.values import flattener, mask_for, not_finite
+from purerl.nn.squashed import DeterministicHead
 from purerl.policies import Policy, as_policy
 from purerl.policies.greedy import EpsilonGreedy
 from purerl.policies.memory import NEEDS_STEP
+from purerl.policies.replay_policies import ActorCriticsPolicy
+
+NEEDS_REWARD = "This policy sees rewards. Use purerl.step, and pass the last one as reward=."
 
 
 def act(policy: Policy, observation: Any, key: Key | None = None, *, mask: Any = None) -> Any:
@@ -41,7 +46,7 @@ def step(
     """
     policy = as_policy(policy)
     noise = None if key is None else policy.noise(_generator(key), (1,))
-    x, flags = batch_of_one(policy, observation, mask)
+    x, flags = _batch_of_one(policy, observation, mask)
     action, after = policy.step(_recalled(policy, memory, reward)[None], x, noise=noise, mask=flags)
     return as_env_actions(policy.spaces, policy.for_env(action))[0], after[0]
 
@@ -62,7 +67,7 @@ def value(policy: Policy, observation: Any, *, mask: Any = None) -> float:
     """The expected discounted return from here, in the environment's own reward units."""
     policy = as_policy(policy)
     return float(
-        policy.value(*batch_of_one(policy, observation, mask, needs_mask=isinstance(policy, EpsilonGreedy)))[
+        policy.value(*_batch_of_one(policy, observation, mask, needs_mask=isinstance(policy, EpsilonGreedy)))[
             0
         ]
     )
@@ -71,7 +76,7 @@ def value(policy: Policy, observation: Any, *, mask: Any = None) -> float:
 def probabilities(policy: Policy, observation: Any, *, mask: Any = None) -> Array:
     """How likely each discrete action is. An action's parts stand side by side, as in a mask."""
     policy = as_policy(policy)
-    return np.array(policy.probabilities(*batch_of_one(policy, observation, mask))[0])
+    return np.array(policy.probabilities(*_batch_of_one(policy, observation, mask))[0])
 
 
 def q_values(policy: Policy, observation: Any, *, mask: Any = None) -> Array:
@@ -80,7 +85,7 @@ def q_values(policy: Policy, observation: Any, *, mask: Any = None) -> Array:
         raise InputError(
             "Only q-learning and dqn have Q-values. For this policy, use probabilities() or value()."
         )
-    return np.array(policy.q_values(*batch_of_one(policy, observation, mask))[0])
+    return np.array(policy.q_values(*_batch_of_one(policy, observation, mask))[0])
 
 
 def _generator(key: object) -> np.random.Generator:
@@ -92,9 +97,6 @@ def _generator(key: object) -> np.random.Generator:
     return generators(derive(array.item(), "act"))[0]
 
 
-NEEDS_REWARD = "This policy sees rewards. Use purerl.step, and pass the last one as reward=."
-
-
 def _require_mask(policy: Policy, mask: Any) -> None:
     if mask is None and policy.spaces.masks == "given":
         raise InputError(
@@ -103,7 +105,7 @@ def _require_mask(policy: Policy, mask: Any) -> None:
         )
 
 
-def batch_of_one(
+def _batch_of_one(
     policy: Policy, observation: Any, mask: Any, *, needs_mask: bool = True
 ) -> tuple[Array, Array | None]:
     if needs_mask:
@@ -118,7 +120,7 @@ def batch_of_one(
     return x[None], None if flags is None else flags[None]
 
 
-def batch_of_many(policy: Policy, observations: Any, masks: Any, size: int) -> tuple[Array, Array | None]:
+def _batch_of_many(policy: Policy, observations: Any, masks: Any, size: int) -> tuple[Array, Array | None]:
     _require_mask(policy, masks)
     spaces = policy.spaces
     try:
@@ -133,3 +135,74 @@ def batch_of_many(policy: Policy, observations: Any, masks: Any, size: int) -> t
         return x, np.array([mask_for(spaces, row, mask) for row, mask in zip(x, each, strict=True)])
     except ValueError as error:
         raise InputError(f"This does not fit the policy: {error}.") from None
+
+
+class Predictor:
+    """A policy behind Stable-Baselines3's `predict`, for its `evaluate_policy` and tools like it."""
+
+    def __init__(self, policy: Policy, seed: int = 0) -> None:
+        self.policy, self._seed, self._calls = as_policy(policy), seed, 0
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """Takes one observation, or a vectorised environment's batch. Pass back the `state` that it returns.
+
+        That holds a policy's memory, which is cleared where `episode_start` is true.
+        """
+        policy, size = self.policy, _batch_size(self.policy.spaces.observation, observation)
+        x, flags = (
+            _batch_of_one(policy, observation, action_masks)
+            if size is None
+            else _batch_of_many(policy, observation, action_masks, size)
+        )
+        self._calls += 1
+        noise = None
+        if not deterministic and not _is_deterministic(policy):
+            [generator] = generators(derive(self._seed, "predict", self._calls))
+            noise = policy.noise(generator, (1, len(x)))[0]
+        memory = self._memory(policy, state, episode_start, len(x))
+        chosen, memory = policy.step(memory, x, noise=noise, mask=flags)
+        state = (memory,) if memory.size else state
+        actions: Any = policy.for_env(chosen)
+        if isinstance(policy.spaces.action, Group):  # a list, from which each environment is given its own
+            actions = as_env_actions(policy.spaces, actions)
+            return actions[0] if size is None else actions, state
+        return actions[0, ...] if size is None else actions, state
+
+    def _memory(self, policy: Policy, state: Any, episode_start: Any, rows: int) -> Array:
+        memory = np.zeros((rows, policy.memory_size), np.float32)
+        if not memory.size:
+            return memory
+        if (starts := np.asarray(episode_start, bool).ravel()).size not in (1, rows):
+            raise InputError(f"episode_start has {starts.size} flags for {rows} observations.")
+        goes_on = ~np.broadcast_to(starts, rows)
+        if state is not None and goes_on.any():
+            if np.shape(state[0]) != memory.shape:
+                raise InputError(
+                    "state should be None, or what the last call on these environments returned."
+                )
+            if policy.sees_reward:
+                raise InputError(NEEDS_REWARD)
+            memory[goes_on] = np.asarray(state[0])[goes_on]
+        return memory
+
+
+def _is_deterministic(policy: Policy) -> bool:
+    """TD3's noise belongs to its training. Stable-Baselines3 adds none in `predict` either."""
+    return isinstance(policy, ActorCriticsPolicy) and isinstance(policy.model.actor.head, DeterministicHead)
+
+
+def _batch_size(space: Space, observation: Any) -> int | None:
+    """None for a single observation, and for one so unlike its space that checking it will say how."""
+    try:
+        while isinstance(space, Group):
+            observation, space = observation[space.keys[0]], space.parts[0]
+        return len(observation) if np.ndim(observation) > len(space.shape) else None
+    except (LookupError, TypeError, ValueError):
+        return None

@@ -10,15 +10,16 @@ from purerl.core.errors import InputError
 from purerl.core.nesting import leaf_columns, leaf_names
 from purerl.core.records import Array
 from purerl.core.spaces import Choices, Group, Space, flat_size, is_one_hot, leaves, offsets
-from purerl.deploy.onnx_memory import memory_inputs, recurrent_outputs, write_next_memory
 from purerl.deploy.onnx_modules import Graph, port, through
 from purerl.nn.categorical import NEVER, CategoricalHead
 from purerl.nn.gaussian import GaussianHead
 from purerl.nn.mixed import MixedHead
 from purerl.nn.moments import CLIP
+from purerl.nn.network import Network
 from purerl.nn.squashed import DeterministicHead, SquashedHead
 from purerl.policies import POLICIES, NetworkPolicy, Policy, TablePolicy, as_policy
 from purerl.policies.greedy import EpsilonGreedy
+from purerl.policies.memory import Memory, Stages
 from purerl.policies.separate_heads import SeparateHeads
 from purerl.runs.disk.folder import load_policy
 from purerl.system import files
@@ -55,9 +56,11 @@ def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = 
     if isinstance(policy, TablePolicy):
         _write_actions(g, policy, _from_table(g, policy, x, mask, real))
     elif policy.memory:
-        outputs, h = recurrent_outputs(g, policy.memory, policy.model.acting, _normalised(g, policy, x, real))
+        outputs, h = _recurrent_outputs(
+            g, policy.memory, policy.model.acting, _normalised(g, policy, x, real)
+        )
         _write_actions(g, policy, chosen := _greedy(g, policy, outputs, mask))
-        write_next_memory(g, policy.memory, chosen, h)
+        _write_next_memory(g, policy.memory, chosen, h)
     else:
         acting = policy.model.acting
         outputs = through(
@@ -66,7 +69,7 @@ def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = 
         _write_actions(g, policy, _greedy(g, policy, outputs, mask))
     inputs = [port("observation", real, _raw_shape(spaces.observation))]
     inputs += [port("mask", bool, (spaces.mask_size,))] * masks
-    inputs += [port(name, np.float32, shape) for name, shape in memory_inputs(policy).items()]
+    inputs += [port(name, np.float32, shape) for name, shape in _memory_inputs(policy).items()]
     graph = helper.make_graph(g.nodes, "policy", inputs, g.outputs, g.constants)
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(
@@ -89,9 +92,9 @@ def input_layout(policy: Policy, *, masks: bool = False) -> str:
         text += ", in the order " + ", ".join(f"{name} ({prod(leaf.shape)})" for name, leaf in parts)
     if masks or policy.spaces.masks == "given":
         text += f"\nmask: bool [batch, {policy.spaces.mask_size}]"
-    for name, shape in memory_inputs(policy).items():
+    for name, shape in _memory_inputs(policy).items():
         text += f"\n{name}: float32 [{', '.join(map(str, ['batch', *shape]))}], zero when an episode begins"
-    outputs = leaf_names(policy.spaces.action, "action") + ["next_memory"] * bool(memory_inputs(policy))
+    outputs = leaf_names(policy.spaces.action, "action") + ["next_memory"] * bool(_memory_inputs(policy))
     if outputs != ["action"]:
         text += f"\noutputs: {', '.join(outputs)}"
     return text
@@ -243,3 +246,41 @@ def _best_action(g: Graph, policy: EpsilonGreedy, q: str, mask: str | None, dtyp
             np.array(NEVER, dtype),
         )
     return g("Gather", policy.parts, g("ArgMax", q, axis=1, keepdims=0))
+
+
+def _memory_inputs(policy: Policy) -> dict[str, tuple[int, ...]]:
+    """The name and shape of each further input, all of them float32. The critic's memory is left out."""
+    if not isinstance(policy, NetworkPolicy) or not (form := policy.memory):
+        return {}
+    memory: dict[str, tuple[int, ...]] = {"memory": (_exported_width(form),)}
+    return memory | {"reward": ()} if form.sees_reward else memory
+
+
+def _exported_width(form: Memory) -> int:
+    return form.inputs - form.sees_reward + form.size
+
+
+def _recurrent_outputs(g: Graph, form: Memory, network: Network, x: str) -> tuple[str, str]:
+    """The acting network's outputs for the normalised features `x`, and its h."""
+    stages, like, known = Stages.of(network.layers), network.parameters, [x]
+    if form.sees_reward:
+        reward = g("Reshape", "reward", [-1, 1])
+        squeezed = g("Mul", g("Sign", reward), g("Log", g("Add", g("Abs", reward), np.float32(1))))
+        known.append(g.cast(squeezed, like.dtype))
+    rows = g("Concat", *known, g.cast("memory", like.dtype), axis=1)
+    rows = g("Pad", rows, [0, 0, 0, (form.cells - 1) * form.size + 1])  # no other h is read, nor the flag
+    weights: Any = network.weights
+    h = through(g, stages.core, weights[:2], rows, like)
+    return through(g, stages.after, weights[2:], h, like), h
+
+
+def _write_next_memory(g: Graph, form: Memory, chosen: str, h: str) -> None:
+    chosen, parts = g.cast(chosen, np.float32), []
+    if form.counts:
+        part, value = form.flagged
+        parts.append(g("Equal", g("Gather", chosen, part, axis=1), value.astype(np.float32)))
+    if form.numbers:
+        numbers = g.columns(chosen, slice(len(form.counts), len(form.counts) + form.numbers))
+        parts.append(g("Clip", numbers, np.float32(-1), np.float32(1)))
+    memory = g("Concat", *(g.cast(part, np.float32) for part in (*parts, h)), axis=1)
+    g.output(memory, "next_memory", np.float32, (_exported_width(form),))

@@ -2,26 +2,28 @@
 
 import inspect
 import logging
+import re
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any, TypeAlias
 
 import gymnasium
+import numpy as np
+from pydantic import ValidationError
 
-from purerl.core.errors import InputError, NeedsWrapper, RunError
+from purerl.core.errors import InputError, NeedsWrapper, RunError, suggestion
 from purerl.core.simulator import Simulator
 from purerl.envs.adapters.batches import Rows, simulator_rows
 from purerl.envs.adapters.bullet import connect_privately, uses_bullet
 from purerl.envs.adapters.old_gym import AnyGym, accepts
 from purerl.envs.adapters.vector import WithOptions, is_vector, vector_rows
-from purerl.envs.arguments import fitted
 from purerl.envs.names import canonical, find_env, find_wrapper, import_module, not_installed
 from purerl.envs.tasks import TIME_LIMITS
 from purerl.experiments.as_text import as_typed
-from purerl.experiments.experiment import EnvConfig, Wrapper
+from purerl.experiments.experiment import EnvConfig, Wrapper, adapter
 from purerl.system.commands import missing, quoted
 
 Env: TypeAlias = gymnasium.Env[Any, Any]
@@ -151,3 +153,65 @@ def _is_modern(kind: Any) -> bool:
 
 def _wrap(env: Any, kind: Any, wrapper: Wrapper) -> Any:
     return kind(env, **fitted(kind, wrapper.kwargs, f"env.wrappers ({wrapper.name})", env))
+
+
+def fitted(function: Any, kwargs: Mapping[str, Any], setting: str, *first: Any) -> dict[str, Any]:
+    """`kwargs` as `function` means them. Any text would count as true, so a flag's text is read.
+
+    A settings file has no arrays, so a list becomes one where one is declared.
+    """
+    signature = inspect.signature(function)
+    try:
+        signature.bind(*first, **kwargs)
+    except TypeError as error:
+        unknown = [name for name in kwargs if not accepts(function, name)]
+        hint = suggestion(unknown[0], [*signature.parameters, "max_episode_steps"]) if unknown else ""
+        raise InputError(
+            f"{setting}: {getattr(function, '__name__', 'it')} {error}. {hint}".strip()
+        ) from None
+    return {name: _read(value, function, name, f"{setting}.{name}") for name, value in kwargs.items()}
+
+
+def _read(value: Any, function: Any, name: str, setting: str) -> Any:
+    if type(value) is str:
+        return _read_text(value, _declared(function, name) & {"bool", "str"}, setting)
+    if isinstance(value, list | tuple) and _wants_an_array(types := _declared(function, name)):
+        dtype = next((each for each in ("float32", "float64") if each in types), None)
+        try:
+            return np.array(value, dtype)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{setting} = {value!r:.80}: should be an array, with rows of one length."
+            ) from None
+    return value
+
+
+def _wants_an_array(types: set[str]) -> bool:
+    """One that takes a list too gets the list, which may be one of arrays."""
+    lists = {"list", "List", "tuple", "Tuple", "Sequence", "Iterable"}
+    return bool(types & {"ndarray", "NDArray", "Array"}) and not types & lists
+
+
+def _read_text(text: str, types: set[str], setting: str) -> str | bool:
+    if types == {"bool"}:
+        try:
+            return bool(adapter(bool).validate_python(text))
+        except ValidationError:
+            raise InputError(f"{setting} = {text!r}: should be true or false.") from None
+    if not types and text.lower() in ("no", "off", "false"):
+        logging.getLogger("purerl").warning(
+            f"{setting} = {text!r} is passed as text, which counts as true. For a flag, write false."
+        )
+    return text
+
+
+def _declared(function: Any, name: str) -> set[str]:
+    """The names of the types that a parameter's annotation and default show. A class may inherit it."""
+    takers = [vars(kind)["__init__"] for kind in getattr(function, "__mro__", ()) if "__init__" in vars(kind)]
+    for taker in (function, *takers):
+        if parameter := inspect.signature(taker).parameters.get(name):
+            # An array's own shape is written as a tuple.
+            annotation = re.sub(r"ndarray\[tuple", "ndarray[", str(parameter.annotation))
+            written = re.findall(r"\w+", annotation.replace("Literal", "str"))
+            return {*written, type(parameter.default).__name__, str(getattr(parameter.default, "dtype", ""))}
+    return set()

@@ -22,8 +22,7 @@ from purerl.core.agent import Agent, AnyAgent
 from purerl.core.errors import InputError, suggestion
 from purerl.envs.tasks import ANT
 from purerl.envs.trust import Role, objection_to_argument, objection_to_calling, objection_to_importing
-from purerl.experiments.experiment import EnvConfig, Experiment, Wrapper
-from purerl.experiments.outside import UnloadedConfig
+from purerl.experiments.experiment import EnvConfig, Experiment, UnloadedConfig, Wrapper
 from purerl.experiments.provenance import Provenance, leaves
 from purerl.experiments.settings_files import from_toml, to_toml
 from purerl.system.commands import quoted, require

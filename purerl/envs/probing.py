@@ -19,9 +19,8 @@ from purerl.core.simulator import SlotError, VoidStep
 from purerl.core.spaces import Space
 from purerl.envs.adapters.checked import Checked
 from purerl.envs.adapters.values import is_wider
-from purerl.envs.attributes import fingerprint, layers, places
+from purerl.envs.attributes import CONTAINERS, fingerprint, layers, places, remember, rewind
 from purerl.envs.own_files import contents, still_written, truncations
-from purerl.envs.rewinding import CONTAINERS, remember, rewind
 from purerl.policies.random_policy import RandomPolicy
 
 STEPS = 16

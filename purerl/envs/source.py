@@ -19,12 +19,11 @@ from purerl.envs.adapters.batches import Batches, Batching, Rows, SelfResettingB
 from purerl.envs.adapters.checked import Checked
 from purerl.envs.adapters.generators import borrowed_generators, same_first_draws
 from purerl.envs.adapters.singles import Singles
-from purerl.envs.attributes import is_from_a_library, layers
+from purerl.envs.attributes import Bookmarks, is_from_a_library, layers
 from purerl.envs.goals import Relabelling
 from purerl.envs.making import Env, EnvFactory, opened
 from purerl.envs.names import canonical, find_env, imported_modules, say_if_swapped
 from purerl.envs.probing import ONE_COPY, Habits, find_habits
-from purerl.envs.rewinding import Bookmarks
 from purerl.envs.spaces import describe, gymnasium_space, in_double, same_form
 from purerl.envs.tasks import ANT, TIME_LIMITS
 from purerl.envs.tasks.ant import Ants

@@ -10,8 +10,7 @@ from typing import Any
 
 from purerl.core.errors import InputError
 from purerl.core.records import fields_of
-from purerl.experiments.experiment import EnvConfig
-from purerl.experiments.outside import UnloadedConfig
+from purerl.experiments.experiment import EnvConfig, UnloadedConfig
 
 
 def parse_value(text: str) -> Any:

@@ -1,5 +1,6 @@
 """The experiment: every setting of a run, in one validated record."""
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import field, replace
 from functools import cache
@@ -12,7 +13,6 @@ from purerl.core.agent import AgentConfig, AnyAgent
 from purerl.core.errors import InputError
 from purerl.core.numbers import Count, NonNegative, Real, Whole, named
 from purerl.core.records import FrozenMapping, settings
-from purerl.experiments.outside import UnloadedConfig, name_of
 from purerl.experiments.provenance import FromFile
 from purerl.learning.per_head import init_per_head, update_per_head
 from purerl.training.loop import Budget
@@ -111,6 +111,33 @@ class LogConfig:
     """Steps between the policies that are kept along the way; 0 for none."""
     keep_every_episodes: Annotated[Whole, Field(ge=0)] = 0
     """The same in training episodes."""
+
+
+@settings
+class UnloadedConfig(AgentConfig):
+    """An outside agent's settings as they were written. Only its own config can tell what they mean.
+
+    Settings name such an agent as `module:NAME`, and reading them imports nothing.
+    """
+
+    table: Kwargs
+    provenance: FromFile = field(default=None, compare=False, repr=False)
+
+
+def name_of(agent: AnyAgent) -> str:
+    """The name under which a later command may find this record again."""
+    homes = [
+        getattr(part, "__module__", "") for part in (agent.config, agent.update, agent.state, agent.init)
+    ]
+    names = [agent.config.name] if is_built_in(agent) else []
+    for module in (*homes, *list(sys.modules)):
+        variables = getattr(sys.modules.get(module), "__dict__", {})
+        names += [
+            f"{module}:{name}" for name, each in list(variables.items()) if each is agent and name[0] != "_"
+        ]
+        if names:
+            break
+    return next(iter(names), "__main__:unnamed")
 
 
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)

@@ -14,8 +14,7 @@ from purerl.core.errors import InputError, suggestion
 from purerl.core.numbers import named
 from purerl.core.records import field_names
 from purerl.experiments.as_text import as_settings
-from purerl.experiments.experiment import EnvConfig, Experiment, adapter
-from purerl.experiments.outside import UnloadedConfig, name_of
+from purerl.experiments.experiment import EnvConfig, Experiment, UnloadedConfig, adapter, name_of
 from purerl.experiments.provenance import Provenance
 from purerl.experiments.sb3_names import our_name
 

@@ -17,12 +17,11 @@ from purerl.core.agent import AnyAgent
 from purerl.core.errors import InputError, RunError
 from purerl.core.stacks import named_arrays, take
 from purerl.deploy.acting import value
-from purerl.experiments.experiment import Experiment
-from purerl.experiments.outside import name_of
+from purerl.experiments.experiment import Experiment, name_of
 from purerl.experiments.overrides import from_table
 from purerl.laws import probes
-from purerl.runs.playing.scores import evaluate
 from purerl.runs.run import resume, run
+from purerl.runs.scores import evaluate
 from purerl.runs.train import Snapshot, train
 
 

@@ -13,7 +13,7 @@ from purerl.core.errors import InputError
 from purerl.experiments.experiment import Experiment
 from purerl.runs.disk.writer import Writer
 from purerl.runs.results import RunResult
-from purerl.runs.starting import kept_starts
+from purerl.runs.start_from import kept_starts
 from purerl.system.display import display, in_notebook
 from purerl.system.text import score_text
 from purerl.workers.cluster import connected, run_on_cluster

@@ -11,8 +11,7 @@ from purerl.envs.making import EnvFactory
 from purerl.envs.names import find_agent, import_allowed
 from purerl.envs.source import Source
 from purerl.experiments.as_text import as_settings
-from purerl.experiments.experiment import FIRST_WEIGHTS, Experiment
-from purerl.experiments.outside import UnloadedConfig
+from purerl.experiments.experiment import FIRST_WEIGHTS, Experiment, UnloadedConfig
 from purerl.experiments.overrides import allowing, configure, from_table, given
 from purerl.experiments.settings_files import (
     experiment_from,
@@ -25,7 +24,7 @@ from purerl.experiments.settings_files import (
 from purerl.policies import Policy
 from purerl.runs.disk.tensorboard import require_tensorboard
 from purerl.runs.factory_ids import named
-from purerl.runs.starting import require_adoptable, with_start
+from purerl.runs.start_from import require_adoptable, with_start
 from purerl.workers.admission import admit, require_fit
 from purerl.workers.job import Starts
 

@@ -14,8 +14,8 @@ from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import given
 from purerl.experiments.settings_files import to_toml
 from purerl.policies import Policy
+from purerl.runs.disk.claiming import claimed, locked, new_directory
 from purerl.runs.disk.folder import Folder, find_run
-from purerl.runs.disk.new_folders import claimed, locked, new_directory
 from purerl.runs.disk.tensorboard import require_tensorboard
 from purerl.runs.disk.writer import Writer
 from purerl.runs.drive import Place, Watcher, drive, place_for
@@ -23,7 +23,7 @@ from purerl.runs.factory_ids import require_same
 from purerl.runs.prepare import Prepared, admitted, load_experiment, prepare
 from purerl.runs.results import RunResult, is_complete, seed_results
 from purerl.runs.resuming import Past, extended, read_past, record_changes, require_fit
-from purerl.runs.starting import keep_starts, kept_starts
+from purerl.runs.start_from import keep_starts, kept_starts
 from purerl.system import files
 from purerl.workers.job import Starts
 

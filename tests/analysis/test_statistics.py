@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy import stats
 
-from purerl.analysis.comparison import compare_returns
+from purerl.analysis.compare import compare_returns
 from purerl.analysis.statistics import bootstrap, iqm, p_value, probability_better, proportion, sliding
 from purerl.classic.studies import ARMS, CLAIMS, Results, judge
 from tests.support.make import randoms

@@ -15,8 +15,8 @@ from safetensors import safe_open
 
 import purerl
 from purerl import InputError
+from purerl.runs.disk.claiming import locked, new_directory
 from purerl.runs.disk.folder import Folder
-from purerl.runs.disk.new_folders import locked, new_directory
 from tests.support.cli import contents
 from tests.support.make import experiment
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 import purerl
 from purerl import EnvConfig
-from purerl.classic import gaits
+from purerl.classic import figures
 from purerl.envs.making import make_env
 from tests.support.cli import cli_json
 from tests.support.make import experiment, final, flat
@@ -107,12 +107,12 @@ def test_the_shipped_ant_walks_in_the_stock_environment_and_on_film():
 
 
 def test_ten_episodes_of_the_reports_ant_give_its_figures(monkeypatch):
-    monkeypatch.setattr(gaits, "STAGES", (1, 3000))
-    monkeypatch.setattr(gaits, "STEPS", 30)
+    monkeypatch.setattr(figures, "STAGES", (1, 3000))
+    monkeypatch.setattr(figures, "STEPS", 30)
     result = purerl.reproduce("ant", episodes=10, out="out")
     assert [path.stem for path in result.figures] == ["figure-16", "figure-17", "figure-18", "gaits"]
     with Image.open("out/gaits.gif") as film:
-        assert (film.width, film.n_frames > 5) == (2 * gaits.WIDTH, True)
+        assert (film.width, film.n_frames > 5) == (2 * figures.WIDTH, True)
     assert len(Path("out/distance.csv").read_text().splitlines()) == 1 + 5
     assert flat(purerl.load_policy("out/runs/ant")).shape == (
         8,

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
-from purerl.analysis.comparison import pair_of
+from purerl.analysis.compare import pair_of
 from purerl.analysis.figures import figure
 from purerl.analysis.statistics import FEWEST_SEEDS
 from purerl.core.records import as_table, settings

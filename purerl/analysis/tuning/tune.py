@@ -1,12 +1,12 @@
 """Searching an experiment's settings, and checking the best on fresh seeds."""
 
 import json
-from collections.abc import Collection, Mapping
+import logging
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from purerl.analysis.tuning.finals import leaders, retrain
 from purerl.analysis.tuning.outcome import (
     UNTUNED,
     Finalist,
@@ -17,22 +17,25 @@ from purerl.analysis.tuning.outcome import (
     write_trials,
 )
 from purerl.core.agent import AnyAgent, SearchSpace
-from purerl.core.errors import InputError
+from purerl.core.errors import InputError, MachineError, RunError
 from purerl.envs.making import EnvFactory
 from purerl.envs.names import allow_options
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure, given
 from purerl.experiments.settings_files import from_toml, to_toml
+from purerl.runs.disk.claiming import locked, new_directory, require_empty
 from purerl.runs.disk.folder import Folder
-from purerl.runs.disk.new_folders import locked, new_directory, require_empty
-from purerl.runs.drive import Watcher, default_watcher, place_for
-from purerl.runs.prepare import Prepared, prepare
-from purerl.runs.run import run_name
-from purerl.runs.starting import kept_starts
+from purerl.runs.drive import Place, Watcher, default_watcher, place_for
+from purerl.runs.prepare import Prepared, as_stored, prepare
+from purerl.runs.results import RunResult
+from purerl.runs.run import run_all, run_name
+from purerl.runs.start_from import kept_starts
 from purerl.system import files
 from purerl.system.commands import command, require
 
 FINAL_SEEDS, MOST_TRIALS = 5, 10_000
+FIRST_FINAL_SEED = 1000
+"""Counted from the experiment's own seed, which stays fresh for a run of `best.toml`."""
 
 
 def tune(
@@ -62,9 +65,8 @@ def tune(
     by default. The rest is as for `run`. Calling it again with the same `out` carries on.
     """
     require("tune", "Tuning", "optuna")
-    from purerl.analysis.tuning.base_task import scored_alike
     from purerl.analysis.tuning.search import Search
-    from purerl.analysis.tuning.space import default_space, dimensions_of, starting_point
+    from purerl.analysis.tuning.space import default_space, dimensions_of, scored_alike, starting_point
     from purerl.analysis.tuning.study import open_study
 
     fixed = {**(changes or {}), **given(seed=seed, seeds=seeds, steps=steps, episodes=episodes)}
@@ -91,8 +93,8 @@ def tune(
                 finally:
                     write_trials(ended := study.trials(), root / "trials.csv")
                 importances = study.importances()
-            chosen = leaders(base, ended, finalists)
-            ranked = retrain(prepared, chosen, root / "finalists", place, watch)
+            chosen = _leaders(base, ended, finalists)
+            ranked = _retrain(prepared, chosen, root / "finalists", place, watch)
             return _concluded(root, replace(base, seeds=1), ranked, ended, importances)
 
 
@@ -123,6 +125,52 @@ def _require_same_search(root: Path, experiment: Experiment, space: object) -> N
         raise InputError(f"{root} holds a search with other settings. Choose another --out.")
     if stored_space != json.loads(json.dumps(space)):
         raise InputError(f"{root} holds a search with another search space. Choose another --out.")
+
+
+def _leaders(base: Experiment, trials: Sequence[Trial], count: int) -> list[Trial]:
+    """The best that finished, each choice of settings once. The untuned ones are a finalist anyway."""
+    ranked = sorted(trials, key=lambda trial: trial.merit, reverse=True)
+    distinct: dict[str, Trial] = {}
+    for trial in ranked:
+        if trial.state == "finished":
+            distinct.setdefault(repr(trial.changes), trial)
+    if not distinct:
+        raise RunError(f"No trial finished. The first failed with: {trials[0].error}")
+    return [trial for trial in distinct.values() if configure(base, trial.changes) != base][:count]
+
+
+def _retrain(
+    prepared: Prepared,
+    trials: Sequence[Trial],
+    root: Path,
+    place: Place,
+    watch: Watcher | None,
+) -> list[Finalist]:
+    """These trials and the untuned experiment, the best first. Each is a run folder under `root`.
+
+    The best of many trials was partly lucky, and new seeds are not.
+    """
+    base = prepared.experiment
+    changes = {UNTUNED: {}, **{f"trial-{trial.number}": trial.changes for trial in trials}}
+    fresh = {"seed": base.seed + FIRST_FINAL_SEED}
+    experiments = {
+        name: replace(as_stored(configure(base, {**own, **fresh})), changed=())
+        for name, own in changes.items()
+    }
+    logging.getLogger("purerl").info(f"Training {', '.join(changes)} on fresh seeds, {base.seeds} for each.")
+    runs = {name: prepared.varied(experiment) for name, experiment in experiments.items()}
+    finalists = []
+    for name, outcome in run_all(runs, root, place, watch).items():
+        if isinstance(outcome, MachineError):
+            raise outcome
+        if isinstance(outcome, RunResult):
+            returns = tuple(run.score.mean_return for run in outcome.runs)
+            finalists.append(Finalist(name=name, changes=changes[name], returns=returns))
+        else:
+            finalists.append(Finalist(name=name, changes=changes[name], returns=(), error=str(outcome)))
+    if all(each.error for each in finalists):
+        raise RunError(f"Every finalist failed on the fresh seeds. The first: {finalists[0].error}")
+    return sorted(finalists, key=lambda each: -each.mean_return)
 
 
 def _concluded(

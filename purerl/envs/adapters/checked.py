@@ -11,7 +11,7 @@ from purerl.core.simulator import Outcome, SlotError, VoidStep
 from purerl.core.spaces import Spaces
 from purerl.envs.adapters.generators import Turns
 from purerl.envs.adapters.values import NO_ACTION, allows_an_action, flattener, not_finite, not_flags
-from purerl.envs.rewinding import Bookmarks
+from purerl.envs.attributes import Bookmarks
 
 Given: TypeAlias = list[tuple[int | slice, Array]]
 """The action masks that came beside a batch: which of its rows each is for, and the flags."""

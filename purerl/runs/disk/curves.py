@@ -1,5 +1,6 @@
-"""A logged metric as one smoothed curve for each seed."""
+"""A logged metric as one smoothed curve for each seed, and the picture of a run's returns."""
 
+from math import ceil, floor, log10
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,9 +10,12 @@ from purerl.core.records import Array
 from purerl.experiments.experiment import COUNTER_COLUMNS, EPISODE_COLUMNS
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.logs import Log
+from purerl.system import files
 
 Against: TypeAlias = Literal["steps", "episodes"]
 BINS = 100
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 1600, 900, 170, 1520, 120, 770  # drawn large, then halved
+BLUE, PALE, ORANGE = "#1f77b4", "#cfe2f1", "#e8710a"
 
 
 class Curve(NamedTuple):
@@ -55,3 +59,51 @@ def read_curve(folder: Folder, metric: str, against: Against) -> Curve:
 def _means(cells: Array) -> Array:
     cells = cells[cells[:, 0] > 0]
     return np.asarray((cells[:, 1:] / cells[:, :1]).T)
+
+
+def draw_curve(folder: Folder, title: str) -> None:
+    """A run's `curve.png`. Pillow draws it, since importing Matplotlib would slow a short run."""
+    from PIL import Image, ImageDraw, ImageFont
+
+    training = read_curve(folder, "return", "steps")
+    scored = read_curve(folder, "eval_return", "steps") if folder.evaluations.columns() else NO_CURVE
+    xs = _ticks(0, max(scored.x.max(initial=0), training.x.max(initial=0)))
+    scores = scored.y.mean(axis=0) if scored.x.size else scored.x
+    values = np.concatenate([training.y.ravel(), scores])
+    ys = _ticks(values.min(), values.max()) if values.size else _ticks(0, 1)
+
+    def at(x: Array | float, y: Array | float) -> list[tuple[float, float]]:
+        across, up = np.interp(x, xs[[0, -1]], (LEFT, RIGHT)), np.interp(y, ys[[0, -1]], (BOTTOM, TOP))
+        return list(zip(np.ravel(across).tolist(), np.ravel(up).tolist(), strict=True))
+
+    pen = ImageDraw.Draw(image := Image.new("RGB", (WIDTH, HEIGHT), "white"))
+    pen.font = ImageFont.load_default(28)
+    for x in xs:
+        pen.line(at(x, ys[0]) + at(x, ys[-1]), "#e4e4e4", 2)
+        pen.text((at(x, 0)[0][0], BOTTOM + 16), f"{x:,.10g}", "black", anchor="mt")
+    for y in ys:
+        pen.line(at(xs[0], y) + at(xs[-1], y), "#e4e4e4", 2)
+        pen.text((LEFT - 16, at(0, y)[0][1]), f"{y + 0.0:,.10g}", "black", anchor="rm")
+    if training.x.size:
+        for one_seed in training.y:
+            pen.line(at(training.x, one_seed), PALE, 3)
+        pen.line(at(training.x, training.y.mean(axis=0)), BLUE, 5, joint="curve")
+    for point in at(scored.x, scores):
+        pen.circle(point, 9, ORANGE)
+    pen.text((WIDTH / 2, 36), title, "black", anchor="mm")
+    pen.text(((LEFT + RIGHT) / 2, HEIGHT - 40), "steps", "black", anchor="mm")
+    pen.text((LEFT - 16, TOP - 44), "return", "black", anchor="rm")
+    several = f" (mean of {len(scored.y)} seeds)" if len(scored.y) > 1 else ""
+    pen.text((RIGHT - 170, TOP - 36), f"training{several}", BLUE, anchor="rm")
+    pen.text((RIGHT, TOP - 36), "evaluation", ORANGE, anchor="rm")
+    with files.replacing(folder.path / "curve.png") as file:
+        image.reduce(2).save(file, "png", compress_level=1)
+
+
+def _ticks(low: float, high: float) -> Array:
+    """Round numbers that span the range."""
+    if high - low <= 1e-9 * abs(high):
+        low, high = low - max(1, abs(low) / 10), high + max(1, abs(high) / 10)
+    power = 10.0 ** floor(log10((high - low) / 8))
+    step = next(m * power for m in (1, 2, 5, 10) if (high - low) / (m * power) <= 8)
+    return np.arange(floor(low / step), ceil(high / step) + 1) * step

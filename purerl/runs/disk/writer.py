@@ -18,7 +18,7 @@ from purerl.experiments.settings_files import to_toml
 from purerl.policies import Policy
 from purerl.runs.diagnosis import diagnose
 from purerl.runs.disk.checkpoints import Notes, save_checkpoint, write_policy
-from purerl.runs.disk.curve_picture import draw_curve
+from purerl.runs.disk.curves import draw_curve
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.log_checks import counter_of
 from purerl.runs.disk.logs import Log

@@ -19,8 +19,7 @@ from purerl.experiments.overrides import configure
 from purerl.experiments.settings_files import preset
 from purerl.policies.random_policy import RandomPolicy
 from purerl.training.evaluate import play
-from purerl.workers.admission import require_fit
-from purerl.workers.examining import examined
+from purerl.workers.admission import examined, require_fit
 
 MOST_EPISODES, MOST_STEPS, MOST_SECONDS = 10, 1000, 3.0
 PRESET = "ppo"

@@ -1,1 +1,0 @@
-"""Scoring stored policies, rules and random play."""

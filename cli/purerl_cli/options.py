@@ -1,14 +1,12 @@
-"""Options that several commands share. Numbers stay text here, so that the library reads `1e6` too."""
+"""Options that several commands share. A count may be written as `1e6` too."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 
 def whole(text: str) -> int:
-    from typer import BadParameter
-
     try:
         if (number := float(text)).is_integer():
             return int(number)
@@ -68,7 +66,7 @@ RunSeed = Annotated[int | None, number("Which of the run's seeds to take the pol
 
 
 def changes(
-    assignments: list[str] | None, tensorboard: bool, env: str | None, **options: float | None
+    assignments: list[str] | None, env: str | None, *, tensorboard: bool = False, **options: float | None
 ) -> dict[str, Any]:
     """The settings that `--set` and the other options give, by their dotted paths."""
     from purerl import InputError

@@ -55,8 +55,8 @@ def evaluate(
         import purerl
         from purerl.runs.players import is_baseline
 
-        own = {"seed": seed, "eval.episodes": episodes, "eval.max_steps": max_steps}
-        changes = o.changes(assignments, False, env, **own)
+        own: dict[str, Any] = {"seed": seed, "eval.episodes": episodes, "eval.max_steps": max_steps}
+        changes = o.changes(assignments, env, **own)
         options: dict[str, Any] = {"sample": sample, "best": best, "at": at, "run_seed": run_seed}
         options |= {"changes": changes, "allow": allow or ()}
         if against is not None:
@@ -132,7 +132,7 @@ def watch(
             sample=sample,
             best=best,
             at=at,
-            changes=o.changes(assignments, False, env),
+            changes=o.changes(assignments, env),
             run_seed=run_seed,
             allow=allow or (),
         )

@@ -30,9 +30,8 @@ def plot(
     """Draw a logged metric of one or several runs, with the spread across seeds."""
     with session(as_json) as terminal:
         import purerl
-        from purerl.system.files import unused
 
-        out = purerl.plot(run_dirs, out or unused(Path("plot.png")), metric=metric, against=against)
+        out = purerl.plot(run_dirs, out, metric=metric, against=against)
         terminal.result({"out": out}, f"Wrote {out}")
 
 
@@ -87,7 +86,7 @@ def sweep(
         from purerl.runs.prepare import load_experiment
 
         changes = o.changes(
-            assignments, tensorboard, env, seed=seed, seeds=seeds, steps=steps, episodes=episodes
+            assignments, env, tensorboard=tensorboard, seed=seed, seeds=seeds, steps=steps, episodes=episodes
         )
         values = parse_grid(grid)
         if both := sorted(changes.keys() & values.keys()):
@@ -136,9 +135,7 @@ def tune(
             what,
             space=_space(space) if space else None,
             start_from=start_from,
-            changes=o.changes(
-                assignments, False, env, seed=seed, seeds=seeds, steps=steps, episodes=episodes
-            ),
+            changes=o.changes(assignments, env, seed=seed, seeds=seeds, steps=steps, episodes=episodes),
             out=out,
             workers=workers,
             cluster=cluster,

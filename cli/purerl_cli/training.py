@@ -38,8 +38,8 @@ def run(
 
         changes = o.changes(
             assignments,
-            tensorboard,
             env,
+            tensorboard=tensorboard,
             seed=seed,
             seeds=seeds,
             steps=steps,
@@ -134,7 +134,7 @@ def check(
         from purerl.core.records import as_table
         from purerl.system.commands import command
 
-        changes = o.changes(assignments, False, env)
+        changes = o.changes(assignments, env)
         if others := [path for path in changes if not path.startswith("env.")]:
             raise purerl.InputError(
                 f"check takes only the settings of env, so {others[0]} would have no effect."
@@ -152,7 +152,7 @@ def check(
 
 def _lines(found: "Findings") -> dict[str, str]:
     from purerl.envs.probing import TROUBLE
-    from purerl.envs.spaces import gymnasium_space
+    from purerl.envs.spaces import space_text
     from purerl.system.text import score_text
 
     spaces, habits, returns = found.spaces, found.habits, found.random_returns
@@ -161,8 +161,8 @@ def _lines(found: "Findings") -> dict[str, str]:
     repeats += f". Carried across resets: {', '.join(habits.carried[:8])}" * bool(habits.carried)
     ended = f"a return of {score_text(fmean(returns))}, over {len(returns)} episodes" if returns else ""
     return {
-        "Observations": f"{' '.join(str(gymnasium_space(spaces.observation)).split()):.200}",
-        "Actions": f"{' '.join(str(gymnasium_space(spaces.action)).split()):.200}",
+        "Observations": space_text(spaces.observation),
+        "Actions": space_text(spaces.action),
         "Action masks": MASKS[spaces.masks],
         "Repeatable": repeats,
         "Copies": f"{TROUBLE.get(habits.copies, habits.copies)} {habits.detail}".strip(),

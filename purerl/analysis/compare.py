@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
@@ -21,14 +20,6 @@ from purerl.runs.results import RunResult
 from purerl.runs.run import finished
 from purerl.system import files
 from purerl.system.text import Readable, Summary, score_text
-
-
-class Seeds(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def returns(self) -> tuple[float, ...]: ...
 
 
 @settings
@@ -88,7 +79,8 @@ def compare_returns(
         middle, low, high = bootstrap(iqm, np.array(values))
         groups.append(Ranked(name=name, iqm=middle, low=low, high=high, returns=tuple(values)))
     ranked = _ranked(groups)
-    pairs = [pair_of(a, b) for a, b in combinations(ranked, 2) if every_pair or a is ranked[0]]
+    names = [group.name for group in ranked]
+    pairs = [pair_of(a, b, returns) for a, b in combinations(names, 2) if every_pair or a == names[0]]
     return Comparison(
         groups=tuple(groups), pairs=tuple(pairs), verdict=_verdict(ranked, pairs), notes=tuple(notes)
     )
@@ -98,9 +90,9 @@ def _ranked(groups: Sequence[Ranked]) -> list[Ranked]:
     return sorted(groups, key=lambda group: -group.iqm)
 
 
-def pair_of(a: Seeds, b: Seeds) -> Pair:
-    x, y = np.array(a.returns), np.array(b.returns)
-    return Pair(a=a.name, b=b.name, probability=probability_better(x, y), p_value=p_value(x, y))
+def pair_of(a: str, b: str, returns: Mapping[str, Sequence[float]]) -> Pair:
+    x, y = np.array(returns[a]), np.array(returns[b])
+    return Pair(a=a, b=b, probability=probability_better(x, y), p_value=p_value(x, y))
 
 
 def _verdict(ranked: Sequence[Ranked], pairs: Sequence[Pair]) -> str:
@@ -134,7 +126,7 @@ def compare(run_dirs: Sequence[str | Path] | str | Path, plot: str | Path | None
         if not result.experiment.eval.episodes:
             raise InputError(f"{folder.path} has no evaluations to rank it by, since eval.episodes was 0.")
         results[name] = result
-    tasks = tasks_of(results)
+    tasks = _scored_tasks(results)
     if len(set(tasks.values())) > 1:
         raise InputError(f"These runs are on different tasks, so they cannot be ranked: {_listing(tasks)}.")
     comparison = compare_results(results)
@@ -147,7 +139,7 @@ def compare_results(results: Mapping[str, RunResult], *, every_pair: bool = True
     experiments = {name: result.experiment for name, result in results.items()}
     differences = {
         "budgets": {name: f"{each.budget.total:,} {each.budget.unit}" for name, each in experiments.items()},
-        "tasks": tasks_of(results),
+        "tasks": _scored_tasks(results),
         "targets": {name: f"stop_at = {each.stop_at}" for name, each in experiments.items()},
         "starts": {name: each.start_from or "a new policy" for name, each in experiments.items()},
         "evaluations": {
@@ -160,7 +152,7 @@ def compare_results(results: Mapping[str, RunResult], *, every_pair: bool = True
         for what, values in differences.items()
         if len(set(values.values())) > 1
     ]
-    envs = {name: task_of(each.env) for name, each in experiments.items()}
+    envs = {name: _describe_task(each.env) for name, each in experiments.items()}
     if len(set(differences["tasks"].values())) == 1 and len(set(envs.values())) > 1:
         notes.append(f"They are scored on one task, but see it or train on it differently: {_listing(envs)}.")
     returns = {name: [run.score.mean_return for run in result.runs] for name, result in results.items()}
@@ -196,7 +188,7 @@ _FRAME_STACKS = {"FrameStackObservation", "FrameStack", "TimeAwareObservation"}
 """The libraries' wrappers that step by themselves, and still change only the observation."""
 
 
-def task_of(env: EnvConfig) -> str:
+def _describe_task(env: EnvConfig) -> str:
     """Two runs have the same environment if this is the same. Our control tasks are Gymnasium's."""
     name = canonical(env.id)
     name = name.removeprefix("purerl/") if name in TASKS else name
@@ -206,17 +198,17 @@ def task_of(env: EnvConfig) -> str:
     return f"{name} ({', '.join(parts)})" if parts else name
 
 
-def tasks_of(results: Mapping[str, RunResult]) -> dict[str, str]:
+def _scored_tasks(results: Mapping[str, RunResult]) -> dict[str, str]:
     """The task that each run was evaluated on. Wrappers are looked into only where they differ."""
     envs = {name: each.experiment.eval.applied_to(each.experiment.env) for name, each in results.items()}
     alike = len({repr(as_table(env.wrappers)) for env in envs.values()}) == 1
-    return {name: task_of(env) if alike else scored_task(env) for name, env in envs.items()}
+    return {name: _describe_task(env) if alike else scored_task(env) for name, env in envs.items()}
 
 
 def scored_task(env: EnvConfig) -> str:
     """The task without the wrappers that change only what the agent sees."""
     others = tuple(each for each in env.wrappers if not _only_observes(env, each))
-    return task_of(replace(env, wrappers=others))
+    return _describe_task(replace(env, wrappers=others))
 
 
 def _only_observes(env: EnvConfig, wrapper: Wrapper) -> bool:

@@ -1,6 +1,5 @@
 """Training every combination of some settings, and ranking them."""
 
-import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
@@ -15,9 +14,10 @@ from purerl.experiments.experiment import Experiment
 from purerl.runs.disk.claiming import file_name, locked, new_directory, require_empty
 from purerl.runs.disk.folder import Folder
 from purerl.runs.drive import Watcher, place_for
-from purerl.runs.prepare import as_stored, load_experiment, prepare_all, with_origin
+from purerl.runs.prepare import as_stored, load_experiment, prepare_all
 from purerl.runs.results import RunResult
 from purerl.runs.run import run_all, run_name
+from purerl.runs.start_from import with_start
 from purerl.system import files
 from purerl.system.commands import command
 from purerl.system.text import Readable, Summary
@@ -66,7 +66,7 @@ def sweep(
     Every combination is checked before any trains. Calling it again with the same `out` carries on.
     `allow` is as for `run`.
     """
-    base, _ = with_origin(load_experiment(experiment, allow=allow))
+    base, _ = with_start(load_experiment(experiment, allow=allow))
     experiments = combinations(base, grid)
     if not all(each.eval.episodes for each in experiments.values()):
         raise InputError("A sweep ranks runs by their evaluations, so eval.episodes cannot be 0.")
@@ -87,7 +87,7 @@ def sweep(
                 command=_run_again(done[comparison.ranking[0].name]) if comparison else None,
                 failed=tuple((name, str(each)) for name, each in outcomes.items() if name not in done),
             )
-            files.write(marker, json.dumps(result.as_json(), indent=1).encode())
+            files.write_json(marker, result.as_json())
             if result.comparison:
                 draw_comparison(result.comparison, root / "ranking.png")
     return result

@@ -1,8 +1,6 @@
 """Running the report's experiments again, and writing up what they show."""
 
-import csv
-import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -99,9 +97,8 @@ def _results(folder: Folder) -> Results:
 def _write_report(result: Reproduction, runs: Runs, folders: Mapping[str, Folder]) -> None:
     lines = ["# The report's experiments, run again", "", "Intervals are 95%, across seeds.", ""]
     if result.verdicts:
-        _write_csv(
-            result.out / "claims.csv", field_names(Verdict), (fields_of(v).values() for v in result.verdicts)
-        )
+        claims = (fields_of(each).values() for each in result.verdicts)
+        files.write_csv(result.out / "claims.csv", field_names(Verdict), claims)
         meanings = f"Late means the last {LATE} episodes. PPO is judged as its author ran it, with ReLU."
         lines += ["## Claims", "", meanings, ""]
         rows = [
@@ -112,7 +109,7 @@ def _write_report(result: Reproduction, runs: Runs, folders: Mapping[str, Folder
     if "ant" in runs:
         columns = ("seed", "episode", "eval_distance", "eval_distance_std", "eval_return")
         numbers = list(folders["ant"].evaluations.read(*columns))
-        _write_csv(result.out / "distance.csv", columns, numbers)
+        files.write_csv(result.out / "distance.csv", columns, numbers)
         rows = [
             (f"{seed:.0f}", f"{at:,.0f}", f"{score_text(far)} ± {score_text(sd)}", score_text(total))
             for seed, at, far, sd, total in numbers
@@ -124,11 +121,8 @@ def _write_report(result: Reproduction, runs: Runs, folders: Mapping[str, Folder
         ]
     else:
         windows = list(_windows(runs))
-        _write_csv(
-            result.out / "results.csv",
-            ("run", "seeds", "measure", "first", "last", "mean", "low", "high"),
-            windows,
-        )
+        header = ("run", "seeds", "measure", "first", "last", "mean", "low", "high")
+        files.write_csv(result.out / "results.csv", header, windows)
         means = [
             (ARMS[arm].label, str(n), what, f"{a:,} to {b:,}", _interval(*x))
             for arm, n, what, a, b, *x in windows
@@ -160,8 +154,3 @@ def _interval(value: float | None, low: float | None, high: float | None) -> str
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     return [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)] + [""]
-
-
-def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([header, *rows])
-    files.write(path, text.getvalue().encode())

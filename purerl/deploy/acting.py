@@ -46,7 +46,7 @@ def step(
     """
     policy = as_policy(policy)
     noise = None if key is None else policy.noise(_generator(key), (1,))
-    x, flags = _batch_of_one(policy, observation, mask)
+    x, flags = _batch(policy, observation, mask)
     action, after = policy.step(_recalled(policy, memory, reward)[None], x, noise=noise, mask=flags)
     return as_env_actions(policy.spaces, policy.for_env(action))[0], after[0]
 
@@ -66,17 +66,14 @@ def _recalled(policy: Policy, memory: Any, reward: float | None) -> Array:
 def value(policy: Policy, observation: Any, *, mask: Any = None) -> float:
     """The expected discounted return from here, in the environment's own reward units."""
     policy = as_policy(policy)
-    return float(
-        policy.value(*_batch_of_one(policy, observation, mask, needs_mask=isinstance(policy, EpsilonGreedy)))[
-            0
-        ]
-    )
+    x, flags = _batch(policy, observation, mask, needs_mask=isinstance(policy, EpsilonGreedy))
+    return float(policy.value(x, flags)[0])
 
 
 def probabilities(policy: Policy, observation: Any, *, mask: Any = None) -> Array:
     """How likely each discrete action is. An action's parts stand side by side, as in a mask."""
     policy = as_policy(policy)
-    return np.array(policy.probabilities(*_batch_of_one(policy, observation, mask))[0])
+    return np.array(policy.probabilities(*_batch(policy, observation, mask))[0])
 
 
 def q_values(policy: Policy, observation: Any, *, mask: Any = None) -> Array:
@@ -85,7 +82,7 @@ def q_values(policy: Policy, observation: Any, *, mask: Any = None) -> Array:
         raise InputError(
             "Only q-learning and dqn have Q-values. For this policy, use probabilities() or value()."
         )
-    return np.array(policy.q_values(*_batch_of_one(policy, observation, mask))[0])
+    return np.array(policy.q_values(*_batch(policy, observation, mask))[0])
 
 
 def _generator(key: object) -> np.random.Generator:
@@ -97,42 +94,27 @@ def _generator(key: object) -> np.random.Generator:
     return generators(derive(array.item(), "act"))[0]
 
 
-def _require_mask(policy: Policy, mask: Any) -> None:
-    if mask is None and policy.spaces.masks == "given":
+def _batch(
+    policy: Policy, observation: Any, mask: Any, size: int | None = None, *, needs_mask: bool = True
+) -> tuple[Array, Array | None]:
+    """Checked rows of features and of flags: for one observation and its mask, or for a batch of `size`."""
+    spaces = policy.spaces
+    if needs_mask and mask is None and spaces.masks == "given":
         raise InputError(
             "This policy trained with action masks, and knows nothing of the actions that they forbade. "
             "Give it the environment's mask: mask= for act, and action_masks= for Predictor."
         )
-
-
-def _batch_of_one(
-    policy: Policy, observation: Any, mask: Any, *, needs_mask: bool = True
-) -> tuple[Array, Array | None]:
-    if needs_mask:
-        _require_mask(policy, mask)
     try:
-        x = flattener(policy.spaces.observation)(observation).astype(np.float64)
-        if np.count_nonzero(np.isfinite(x)) < x.size:
-            raise ValueError(not_finite(policy.spaces.observation, x))
-        flags = mask_for(policy.spaces, x, mask)
-    except ValueError as error:
-        raise InputError(f"This does not fit the policy: {error}.") from None
-    return x[None], None if flags is None else flags[None]
-
-
-def _batch_of_many(policy: Policy, observations: Any, masks: Any, size: int) -> tuple[Array, Array | None]:
-    _require_mask(policy, masks)
-    spaces = policy.spaces
-    try:
-        x = flattener(spaces.observation)(observations, (size,)).astype(np.float64)
-        if not (finite := np.isfinite(x).all(axis=1)).all():
-            raise ValueError(not_finite(spaces.observation, x[finite.argmin()]))
-        if masks is None and spaces.masks != "observed":
+        flatten = flattener(spaces.observation)
+        x = (flatten(observation)[None] if size is None else flatten(observation, (size,))).astype(np.float64)
+        if np.count_nonzero(finite := np.isfinite(x)) < x.size:
+            raise ValueError(not_finite(spaces.observation, x[finite.all(axis=1).argmin()]))
+        if mask is None and spaces.masks != "observed":
             return x, None
-        each = [None] * size if masks is None else masks
-        if len(each) != size:
-            raise ValueError(f"there are {len(each)} action masks for {size} observations")
-        return x, np.array([mask_for(spaces, row, mask) for row, mask in zip(x, each, strict=True)])
+        masks = [mask] * len(x) if size is None or mask is None else mask
+        if len(masks) != len(x):
+            raise ValueError(f"there are {len(masks)} action masks for {size} observations")
+        return x, np.array([mask_for(spaces, row, each) for row, each in zip(x, masks, strict=True)])
     except ValueError as error:
         raise InputError(f"This does not fit the policy: {error}.") from None
 
@@ -156,11 +138,7 @@ class Predictor:
         That holds a policy's memory, which is cleared where `episode_start` is true.
         """
         policy, size = self.policy, _batch_size(self.policy.spaces.observation, observation)
-        x, flags = (
-            _batch_of_one(policy, observation, action_masks)
-            if size is None
-            else _batch_of_many(policy, observation, action_masks, size)
-        )
+        x, flags = _batch(policy, observation, action_masks, size)
         self._calls += 1
         noise = None
         if not deterministic and not _is_deterministic(policy):

@@ -239,12 +239,8 @@ def _from_table(g: Graph, policy: TablePolicy, x: str, mask: str | None, real: n
 def _best_action(g: Graph, policy: EpsilonGreedy, q: str, mask: str | None, dtype: Any) -> str:
     if mask:
         flags = g("Gather", g.cast(mask, np.float32), policy.mask_places, axis=1)
-        q = g(
-            "Where",
-            g.cast(g("ReduceMin", flags, axes=[2], keepdims=0), bool),
-            q,
-            np.array(NEVER, dtype),
-        )
+        allowed = g.cast(g("ReduceMin", flags, axes=[2], keepdims=0), bool)
+        q = g("Where", allowed, q, np.array(NEVER, dtype))
     return g("Gather", policy.parts, g("ArgMax", q, axis=1, keepdims=0))
 
 

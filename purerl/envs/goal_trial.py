@@ -52,10 +52,8 @@ def find_relabelling(simulator: Checked, *, repeats: bool) -> Relabelling:
         if not is_batched:
             if len(told) != STEPS:
                 raise Unfit("a wrapper takes several steps at once, and compute_reward judges only one")
-            how, paid = (
-                _with_units(how, owner, told, got, wanted),
-                np.array([each[1] for each in told], float).ravel(),
-            )
+            how = _with_units(how, owner, told, got, wanted)
+            paid = np.array([each[1] for each in told], float).ravel()
         how = _with_methods(how, owner, got, wanted, real.infos)
         numbers = np.array([how.numbers_of(info) for info in real.infos])
         judged, best = (how.ask(owner, "compute_reward", got, goal, numbers) for goal in (wanted, got))

@@ -16,8 +16,8 @@ from purerl.core.nesting import nested, packed, rows_of
 from purerl.core.records import Array
 from purerl.core.spaces import Space
 from purerl.envs.adapters.checked import Checked
-from purerl.envs.adapters.old_gym import AnyGym
 from purerl.envs.adapters.singles import Singles
+from purerl.envs.adapters.wrappers import AnyGym
 from purerl.envs.attributes import layers
 from purerl.training.hindsight import Judge, OfGoals
 

@@ -5,7 +5,7 @@ import logging
 import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any, TypeAlias
@@ -18,8 +18,9 @@ from purerl.core.errors import InputError, NeedsWrapper, RunError, suggestion
 from purerl.core.simulator import Simulator
 from purerl.envs.adapters.batches import Rows, simulator_rows
 from purerl.envs.adapters.bullet import connect_privately, uses_bullet
-from purerl.envs.adapters.old_gym import AnyGym, accepts
-from purerl.envs.adapters.vector import WithOptions, is_vector, vector_rows
+from purerl.envs.adapters.generators import same_first_draws
+from purerl.envs.adapters.vector import is_vector, vector_rows
+from purerl.envs.adapters.wrappers import AnyGym, WithOptions, accepts
 from purerl.envs.names import canonical, find_env, find_wrapper, import_module, not_installed
 from purerl.envs.tasks import TIME_LIMITS
 from purerl.experiments.as_text import as_typed
@@ -37,7 +38,11 @@ def opened(
     config: EnvConfig, factory: EnvFactory | None = None, *, render: bool = False
 ) -> Iterator[Env | Rows]:
     """An environment that is closed afterwards. A failure to close must not cost a run, or hide its error."""
-    env = make_env(config, factory, render=render)
+    # What an import draws must not shift what the first copy draws. `make_env` reports a failure.
+    with same_first_draws(), suppress(Exception, SystemExit):
+        _ = factory or find_env(config)
+    with same_first_draws():
+        env = make_env(config, factory, render=render)
     try:
         yield env
     except NeedsWrapper as error:
@@ -136,7 +141,7 @@ def _build(
         kwargs.pop("max_episode_steps", None)
     if render_mode and accepts(creator, "render_mode"):
         kwargs["render_mode"] = render_mode
-    kwargs = fitted(creator, kwargs, "env.kwargs")
+    kwargs = _as_arguments(creator, kwargs, "env.kwargs")
     if isinstance(spec, gymnasium.envs.registration.EnvSpec):
         spec = replace(spec, kwargs=kwargs, max_episode_steps=limit)
         if spec.additional_wrappers:
@@ -152,10 +157,10 @@ def _is_modern(kind: Any) -> bool:
 
 
 def _wrap(env: Any, kind: Any, wrapper: Wrapper) -> Any:
-    return kind(env, **fitted(kind, wrapper.kwargs, f"env.wrappers ({wrapper.name})", env))
+    return kind(env, **_as_arguments(kind, wrapper.kwargs, f"env.wrappers ({wrapper.name})", env))
 
 
-def fitted(function: Any, kwargs: Mapping[str, Any], setting: str, *first: Any) -> dict[str, Any]:
+def _as_arguments(function: Any, kwargs: Mapping[str, Any], setting: str, *first: Any) -> dict[str, Any]:
     """`kwargs` as `function` means them. Any text would count as true, so a flag's text is read.
 
     A settings file has no arrays, so a list becomes one where one is declared.

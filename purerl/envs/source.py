@@ -3,7 +3,7 @@
 import logging
 import pkgutil
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
@@ -17,14 +17,14 @@ from purerl.core.replay import ReplayConfig
 from purerl.core.spaces import Spaces
 from purerl.envs.adapters.batches import Batches, Batching, Rows, SelfResettingBatches, instance_starts
 from purerl.envs.adapters.checked import Checked
-from purerl.envs.adapters.generators import borrowed_generators, same_first_draws
+from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.adapters.singles import Singles
 from purerl.envs.attributes import Bookmarks, is_from_a_library, layers
 from purerl.envs.goals import Relabelling
 from purerl.envs.making import Env, EnvFactory, opened
-from purerl.envs.names import canonical, find_env, imported_modules, say_if_swapped
+from purerl.envs.names import canonical, imported_modules, say_if_swapped
 from purerl.envs.probing import ONE_COPY, Habits, find_habits
-from purerl.envs.spaces import describe, gymnasium_space, in_double, same_form
+from purerl.envs.spaces import describe, in_double, same_form, space_text
 from purerl.envs.tasks import ANT, TIME_LIMITS
 from purerl.envs.tasks.ant import Ants
 from purerl.envs.tasks.control import Copies
@@ -53,21 +53,19 @@ class Source(NamedTuple):
 
     def fitted(self, config: Config) -> Config:
         """An agent's settings as they apply here. Where no goal can be judged, none is relabelled."""
-        return (
-            replace(config, relabel=0)
-            if isinstance(config, ReplayConfig) and not self.relabelling
-            else config
-        )
+        if isinstance(config, ReplayConfig) and not self.relabelling:
+            return replace(config, relabel=0)
+        return config
 
     @property
-    def _batched(self) -> bool:
+    def _is_built_in(self) -> bool:
         plain = self.factory is None and not self.config.wrappers and "render_mode" not in self.config.kwargs
         return plain and canonical(self.config.id) in TIME_LIMITS
 
     @property
     def is_pure(self) -> bool:
         """Whether a step costs so little that other processes could not help."""
-        return self._batched and canonical(self.config.id) != ANT
+        return self._is_built_in and canonical(self.config.id) != ANT
 
     @property
     def info(self) -> tuple[str, ...]:
@@ -90,13 +88,10 @@ class Source(NamedTuple):
         observations_fit = same_form(self.spaces.observation, trained.observation)
         for name, fits in (("observation", observations_fit), ("action", actions_fit)):
             if not fits:
-                now, then = (
-                    " ".join(str(gymnasium_space(getattr(each, name))).split())
-                    for each in (self.spaces, trained)
-                )
+                now, then = (space_text(getattr(each, name)) for each in (self.spaces, trained))
                 raise InputError(
                     f"The environment {self.config.id} does not have the spaces that the policy learned: its "
-                    f"{name}s are {now:.200}, and were {then:.200}."
+                    f"{name}s are {now}, and were {then}."
                 )
 
     def guarded(self) -> "Source":
@@ -105,7 +100,7 @@ class Source(NamedTuple):
 
     def trials(self) -> Iterator[Habits]:
         """Try the environment out. This yields what `find_habits` does, of which the last counts."""
-        if self._batched:
+        if self._is_built_in:
             yield Habits(copies="independent")
             return
         wide = self._replace(spaces=self._wide_spaces)
@@ -131,7 +126,7 @@ class Source(NamedTuple):
     @contextmanager
     def open(self, count: int, *, together: int = 1) -> Iterator[Opened]:
         """A simulator with `count` slots. Each run of `together` slots has batched instances of its own."""
-        if not self._batched:
+        if not self._is_built_in:
             with self.checked(count, together=together) as checked:
                 yield checked
             return
@@ -150,7 +145,12 @@ class Source(NamedTuple):
         batching, spaces, masks = self.batching, self.spaces, self.config.masks
         draws = render or self.habits.draws or not self.habits.repeats
         starts = instance_starts(count, together=together, rows=batching.rows if batching else 1)
-        with self._instances(len(starts), render) as instances:
+        for spec in self.registered:
+            gymnasium.registry.setdefault(spec.id, spec)
+        with ExitStack() as stack:
+            instances = _require_distinct(
+                [stack.enter_context(opened(self.config, self.factory, render=render)) for _ in starts]
+            )
             if batching and not batching.separate:
                 kind = Batches if batching.seeded else SelfResettingBatches
                 checked: Checked = kind(instances, starts, spaces, masks=masks, draws=draws)
@@ -158,16 +158,8 @@ class Source(NamedTuple):
                 envs = _separate_rows(instances, [*starts, count]) if batching else instances
                 checked = Singles(_require_distinct(envs), spaces, masks=masks, draws=draws)
             checked.bookmarks = Bookmarks(checked.envs[0], self.habits.rewound)
-            with closing(checked.turns):
-                yield checked
-
-    @contextmanager
-    def _instances(self, count: int, render: bool) -> Iterator[list[Any]]:
-        for spec in self.registered:
-            gymnasium.registry.setdefault(spec.id, spec)
-        with ExitStack() as stack:
-            envs = [stack.enter_context(_one(self.config, self.factory, render)) for _ in range(count)]
-            yield _require_distinct(envs)
+            stack.callback(checked.turns.close)
+            yield checked
 
 
 def _separate_rows(instances: list[Rows], borders: list[int]) -> list[Env]:
@@ -185,40 +177,25 @@ def _require_distinct(envs: list[Any]) -> list[Any]:
     return envs
 
 
-@contextmanager
-def _one(config: EnvConfig, factory: EnvFactory | None, render: bool = False) -> Iterator[Env | Rows]:
-    with ExitStack() as stack:
-        # What an import draws must not shift what the first copy draws. `opened` reports a failure.
-        with same_first_draws(), suppress(Exception, SystemExit):
-            _ = factory or find_env(config)
-        with same_first_draws():
-            env = stack.enter_context(opened(config, factory, render=render))
-        yield env
-
-
 def _innermost(env: Env | Rows) -> object:
     return layers(env)[-1] if isinstance(env, Rows) else env.unwrapped
 
 
-def source_of(config: EnvConfig, factory: EnvFactory | None = None) -> Source:
+def source_of(config: str | EnvConfig | EnvFactory, factory: EnvFactory | None = None) -> Source:
     """Make one environment to learn its spaces, so that whatever is wrong with it shows before any work."""
+    if not isinstance(config, EnvConfig):
+        config, factory = (EnvConfig(id=config), None) if isinstance(config, str) else (EnvConfig(), config)
     if factory is not None:
         require_factory(factory)
     say_if_swapped(config.id)
     for module in imported_modules(config):
         logging.getLogger("purerl").info(f"Importing the module {module} to build the environment.")
-    with _one(config, factory) as env:
+    with opened(config, factory) as env:
         spaces = describe(env.observation_space, env.action_space, masks=config.masks)
         batching = env.batching if isinstance(env, Rows) else None
         forgets = is_from_a_library(env.env if isinstance(env, Rows) else env)
         config = replace(config, provenance=None)  # it has passed, so no worker checks it again
         return Source(config, factory, spaces, _registered(config, factory), forgets, batching=batching)
-
-
-def source_for(env: str | EnvConfig | EnvFactory) -> Source:
-    """That of an environment as the public functions take it."""
-    config = EnvConfig(id=env) if isinstance(env, str) else env
-    return source_of(config) if isinstance(config, EnvConfig) else source_of(EnvConfig(), config)
 
 
 def require_factory(factory: object) -> None:

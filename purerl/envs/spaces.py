@@ -68,6 +68,11 @@ def same_form(a: Space, b: Space) -> bool:
     return gymnasium_space(in_double(a), lossless=True) == gymnasium_space(in_double(b), lossless=True)
 
 
+def space_text(space: Space) -> str:
+    """As Gymnasium prints it, on one line of limited length."""
+    return " ".join(str(gymnasium_space(space)).split())[:200]
+
+
 def record_of(space: Any, what: str) -> Space:
     names = [kind.__name__ for kind in type(space).__mro__]  # by name, since old Gym has its own classes
     if (size := prod(getattr(space, "shape", None) or ())) > MAX_FEATURES:

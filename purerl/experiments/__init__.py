@@ -1,1 +1,1 @@
-"""The experiment record, the classic studies and their statistics."""
+"""The record of all settings, where they came from, and the presets."""

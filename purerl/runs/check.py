@@ -13,7 +13,7 @@ from purerl.core.spaces import Spaces
 from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.making import EnvFactory
 from purerl.envs.probing import TROUBLE, Habits
-from purerl.envs.source import Source, source_for
+from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import EnvConfig
 from purerl.experiments.overrides import configure
 from purerl.experiments.settings_files import preset
@@ -42,7 +42,7 @@ class Findings:
 
 def check(env: str | EnvConfig | EnvFactory) -> Findings:
     """Try an environment for about a thousand steps, or fewer if it is slow. `env` is as for `train`."""
-    source = examined(source_for(env))
+    source = examined(source_of(env))
     changes = {"env.copies": 1} if source.habits.copies in TROUBLE else {}
     changes |= _sizes(source.spaces)
     with borrowed_generators:

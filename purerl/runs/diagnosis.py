@@ -99,10 +99,8 @@ def _fell_from_its_best(history: History) -> str | None:
     evaluations, count = history.evaluations, history.experiment.eval.episodes
     if len(evaluations) < 2 or count < FEWEST_EVALUATED:
         return None
-    (step, best, best_spread), (_, last, last_spread) = (
-        evaluations[evaluations[:, 1].argmax()],
-        evaluations[-1],
-    )
+    step, best, best_spread = evaluations[evaluations[:, 1].argmax()]
+    _, last, last_spread = evaluations[-1]
     chance = 3 * np.hypot(best_spread, last_spread) / count**0.5
     lowest = min(
         evaluations[:, 1].min(), history.returns[:FIRST_EPISODES].mean() if len(history.returns) else last
@@ -128,10 +126,8 @@ def _entropy_gone(history: History) -> str | None:
     alive = entropy[entropy[:, 1] >= floor, 0].max(initial=0)
     if alive > entropy[-1, 0] / 4:
         return None
-    early, late = (
-        history.returns[history.episodes[:, 0] <= alive],
-        history.returns[len(history.returns) // 2 :],
-    )
+    early = history.returns[history.episodes[:, 0] <= alive]
+    late = history.returns[len(history.returns) // 2 :]
     saw_better = early.max(initial=-np.inf) - late.max() > np.ptp(history.returns) / 4
     if not saw_better and not _no_better_than_random(history):
         return None

@@ -1,7 +1,7 @@
 """Carrying runs to their end, wherever their jobs are done."""
 
 import time
-from collections.abc import Callable, Container, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
@@ -17,7 +17,7 @@ from purerl.runs.start_from import kept_starts
 from purerl.system.display import display, in_notebook
 from purerl.system.text import score_text
 from purerl.workers.cluster import connected, run_on_cluster
-from purerl.workers.job import Checkpoint, Job
+from purerl.workers.job import Job
 from purerl.workers.local import News, plan, run_here, stream_here, worker_count
 from purerl.workers.process import Failure
 
@@ -60,14 +60,14 @@ class Place(NamedTuple):
 
 @contextmanager
 def place_for(workers: int | None, cluster: str | None, *experiments: Experiment) -> Iterator[Place]:
-    size = worker_count(workers)
+    size, one_copy = worker_count(workers), any(experiment.env.copies == 1 for experiment in experiments)
     if cluster is None:
-        at_once = 1 if any(experiment.env.copies == 1 for experiment in experiments) else size
+        at_once = 1 if one_copy else size
         yield Place(size, partial(run_here, workers=workers), partial(stream_here, count=at_once))
         return
     if workers is not None:
         raise InputError("--workers has no effect with --cluster, whose own workers do the work.")
-    if any(experiment.env.copies == 1 for experiment in experiments):
+    if one_copy:
         raise InputError(
             "--cluster would open the environment on several workers, which env.copies=1 forbids."
         )
@@ -81,11 +81,12 @@ def drive(
     """Yield each run as it finishes or fails. However this ends, every run is saved as far as it came."""
     each = -(-place.size // len(writers))
     planned = [(writer, job) for writer in writers for job in _jobs(writer, each)]
-    meter, failed = _Meter(writers, out), set()
+    meter, failed = Meter(out, *_totals(writers)), set()
+    recent = writers[0].recent if len(writers) == 1 else ()
     watch = watch or default_watcher()
     try:
         if watch:
-            watch(meter.status())
+            watch(meter.status(*_totals(writers), recent))
         for writer in writers:
             writer.begin()
             if writer.complete:
@@ -96,7 +97,7 @@ def drive(
                 if not isinstance(item, Failure):
                     writer.add(item)
                     if watch:
-                        watch(meter.status())
+                        watch(meter.status(*_totals(writers), recent))
                     if writer.complete:
                         yield writer, writer.finish()
                 elif writer not in failed:
@@ -119,36 +120,30 @@ def _jobs(writer: Writer, places: int) -> list[Job]:
     return [job._replace(experience=folder.buffers(experiment, writer.first)) for job in jobs]
 
 
-def _share_done(experiment: Experiment, checkpoint: Checkpoint) -> float:
-    budget = experiment.budget
-    return 1 if checkpoint.is_done(experiment) else int(budget.used(checkpoint.state)) / budget.total
+class Meter:
+    """Gives the pace of work, and its time left. What was done before it began does not count for those."""
 
+    def __init__(self, out: Path, fraction: float, steps: int) -> None:
+        self._out, self._started, self._fraction, self._steps = out, time.monotonic(), fraction, steps
 
-class _Meter:
-    def __init__(self, writers: Sequence[Writer], out: Path) -> None:
-        self._writers, self._out = writers, out
-        self._started, self._before = time.monotonic(), self._totals()
-
-    def _totals(self) -> tuple[float, int]:
-        seeds = [(w.experiment, each) for w in self._writers for each in w.latest.values()]
-        done = sum(_share_done(experiment, each) for experiment, each in seeds)
-        steps = sum(int(each.state.steps) for _, each in seeds)
-        return done / sum(w.experiment.seeds for w in self._writers), steps
-
-    def status(self) -> Status:
-        (fraction, steps), seconds = self._totals(), max(time.monotonic() - self._started, 1e-6)
-        gained, recent = (
-            fraction - self._before[0],
-            self._writers[0].recent if len(self._writers) == 1 else (),
-        )
+    def status(self, fraction: float, steps: int, recent: Collection[float] = ()) -> Status:
+        seconds, gained = max(time.monotonic() - self._started, 1e-6), fraction - self._fraction
         return Status(
             out=self._out,
-            fraction=fraction,
+            fraction=min(fraction, 1),
             steps=steps,
-            steps_per_second=(steps - self._before[1]) / seconds,
+            steps_per_second=(steps - self._steps) / seconds,
             seconds_left=seconds * (1 - fraction) / gained if gained > 0 else None,
             recent_return=sum(recent) / len(recent) if recent else None,
         )
+
+
+def _totals(writers: Sequence[Writer]) -> tuple[float, int]:
+    """The fraction of all the runs that is done, and their steps."""
+    seeds = [(writer.experiment, each) for writer in writers for each in writer.latest.values()]
+    done = sum(each.share_done(experiment) for experiment, each in seeds)
+    steps = sum(int(each.state.steps) for _, each in seeds)
+    return done / sum(writer.experiment.seeds for writer in writers), steps
 
 
 REDRAW_SECONDS = 0.3

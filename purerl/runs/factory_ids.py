@@ -17,7 +17,7 @@ from purerl.experiments.experiment import EnvConfig
 from purerl.experiments.provenance import Provenance
 
 
-def named(env: str | EnvFactory | None) -> tuple[str | None, EnvFactory | None]:
+def id_and_factory(env: str | EnvFactory | None) -> tuple[str | None, EnvFactory | None]:
     """An `env` argument as the id that settings hold, and the class or function if it is one."""
     if env is None or isinstance(env, str):
         return env, None

@@ -26,7 +26,7 @@ from purerl.experiments.settings_files import preset
 from purerl.policies import Policy
 from purerl.policies.random_policy import in_the_space
 from purerl.runs.disk.folder import Folder, find_run, load_policy
-from purerl.runs.factory_ids import named, say_if_other
+from purerl.runs.factory_ids import id_and_factory, say_if_other
 from purerl.runs.prepare import load_experiment
 
 Rule: TypeAlias = Callable[..., Any]
@@ -69,7 +69,7 @@ def arrange(
                 f"{path} would have no effect on playing. Only the settings of env and eval do."
                 + f" For an argument of the environment, write env.kwargs.{path}." * ("." not in path)
             )
-    env_id, factory = named(env)
+    env_id, factory = id_and_factory(env)
     changes = {"eval.sample": False, **changes, **given(**{"env.id": env_id})}
     import_allowed(allow)
     players, folder = _players(what, best=best, at=at, run_seed=run_seed, first_only=first_only)

@@ -23,7 +23,7 @@ from purerl.experiments.settings_files import (
 )
 from purerl.policies import Policy
 from purerl.runs.disk.tensorboard import require_tensorboard
-from purerl.runs.factory_ids import named
+from purerl.runs.factory_ids import id_and_factory
 from purerl.runs.start_from import require_adoptable, with_start
 from purerl.workers.admission import admit, require_fit
 from purerl.workers.job import Starts
@@ -57,10 +57,10 @@ def prepare(
     stored: bool = True,
 ) -> Prepared:
     """A new run. One that is not to be `stored` may have settings that no folder could hold."""
-    env_id, factory = named(env)
+    env_id, factory = id_and_factory(env)
     changes = {**(changes or {}), **given(**{"env.id": env_id})}
     experiment = load_experiment(what, changes, allow=allow, start_from=start_from)
-    experiment, starts = with_origin(as_stored(experiment) if stored else experiment, start_from)
+    experiment, starts = with_start(as_stored(experiment) if stored else experiment, start_from)
     if not stored:
         return admitted(experiment, factory, starts)
     if experiment.log.tensorboard:
@@ -145,15 +145,6 @@ def as_stored(experiment: Experiment) -> Experiment:
     """With the arguments that `config.toml` will give back, so that every later command builds the same."""
     stored = from_toml(to_toml(experiment), None)
     return replace(experiment, env=replace(stored.env, provenance=experiment.env.provenance))
-
-
-def with_origin(
-    experiment: Experiment, start_from: str | Path | Policy | None = None
-) -> tuple[Experiment, Starts]:
-    """A new run's experiment, fitted to the policies that it starts from, and those."""
-    if start_from is None and experiment.start_from is None:
-        return experiment, {}
-    return with_start(experiment, start_from)
 
 
 def _require_own_columns(source: Source) -> None:

@@ -10,7 +10,7 @@ from purerl.core.stacks import digest
 from purerl.experiments.experiment import Experiment
 from purerl.system.text import Readable, Summary, score_text
 from purerl.training.evaluate import Score, falls_far_below
-from purerl.workers.job import Checkpoint, Reached
+from purerl.workers.job import Checkpoint, Reached, steps_of
 
 
 @settings
@@ -158,7 +158,7 @@ def seed_results(
             sampled=each.sampled,
             training_return=_training_return(each) if experiment.eval.kwargs else None,
             digest=digest(each.state.agent.policy),
-            from_step=int(first[seed].state.steps) if seed in first else 0,
+            from_step=steps_of(first, seed),
         )
         for seed, each in sorted(last.items())
     )

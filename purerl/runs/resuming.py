@@ -17,7 +17,7 @@ from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.log_checks import require_logs_fit
 from purerl.runs.disk.logs import Log
 from purerl.system import files
-from purerl.workers.job import Checkpoint
+from purerl.workers.job import Checkpoint, steps_of
 
 _FREE = ("seed", "seeds", "steps", "episodes", "stop_at", "eval.every", "eval.every_episodes")
 """Beside rates and `log`. The seeds and the budget have checks of their own."""
@@ -36,9 +36,6 @@ class Past(NamedTuple):
         texts = {seed: each.settings for seed, each in self.notes.items() if each.settings}
         experiments = {text: from_toml(text, None) for text in set(texts.values())}
         return {seed: experiments[text] for seed, text in texts.items()}
-
-    def step(self, seed: int) -> int:
-        return int(self.checkpoints[seed].state.steps) if seed in self.checkpoints else 0
 
 
 def read_past(folder: Folder, experiment: Experiment) -> Past:
@@ -61,7 +58,7 @@ def read_past(folder: Folder, experiment: Experiment) -> Past:
     return past
 
 
-def require_fit(folder: Folder, experiment: Experiment, source: Source, past: Past) -> None:
+def require_resumable(folder: Folder, experiment: Experiment, source: Source, past: Past) -> None:
     """The environment, the agent and the logs must all be those that the checkpoints continue."""
     _require_seeds(folder, experiment, {seed for log in folder.logs for seed in log.seeds()})
     if past.checkpoints:
@@ -168,7 +165,7 @@ def record_changes(folder: Folder, new: Experiment, past: Past) -> None:
     extensions: list[Sequence[object]] = []
     edits: list[Sequence[object]] = []
     for seed in new.all_seeds:
-        old, step = trained.get(seed, stored), past.step(seed)
+        old, step = trained.get(seed, stored), steps_of(past.checkpoints, seed)
         if old.budget != new.budget:
             extensions.append((seed, step, old.steps, old.episodes, new.steps, new.episodes))
         changed = _differences(as_settings(old), as_settings(new))

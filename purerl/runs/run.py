@@ -22,7 +22,7 @@ from purerl.runs.drive import Place, Watcher, drive, place_for
 from purerl.runs.factory_ids import require_same
 from purerl.runs.prepare import Prepared, admitted, load_experiment, prepare
 from purerl.runs.results import RunResult, is_complete, seed_results
-from purerl.runs.resuming import Past, extended, read_past, record_changes, require_fit
+from purerl.runs.resuming import extended, read_past, record_changes, require_resumable
 from purerl.runs.start_from import keep_starts, kept_starts
 from purerl.system import files
 from purerl.workers.job import Starts
@@ -95,7 +95,8 @@ def resume(
         experiment = extended(stored, past.checkpoints, changes)
         if experiment == stored and (result := finished(folder, stored)):
             return result
-        if "stop_at" not in changes and experiment != stored and _have_all_stopped(experiment, past):
+        stopped = sum(each.has_reached(experiment.stop_at) for each in past.checkpoints.values())
+        if "stop_at" not in changes and experiment != stored and stopped == experiment.seeds:
             raise InputError(
                 f"Every seed has reached stop_at = {experiment.stop_at:g}, so a higher budget would have no "
                 "effect. Give a higher --stop-at too."
@@ -144,13 +145,9 @@ def _open(folder: Folder, prepared: Prepared) -> Writer:
             keep_starts(folder, experiment, starts)
         return Writer(folder, experiment, source, {})
     past = read_past(folder, experiment)
-    require_fit(folder, experiment, source, past)
+    require_resumable(folder, experiment, source, past)
     record_changes(folder, experiment, past)
     return Writer(folder, experiment, source, past.checkpoints)
-
-
-def _have_all_stopped(experiment: Experiment, past: Past) -> bool:
-    return sum(each.has_reached(experiment.stop_at) for each in past.checkpoints.values()) == experiment.seeds
 
 
 def finished(folder: Folder, experiment: Experiment) -> RunResult | None:
@@ -160,12 +157,8 @@ def finished(folder: Folder, experiment: Experiment) -> RunResult | None:
     checkpoints = read_past(folder, experiment).checkpoints
     if not is_complete(experiment, checkpoints):
         return None
-    return RunResult(
-        out=folder.path,
-        seconds=0,
-        experiment=experiment,
-        runs=seed_results(experiment, checkpoints, checkpoints),
-    )
+    runs = seed_results(experiment, checkpoints, checkpoints)
+    return RunResult(out=folder.path, seconds=0, experiment=experiment, runs=runs)
 
 
 def run_name(experiment: Experiment) -> str:

@@ -13,7 +13,7 @@ from purerl.core.errors import InputError
 from purerl.core.stacks import stack
 from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.making import EnvFactory
-from purerl.envs.source import Source, source_for
+from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import EnvConfig, EvalConfig
 from purerl.experiments.overrides import given
 from purerl.policies import as_policy
@@ -41,7 +41,7 @@ def evaluate(
     rules = EvalConfig(episodes=episodes, sample=sample, max_steps=max_steps)
     if not rules.episodes:
         raise InputError("episodes = 0: should be at least 1.")
-    return score_of(as_player(policy), source_for(env), rules, seed)
+    return score_of(as_player(policy), source_of(env), rules, seed)
 
 
 def evaluate_run(

@@ -22,9 +22,13 @@ from purerl.workers.job import Starts
 IN_MEMORY = "<a policy from Python>"
 
 
-def with_start(experiment: Experiment, start_from: str | Path | Policy | None) -> tuple[Experiment, Starts]:
+def with_start(
+    experiment: Experiment, start_from: str | Path | Policy | None = None
+) -> tuple[Experiment, Starts]:
     """The experiment with its origin noted and its network's shape taken from there, and the policies."""
     origin = experiment.start_from if start_from is None else start_from
+    if origin is None:
+        return experiment, {}
     if isinstance(origin, str | Path):
         starts = _read(origin)
         name = str(Path(origin).resolve() if Path(origin).exists() else origin)
@@ -79,7 +83,7 @@ def keep_starts(folder: Folder, experiment: Experiment, starts: Starts) -> None:
     with files.whole_folder(folder.start) as place:
         for seed, policy in starts.items():
             write_policy(policy, place / f"seed-{seed}.safetensors")
-        files.write(place / "origin.json", json.dumps(origin, indent=1).encode())
+        files.write_json(place / "origin.json", origin)
 
 
 def kept_starts(folder: Folder, experiment: Experiment) -> Starts:

@@ -1,1 +1,1 @@
-"""This machine: its files, its optional packages and its threads."""
+"""This machine: its files, cores and memory, its shell and its display."""

@@ -1,9 +1,12 @@
 """Writing files, so that a crash or a full disk leaves the old one whole."""
 
+import csv
+import io
+import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -107,3 +110,12 @@ def whole_folder(path: Path) -> Iterator[Path]:
 def write(path: Path, data: bytes) -> None:
     with replacing(path) as file:
         file.write(data)
+
+
+def write_json(path: Path, data: object) -> None:
+    write(path, json.dumps(data, indent=1).encode())
+
+
+def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([header, *rows])
+    write(path, text.getvalue().encode())

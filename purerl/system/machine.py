@@ -19,7 +19,13 @@ MEMBERSHIP, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 ACCELERATE, SINGLE_THREADED = "/System/Library/Frameworks/Accelerate.framework/Accelerate", 1
 
 
-def cpu_quotas() -> Iterator[int]:
+def cores() -> int:
+    """How many cores this process may use. A container sees all of its host's, whatever its quota."""
+    seen = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([seen, *_cpu_quotas()])
+
+
+def _cpu_quotas() -> Iterator[int]:
     """The limit, in cores, of each group that has one and holds this process."""
     for group in _groups("cpu"):
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):  # versions 2 and 1
@@ -29,7 +35,7 @@ def cpu_quotas() -> Iterator[int]:
                     yield ceil(int(quota) / int(period))
 
 
-def memory_quotas() -> Iterator[int]:
+def _memory_quotas() -> Iterator[int]:
     """The same in bytes of memory."""
     for group in _groups("memory"):
         for name in ("memory.max", "memory.limit_in_bytes"):
@@ -55,7 +61,7 @@ def memory_limit() -> float:
     limits = [
         os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
         resource.getrlimit(resource.RLIMIT_AS)[0],
-        *memory_quotas(),
+        *_memory_quotas(),
     ]
     return min(limit for limit in limits if limit > 0)
 

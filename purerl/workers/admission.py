@@ -27,7 +27,7 @@ from purerl.learning.encoders import encoder_note
 from purerl.system.machine import one_thread, require_memory
 from purerl.training.buffer import row_bytes
 from purerl.workers.collectors import batching_note
-from purerl.workers.process import Child, Failure, Inbox, packed, receive, stop
+from purerl.workers.process import Child, Failure, Inbox, pickled, receive, stop
 
 MAX_NUMBERS = 10**9
 BYTES_A_NUMBER = 32
@@ -132,7 +132,7 @@ def examined(source: Source) -> Source:
     A user's environment is tried in a child process, where it can neither hang nor crash the command.
     """
     try:
-        sent = packed(source)
+        sent = pickled(source)
     except Exception:
         return source.with_habits(_here(source))
     key = os.getcwd(), sha256(sent).digest()

@@ -17,7 +17,7 @@ from purerl.training.buffer import joined, oldest_needed
 from purerl.workers.job import Job, Report
 from purerl.workers.journal import work
 from purerl.workers.local import News
-from purerl.workers.process import Failure, as_failure, packed
+from purerl.workers.process import Failure, as_failure, pickled
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -79,13 +79,13 @@ def run_on_cluster(
         if (theirs := probe()) != ours:
             return str(theirs)
         here = import_module("purerl.workers.cluster")
-        return bytes(here.packed(here.leg(pickle.loads(job), seconds)))
+        return bytes(here.pickled(here.leg(pickle.loads(job), seconds)))
 
     running: dict[Any, tuple[int, Job, float]] = {}
     ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def submit(index: int, job: Job, seconds: float) -> None:
-        future = client.submit(task, packed(job), seconds, pure=False, priority=-index)
+        future = client.submit(task, pickled(job), seconds, pure=False, priority=-index)
         running[future] = index, job, seconds
         future.add_done_callback(ended.put)
 

@@ -79,9 +79,8 @@ def tally_stack(
     that are left out too. Otherwise they are played side by side, and `callers` share them out.
     """
     if not _forgets(source):
-        return _in_new(None, source, replace(config, episodes=skip + config.episodes), policy, seeds, 0)[
-            :, skip:
-        ]
+        from_the_first = replace(config, episodes=skip + config.episodes)
+        return _in_new(None, source, from_the_first, policy, seeds, 0)[:, skip:]
     if (count := min(len(callers), config.episodes // 2)) < 2:
         return _in_new(None, source, config, policy, seeds, skip)
     shares = pairwise(config.episodes * i // count for i in range(count + 1))

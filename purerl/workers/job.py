@@ -70,6 +70,15 @@ class Checkpoint:
     def is_done(self, experiment: Experiment) -> bool:
         return self.has_reached(experiment.stop_at) or bool(experiment.budget.is_spent(self.state))
 
+    def share_done(self, experiment: Experiment) -> float:
+        budget = experiment.budget
+        return 1 if self.is_done(experiment) else int(budget.used(self.state)) / budget.total
+
+
+def steps_of(checkpoints: Mapping[int, Checkpoint], seed: int) -> int:
+    """A seed without a checkpoint has taken none."""
+    return int(checkpoints[seed].state.steps) if seed in checkpoints else 0
+
 
 class Job(NamedTuple):
     experiment: Experiment

@@ -18,7 +18,7 @@ from purerl.training.buffer import is_worth_storing
 from purerl.training.evaluate import Score, beats, falls_far_below, has_not_improved, may_be_idle
 from purerl.training.loop import Iteration, TrainState
 from purerl.workers.job import Checkpoint, Job, Reached, Report, Row
-from purerl.workers.starting import Live, isolated, started
+from purerl.workers.starting import OpenJob, isolated, started
 
 REPORT_SECONDS = 0.4
 RECENT_EPISODES, EARLIEST_EPISODES = 50, 20
@@ -75,7 +75,7 @@ class _Seed:
 class _Journal:
     """Gathers what happens between reports."""
 
-    def __init__(self, job: Job, live: Live) -> None:
+    def __init__(self, job: Job, live: OpenJob) -> None:
         self._experiment, self._live, self._state = job.experiment, live, live.first
         self._next = Report.empty()._replace(notices=live.notices)
         self._finished, self._trails = np.zeros(len(job.seeds), bool), live.recorder.keep()

@@ -5,14 +5,14 @@ from contextlib import closing
 from itertools import islice
 from typing import Any, TypeAlias
 
-from purerl.core.agent import AgentConfig
 from purerl.core.errors import InputError, RunError
 from purerl.core.replay import ReplayConfig
 from purerl.envs.source import Source
 from purerl.experiments.experiment import Experiment
+from purerl.system.machine import cores
 from purerl.workers.job import Checkpoint, Job, Report
 from purerl.workers.journal import work
-from purerl.workers.process import Child, Failure, Inbox, as_failure, cores, receive, stop
+from purerl.workers.process import Child, Failure, Inbox, as_failure, receive, stop
 from purerl.workers.second_core import can_split
 
 News: TypeAlias = Generator[tuple[int, Report | Failure], None, None]
@@ -41,7 +41,9 @@ def plan(
     config = experiment.agent
     fresh = [seed for seed in experiment.all_seeds if seed not in checkpoints]
     begun = [seed for seed, each in sorted(checkpoints.items()) if not each.is_done(experiment)]
-    most = STACKED_NUMBERS // (_batch_size(config) * config.width(source.spaces))
+    most = STACKED_NUMBERS // (
+        getattr(config, "batch_size", config.rollout_size) * config.width(source.spaces)
+    )
     most = max(1, most if source.is_pure else min(most, STACKED_SIMULATORS // config.envs))
     most = 1 if source.config.copies == 1 or isinstance(config, ReplayConfig) else most
     jobs = []
@@ -91,10 +93,6 @@ def with_cores(job: Job, count: int, *, insist: bool) -> Job:
     splits = can_split(job.experiment) and (insist or getattr(config, "epochs", 0) >= WORTH_SPLITTING)
     children = min(count, config.envs) - job.collects_here if shares else int(splits)
     return job._replace(children=children, shares=shares, splits=splits)
-
-
-def _batch_size(config: AgentConfig) -> int:
-    return getattr(config, "batch_size", config.rollout_size)
 
 
 def _attempt(index: int, job: Job) -> News:

@@ -21,7 +21,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 import cloudpickle
 
 from purerl.core.errors import InputError, MachineError, RunError
-from purerl.system.machine import cpu_quotas, out_of_memory
+from purerl.system.machine import cores, out_of_memory
 from purerl.system.text import harmless
 
 PIPE_BYTES = 2**18
@@ -42,12 +42,6 @@ Inbox: TypeAlias = queue.SimpleQueue[tuple["Child", bytes]]
 _early: list[subprocess.Popen[bytes]] = []
 
 
-def cores() -> int:
-    """How many cores this process may use. A container sees all of its host's, whatever its quota."""
-    seen = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([seen, *cpu_quotas()])
-
-
 class Child:
     """Runs `serve(requests)`. Whatever that yields arrives in `inbox`, as does its failure or death.
 
@@ -57,7 +51,7 @@ class Child:
     def __init__(
         self, serve: Callable[[Iterator[Any]], Iterator[Any]], inbox: Inbox, *, is_brief: bool = False
     ) -> None:
-        first = packed(serve)
+        first = pickled(serve)
         if is_brief and _early:
             _early.insert(0, _spawn())
         self._process = _early.pop() if _early else _spawn()
@@ -68,7 +62,7 @@ class Child:
         self._send(first)
 
     def send(self, message: object) -> None:
-        self._send(packed(message))
+        self._send(pickled(message))
 
     def _send(self, data: bytes) -> None:
         assert self._process.stdin
@@ -165,7 +159,7 @@ def as_failure(error: Exception) -> Failure:
     return Failure(RunError("".join(traceback.format_exception(error)).rstrip()))
 
 
-def packed(message: object) -> bytes:
+def pickled(message: object) -> bytes:
     """For `pickle.loads`. Classes and functions from a script or a notebook travel by value."""
     try:
         return cloudpickle.dumps(message)
@@ -227,9 +221,9 @@ def main() -> None:
             os.chdir(folder)
             with closing(next(requests)(requests)) as replies:
                 for reply in replies:
-                    _write(outgoing, packed(reply))
+                    _write(outgoing, pickled(reply))
         except Exception as error:
-            _write(outgoing, packed(as_failure(error)))
+            _write(outgoing, pickled(as_failure(error)))
     except (KeyboardInterrupt, OSError, StopIteration):
         pass  # `suppress` would run Python here, which the SIGINT could break into
     os._exit(0)

@@ -32,7 +32,9 @@ T = TypeVar("T")
 CATCH_UP_SECONDS = 60
 
 
-class Live(NamedTuple):
+class OpenJob(NamedTuple):
+    """A job that is ready to train. Each item of `iterations` is one update."""
+
     source: Source
     first: TrainState
     iterations: Iterator[Iteration]
@@ -45,7 +47,7 @@ class Live(NamedTuple):
 
 
 @contextmanager
-def started(job: Job) -> Iterator[Live]:
+def started(job: Job) -> Iterator[OpenJob]:
     agent, source = job.experiment.working_agent(), job.source
     config = source.fitted(job.experiment.agent)
     if job.checkpoints:
@@ -87,7 +89,7 @@ def started(job: Job) -> Iterator[Live]:
             agent, config, budget, state, recorder, replay or Feed(), stopped=stopped, restrain=restrain
         )
         evaluator = Evaluator(source, recorder, pool.everyone if job.shares else ())
-        yield Live(source, state, iterations, recorder, replay, notices, stopped, evaluator)
+        yield OpenJob(source, state, iterations, recorder, replay, notices, stopped, evaluator)
 
 
 def _begun(job: Job, source: Source, collector: Collects) -> TrainState:

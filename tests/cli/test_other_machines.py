@@ -14,6 +14,7 @@ import pytest
 
 import purerl
 from purerl import InputError
+from purerl.system import machine
 from purerl.system.machine import memory_limit
 from purerl.workers import process
 from tests.support.cli import cli
@@ -104,7 +105,7 @@ def test_an_option_that_another_undoes_is_refused(arguments):
 def test_the_default_workers_keep_to_a_containers_quota(membership, files, cores, monkeypatch):
     in_control_groups(membership, files, monkeypatch)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
-    assert process.cores() == cores
+    assert machine.cores() == cores
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 
 import purerl
 from purerl import InputError, RunError
-from purerl.envs.adapters.old_gym import AnyGym
 from purerl.envs.adapters.values import flattener
+from purerl.envs.adapters.wrappers import AnyGym
 from purerl.envs.spaces import gymnasium_space, record_of
 from purerl.runs.disk.folder import Folder
 from tests.support import envs

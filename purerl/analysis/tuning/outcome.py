@@ -1,7 +1,5 @@
 """What a search comes to: its records, its table, its plot and its verdict."""
 
-import csv
-import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -82,14 +80,12 @@ class TuneResult(Readable):
 
 def write_trials(trials: Sequence[Trial], path: Path) -> None:
     """The best first. Text is written in quotes, as `--set` takes it, so no spreadsheet sees a formula."""
-    text, paths = io.StringIO(), list(trials[0].changes) if trials else []
-    table = csv.writer(text, lineterminator="\n")
-    table.writerow(["trial", "state", "eval_return", "steps", *paths, "error"])
+    paths, rows = list(trials[0].changes) if trials else [], []
     for trial in sorted(trials, key=lambda trial: trial.merit, reverse=True):
         error = as_typed(trial.error) if trial.error else ""
         values = (as_typed(trial.changes[each]) for each in paths)
-        table.writerow([trial.number, trial.state, trial.score, trial.steps, *values, error])
-    files.write(path, text.getvalue().encode())
+        rows.append([trial.number, trial.state, trial.score, trial.steps, *values, error])
+    files.write_csv(path, ["trial", "state", "eval_return", "steps", *paths, "error"], rows)
 
 
 def draw_importances(importances: Mapping[str, float], leader: Finalist, trials: int, path: Path) -> None:
@@ -116,6 +112,6 @@ def verdict_of(leader: Finalist, untuned: Finalist) -> str:
     sentence += score_text(untuned.mean_return)
     if seeds < FEWEST_SEEDS:
         return f"{sentence}. It takes {FEWEST_SEEDS} seeds or more (--seeds) to tell that from chance."
-    pair = pair_of(leader, untuned)
+    pair = pair_of(leader.name, untuned.name, {each.name: each.returns for each in (leader, untuned)})
     judgement = "a clear gain" if pair.is_clear else "which could be chance"
     return f"{sentence}, {judgement} (p = {pair.p_value:.2g})."

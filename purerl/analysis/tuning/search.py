@@ -1,7 +1,6 @@
 """Training trials as places come free, and dropping those that fall behind."""
 
 import logging
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -13,7 +12,7 @@ from purerl.analysis.tuning.study import Study
 from purerl.core.errors import InputError, MachineError, RunError
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure
-from purerl.runs.drive import Place, Status, Watcher
+from purerl.runs.drive import Meter, Place, Watcher
 from purerl.runs.prepare import Prepared
 from purerl.system.text import score_text
 from purerl.workers.job import Job, Report
@@ -28,17 +27,18 @@ FIRST_TRIAL_SEED = 2000
 class Search:
     def __init__(self, study: Study, prepared: Prepared, count: int) -> None:
         self._study, self._prepared, self._base, self._count = study, prepared, prepared.experiment, count
-        self._ended = self._ended_before = len(study.trials())
+        self._ended = len(study.trials())
         self._begun: list[Trial] = []
         """By the index of each one's job."""
         self._shares: dict[int, float] = {}
         """How far each running trial has come."""
         self._dropped: set[int] = set()
-        self._started, self._steps = time.monotonic(), 0
+        self._steps = 0
 
     def run(self, place: Place, out: Path, watch: Watcher | None) -> None:
+        meter = Meter(out, *self._totals())
         if watch:
-            watch(self._status(out))
+            watch(meter.status(*self._totals()))
         with closing(place.stream(self._jobs(), self._dropped)) as news:
             for index, item in news:
                 if index not in self._shares:
@@ -48,7 +48,7 @@ class Search:
                 else:
                     self._take(index, item)
                 if watch:
-                    watch(self._status(out))
+                    watch(meter.status(*self._totals()))
 
     def _jobs(self) -> Iterator[Job]:
         """Each is drawn only when there is a place for it, so that it knows of all results so far."""
@@ -76,7 +76,7 @@ class Search:
         [checkpoint], budget, trial = report.checkpoints.values(), self._base.budget, self._begun[index]
         steps = int(checkpoint.state.steps)
         self._steps += steps - trial.steps
-        self._shares[index] = min(int(budget.used(checkpoint.state)) / budget.total, 1)
+        self._shares[index] = checkpoint.share_done(self._base)
         score = checkpoint.score.mean_return if checkpoint.score else None
         trial = self._begun[index] = replace(trial, steps=steps, score=score)
         is_poor = False
@@ -106,14 +106,6 @@ class Search:
         event = f"Trial {trial.number} {trial.state} at step {trial.steps:,}"
         logging.getLogger("purerl").info(f"[{self._ended}/{self._count}] {event}: {outcome}")
 
-    def _status(self, out: Path) -> Status:
-        done, seconds = self._ended + sum(self._shares.values()), max(time.monotonic() - self._started, 1e-6)
-        gained = done - self._ended_before
-        return Status(
-            out=out,
-            fraction=min(done / self._count, 1),
-            steps=self._steps,
-            steps_per_second=self._steps / seconds,
-            seconds_left=seconds * (self._count - done) / gained if gained > 0 else None,
-            recent_return=None,
-        )
+    def _totals(self) -> tuple[float, int]:
+        """The fraction of the search that is done, and the steps of this call."""
+        return (self._ended + sum(self._shares.values())) / self._count, self._steps

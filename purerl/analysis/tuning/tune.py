@@ -83,7 +83,7 @@ def tune(
         _require_same_search(root, final, dimensions)
         with locked(root):
             question = {"settings": to_toml(final), "space": dimensions}
-            files.write(root / "tune.json", json.dumps(question, indent=1).encode())
+            files.write_json(root / "tune.json", question)
             # The origin may train on, and a later policy would pass for a gain.
             prepared = Prepared(final, source, kept_starts(Folder(root), base) if starts else {})
             with open_study(root / "tune.db", dimensions, base.seed) as study:
@@ -194,5 +194,5 @@ def _concluded(
     )
     files.write(file, f"# {result.verdict}\n{to_toml(best)}".encode())
     draw_importances(importances, leader, len(trials), root / "importance.png")
-    files.write(root / "result.json", json.dumps(result.as_json(), indent=1).encode())
+    files.write_json(root / "result.json", result.as_json())
     return result

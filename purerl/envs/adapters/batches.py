@@ -207,10 +207,8 @@ class SelfResettingBatches(Batches):
             mask=stacked([allowed if mask is None else mask for mask in masks]) if is_masked else None,
         )
         count = sum(map(len, spare.values()))
-        actions, memories = (
-            policy.for_env(action.reshape(count, -1)),
-            memory.reshape(count, policy.memory_size),
-        )
+        actions = policy.for_env(action.reshape(count, -1))
+        memories = memory.reshape(count, policy.memory_size)
         self._chosen = dict(zip(spare, np.split(actions, len(spare)), strict=True))
         self._memories |= zip(spare, np.split(memories, len(spare)), strict=True)
 

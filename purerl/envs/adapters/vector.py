@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
@@ -13,23 +12,13 @@ from purerl.core.records import Array
 from purerl.core.simulator import Outcome
 from purerl.core.stacks import map_arrays
 from purerl.envs.adapters.batches import Batching, Rows
+from purerl.envs.adapters.wrappers import WithOptions
 from purerl.envs.attributes import layers
 
 _NO_MODE = (
     "does not say when it resets. Set its metadata['autoreset_mode'] to NEXT_STEP, SAME_STEP or DISABLED, "
     "from gymnasium.vector.AutoresetMode."
 )
-
-
-class WithOptions(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """A single environment whose every reset is given `options`, whoever asks for it."""
-
-    def __init__(self, env: gymnasium.Env[Any, Any], options: Mapping[str, Any]) -> None:
-        super().__init__(env)
-        self._options = options
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        return self.env.reset(seed=seed, options={**self._options, **(options or {})})
 
 
 def is_vector(made: object) -> bool:

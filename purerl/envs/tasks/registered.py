@@ -1,4 +1,4 @@
-"""Classic control tasks as pure functions of a batch of states. Each is Gymnasium's, step for step."""
+"""The built-in tasks as Gymnasium environments. Each control task is Gymnasium's own, step for step."""
 
 from typing import Any, ClassVar
 
@@ -89,9 +89,8 @@ class AntEnv(gymnasium.Env[Array, Array]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        return self._ants.place(_ONLY_SLOT, ant.random_pose(self.np_random)[None])[0], dict(
-            self._ants.info(0)
-        )
+        [observation] = self._ants.place(_ONLY_SLOT, ant.random_pose(self.np_random)[None])
+        return observation, dict(self._ants.info(0))
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         observation, reward, fallen, _, _ = self._ants.step(_ONLY_SLOT, np.reshape(action, (1, 8)))

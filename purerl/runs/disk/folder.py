@@ -15,7 +15,7 @@ from purerl.runs.disk.buffers import StoredBuffer
 from purerl.runs.disk.checkpoints import read_checkpoint, read_policy
 from purerl.runs.disk.logs import Log
 from purerl.system.commands import command, quoted
-from purerl.workers.job import Checkpoint
+from purerl.workers.job import Checkpoint, steps_of
 
 _SHIPPED = Path(__file__).parents[2] / "shipped"
 
@@ -59,12 +59,9 @@ class Folder:
         """Each seed's replay buffer as of its checkpoint, if the agent has one."""
         if not isinstance(config := experiment.agent, ReplayConfig):
             return {}
-        steps = {
-            seed: int(checkpoints[seed].state.steps) if seed in checkpoints else 0
-            for seed in experiment.all_seeds
-        }
         return {
-            seed: StoredBuffer(self.path / "buffers" / f"seed-{seed}", config, steps[seed]) for seed in steps
+            seed: StoredBuffer(self.path / "buffers" / f"seed-{seed}", config, steps_of(checkpoints, seed))
+            for seed in experiment.all_seeds
         }
 
     def stored_seeds(self, name: str = "last") -> list[int]:

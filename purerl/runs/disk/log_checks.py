@@ -34,7 +34,7 @@ def require_logs_fit(
         return
     for log in folder.logs:
         if not log.path.exists():
-            if shortfall(log, {}, notes):
+            if _shortfall(log, {}, notes):
                 logging.getLogger("purerl").warning(f"{log.path} is missing, so the new one starts here.")
             continue
         noted = dict.fromkeys(name for each in notes.values() for name in each.columns.get(log.path.name, ()))
@@ -42,13 +42,12 @@ def require_logs_fit(
         _require_columns(log, own)
         column, limits = counter_of(folder, log, checkpoints)
         counts = Counter(int(seed) for seed, at in log.read("seed", column) if at <= limits.get(int(seed), 0))
-        if problem := shortfall(log, counts, notes):
+        if problem := _shortfall(log, counts, notes):
             raise InputError(f"{problem} {_WAY_OUT}")
         log.require_numbers(own)  # a column that a person added may hold anything
     unnamed = [name for name in folder.episodes.columns() if name not in episode_columns]
-    if unnamed and not any(
-        each.settings for each in notes.values()
-    ):  # then only the header shows what env.info was
+    # Where no checkpoint records its settings, only the header shows what env.info was.
+    if unnamed and not any(each.settings for each in notes.values()):
         raise InputError(f"{folder.episodes.path} has the column {unnamed[0]!r}, which env.info leaves out.")
 
 
@@ -60,7 +59,7 @@ def _require_columns(log: Log, names: Sequence[str]) -> None:
         )
 
 
-def shortfall(log: Log, counts: Mapping[int, int], notes: Mapping[int, Notes]) -> str | None:
+def _shortfall(log: Log, counts: Mapping[int, int], notes: Mapping[int, Notes]) -> str | None:
     for seed, each in notes.items():
         if (found := counts.get(seed, 0)) < (written := each.rows.get(log.path.name, 0)):
             return f"{log.path} is cut short or has lost rows: seed {seed} has {found:,} of {written:,}."
@@ -81,4 +80,4 @@ def require_whole(folder: Folder) -> None:
 
 def _stored_shortfall(folder: Folder, log: Log) -> str | None:
     notes = {seed: read_notes(folder.checkpoint(seed)) for seed in folder.stored_seeds()}
-    return shortfall(log, Counter(int(seed) for (seed,) in log.read("seed")), notes)
+    return _shortfall(log, Counter(int(seed) for (seed,) in log.read("seed")), notes)

@@ -47,11 +47,8 @@ def from_format_2(contents: dict[str, Any]) -> None:
         return
     if "observations" in policy:
         policy["observations"]["constant_std"] = 0
-    layout, parameters, agent = (
-        policy["model"]["layout"],
-        policy["model"]["parameters"],
-        state.get("agent", {}),
-    )
+    layout, parameters = policy["model"]["layout"], policy["model"]["parameters"]
+    agent = state.get("agent", {})
     count = as_module(layout["actor"]).count
     shares = {"actor": slice(count)} | ({"critic": slice(count, None)} if "critic" in layout else {})
     networks = {

@@ -3,7 +3,6 @@
 Logs and buffers reach the disk before the checkpoint that counts them, so resuming only has to drop rows.
 """
 
-import json
 import logging
 import shutil
 import time
@@ -187,5 +186,5 @@ class Writer:
             runs=runs,
             diagnosis=None if went_well else diagnose(self.folder, self.experiment, self.latest),
         )
-        files.write(self.folder.result, json.dumps(result.as_json(), indent=1).encode())
+        files.write_json(self.folder.result, result.as_json())
         return result

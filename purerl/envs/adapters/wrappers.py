@@ -1,4 +1,4 @@
-"""An environment of any Gym generation, behind Gymnasium's API."""
+"""The wrappers that purerl adds: Gymnasium's API for any Gym generation, and options for every reset."""
 
 import inspect
 from collections.abc import Mapping
@@ -107,6 +107,17 @@ class AnyGym(gymnasium.Env[Any, Any]):
     def close(self) -> None:
         if hasattr(self.env, "close"):
             self.env.close()
+
+
+class WithOptions(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """A single environment whose every reset is given `options`, whoever asks for it."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], options: Mapping[str, Any]) -> None:
+        super().__init__(env)
+        self._options = options
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        return self.env.reset(seed=seed, options={**self._options, **(options or {})})
 
 
 def accepts(function: Any, name: str) -> bool:

@@ -3,7 +3,7 @@
 import logging
 import pkgutil
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
@@ -132,12 +132,11 @@ class Source(NamedTuple):
             return
         kwargs = dict(self.config.kwargs)
         limit = int(kwargs.pop("max_episode_steps", None) or TIME_LIMITS[canonical(self.config.id)])
-        with (
-            nullcontext(Copies(TASKS[canonical(self.config.id)], count, limit))
-            if self.is_pure
-            else closing(Ants(count, limit, **kwargs)) as pure
-        ):
-            yield pure
+        if self.is_pure:
+            yield Copies(TASKS[canonical(self.config.id)], count, limit)
+        else:
+            with closing(Ants(count, limit, **kwargs)) as ants:
+                yield ants
 
     @contextmanager
     def checked(self, count: int, *, together: int = 1, render: bool = False) -> Iterator[Checked]:

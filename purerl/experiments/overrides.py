@@ -16,9 +16,56 @@ from purerl.core.records import field_names
 from purerl.experiments.as_text import as_settings
 from purerl.experiments.experiment import EnvConfig, Experiment, UnloadedConfig, adapter, name_of
 from purerl.experiments.provenance import Provenance
-from purerl.experiments.sb3_names import our_name
 
 _OTHER_BUDGET = {"steps": "episodes", "episodes": "steps"}
+SB3_NAMES = {
+    "total_timesteps": "steps",
+    "n_timesteps": "steps",
+    "n_envs": "agent.envs",
+    "n_steps": "agent.rollout_steps",
+    "n_epochs": "agent.epochs",
+    "clip_range": "agent.clip",
+    "ent_coef": "agent.entropy_bonus agent.temperature",
+    "vf_coef": "agent.value_weight",
+    "normalize_advantage": "agent.normalize_advantages",
+    "net_arch": "agent.hidden",
+    "policy_kwargs": "agent.hidden",
+    "activation_fn": "agent.activation",
+    "ortho_init": "agent.init",
+    "log_std_init": "agent.initial_log_std",
+    "optimizer_class": "agent.optimizer",
+    "use_sde": "agent.noise_correlation agent.noise_correlations",
+    "lstm_hidden_size": "agent.memory",
+    "norm_obs": "agent.normalize_observations",
+    "norm_reward": "agent.normalize_rewards",
+    "cg_max_steps": "agent.cg_iterations",
+    "cg_damping": "agent.damping",
+    "n_critic_updates": "agent.critic_epochs",
+    "target_kl": "agent.max_kl",
+    "learning_starts": "agent.random_steps",
+    "train_freq": "agent.updates_per_step",
+    "gradient_steps": "agent.updates_per_step",
+    "target_update_interval": "agent.target_every agent.tau",
+    "n_critics": "agent.critics",
+    "policy_delay": "agent.actor_every",
+    "target_policy_noise": "agent.smoothing_std",
+    "target_noise_clip": "agent.smoothing_clip",
+    "action_noise": "agent.exploration_std",
+    "n_quantiles": "agent.quantiles",
+    "top_quantiles_to_drop_per_net": "agent.dropped",
+    "exploration_initial_eps": "agent.epsilon",
+    "exploration_final_eps": "agent.epsilon_schedule.floor",
+    "exploration_fraction": "agent.epsilon_schedule.until",
+    "n_sampled_goal": "agent.relabel",
+    "eval_freq": "eval.every",
+    "n_eval_episodes": "eval.episodes",
+    "reward_threshold": "stop_at",
+    "save_freq": "log.keep_every",
+    "tensorboard_log": "log.tensorboard",
+    "env_kwargs": "env.kwargs",
+    "env_wrapper": "env.wrappers",
+}
+"""Our setting for each of Stable-Baselines3's, for an error to offer. Two belong to different agents."""
 
 
 def given(**options: Any) -> dict[str, Any]:
@@ -47,9 +94,8 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
         *parents, last = path.split(".")
         inner, value = table, changes[path]
         for depth, name in enumerate(parents, start=1):
-            if isinstance(inner.setdefault(name, {}), str) and name.endswith(
-                ("optimizer", "schedule", "agent")
-            ):
+            has_a_name = name.endswith(("optimizer", "schedule", "agent"))
+            if isinstance(inner.setdefault(name, {}), str) and has_a_name:
                 inner[name] = {"name": inner[name]}
             if not isinstance(inner := inner[name], dict):
                 raise InputError(f"{path}: {'.'.join(parents[:depth])} is a single setting, with no parts.")
@@ -148,9 +194,8 @@ def _explain(problem: ErrorDetails, table: Mapping[str, Any], algorithm: AnyAgen
     message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
     if problem["type"] == "tuple_type":
         message = "should be a list in brackets, such as [64,64]"
-    if isinstance(typed, Mapping):
-        return f"{path or 'The settings'}: {message}" + "." * (not message.endswith("?"))
-    return f"{path} = {typed!r}: {message}" + "." * (not message.endswith("?"))
+    subject = (path or "The settings") if isinstance(typed, Mapping) else f"{path} = {typed!r}"
+    return f"{subject}: {message}" + "." * (not message.endswith("?"))
 
 
 def _nearest(path: str, table: Mapping[str, Any], algorithm: AnyAgent | None) -> str:
@@ -164,8 +209,17 @@ def _nearest(path: str, table: Mapping[str, Any], algorithm: AnyAgent | None) ->
     known = sorted({*setting_paths(Experiment), *setting_paths(config, "agent.")})
     if moved := [each for each in known if each.rpartition(".")[2] == path.rpartition(".")[2]]:
         return f"Did you mean {min(moved, key=len)!r}?"
-    if ours := our_name(path, known):
+    if ours := _our_name(path, known):
         return f"That is a name of Stable-Baselines3's. Did you mean {ours!r}?"
     parent, _, last = path.rpartition(".")
     siblings = [each.rpartition(".")[2] for each in known if each.rpartition(".")[0] == parent]
     return suggestion(last, siblings) if siblings else suggestion(path, known)
+
+
+def _our_name(path: str, known: Collection[str]) -> str | None:
+    """The `known` setting that does the job of the innermost such name in a dotted path."""
+    for name in reversed(path.split(".")):
+        for ours in SB3_NAMES.get(name, "").split():
+            if ours in known:
+                return ours
+    return None

@@ -5,8 +5,7 @@ import re
 import pytest
 
 import purerl
-from purerl.experiments.overrides import setting_paths
-from purerl.experiments.sb3_names import OURS
+from purerl.experiments.overrides import SB3_NAMES, setting_paths
 from tests.conftest import ROOT
 from tests.support.make import AGENTS
 
@@ -32,6 +31,6 @@ def test_every_name_that_is_offered_exists_and_is_in_the_guide():
     known = {*setting_paths(purerl.Experiment)}
     known |= {path for agent in AGENTS.values() for path in setting_paths(agent.config, "agent.")}
     guide = set(re.findall(r"`([\w.]+)", (ROOT / "docs/from-stable-baselines3.md").read_text("utf-8")))
-    for theirs, ours in OURS.items():
+    for theirs, ours in SB3_NAMES.items():
         assert {*ours.split()} <= known
         assert {theirs, *ours.split()} <= guide

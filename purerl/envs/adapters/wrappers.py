@@ -57,11 +57,9 @@ class AnyGym(gymnasium.Env[Any, Any]):
         return getattr(self.env, "unwrapped", self.env)
 
     def get_wrapper_attr(self, name: str) -> Any:
-        return (
-            self.env.get_wrapper_attr(name)
-            if hasattr(self.env, "get_wrapper_attr")
-            else getattr(self.env, name)
-        )
+        if hasattr(self.env, "get_wrapper_attr"):
+            return self.env.get_wrapper_attr(name)
+        return getattr(self.env, name)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         if seed is not None:

@@ -131,7 +131,8 @@ def _spawn() -> subprocess.Popen[bytes]:
 
 def death(code: int) -> RunError:
     """A worker that crashed or exited would do so again. One that was killed need not be."""
-    name = signal.Signals(-code).name if code < 0 else ""
+    names = {-each: each.name for each in signal.Signals}  # most real-time signals have none
+    name = names.get(code, str(-code)) if code < 0 else ""
     kind = MachineError if name in ("SIGKILL", "SIGTERM", "SIGHUP") else RunError
     return kind(f"A worker process died, with {f'signal {name}' if name else f'exit code {code}'}.")
 

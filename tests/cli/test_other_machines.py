@@ -3,7 +3,9 @@
 import ctypes
 import errno
 import os
+import pickle
 import pty
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -212,3 +214,14 @@ sys.platform = "darwin"
 import purerl
 """
     assert subprocess.check_output([sys.executable, "-c", program], stderr=subprocess.STDOUT) == b"1\n"
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGRTMIN"), reason="needs real-time signals")
+def test_a_worker_that_dies_of_a_signal_with_no_name_is_reported():
+    number = signal.SIGRTMIN + 1
+    child = process.Child(lambda _: signal.raise_signal(number), inbox := process.Inbox())
+    try:
+        failure = pickle.loads(inbox.get(timeout=30)[1])
+    finally:
+        process.stop([child])
+    assert str(failure.error) == f"A worker process died, with signal {number}."

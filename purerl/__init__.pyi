@@ -32,6 +32,7 @@ from .agents.sac import (
     SACConfig as SACConfig,
     SACState as SACState,
     SoftConfig as SoftConfig,
+    note_entropy as note_entropy,
     sac_init as sac_init,
     sac_loss as sac_loss,
     sac_update as sac_update,
@@ -171,6 +172,7 @@ from .learning.off_policy import (
     observe_rollout as observe_rollout,
     replay_trainee as replay_trainee,
     towards as towards,
+    with_relabelled_rewards as with_relabelled_rewards,
 )
 from .learning.returns import (
     discounted_sum as discounted_sum,
@@ -278,6 +280,3 @@ from .training.stored import learn_from as learn_from
 from .workers.job import Reached as Reached
 
 __version__: str
-
-from .agents.sac import note_entropy as note_entropy
-from .learning.off_policy import with_relabelled_rewards as with_relabelled_rewards

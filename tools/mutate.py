@@ -1,9 +1,10 @@
-"""Measure the specification: cosmic-ray mutates the maths, the agents and the loop, and tests/spec runs.
+"""Measure the specification: cosmic-ray mutates the maths, the agents and the loop.
 
 Usage: python tools/mutate.py [--mutants 200] [--seed 0] [--only 3,17] [--share 1]
 
-It works in a copy. Each mutant meets the laws that reach its line, the quickest first. Survivors are printed
-as diffs, for a reader to judge whether they change behaviour. `--only` tries some of the sample again.
+It works in a copy. Each mutant meets the tests of spec/, kinds/ and runs/ that reach its line, the quickest
+first. Survivors are printed as diffs, for a reader to judge whether they change behaviour.
+`--only` tries some of the sample again.
 `--share` gives each mutant only that share of all the laws' time, which can only lower the count of kills.
 """
 
@@ -28,7 +29,8 @@ from coverage import CoverageData
 
 ROOT = Path(__file__).parent.parent
 PACKAGES = ("nn", "policies", "learning", "agents", "training")
-PYTEST = f"{sys.executable} -m pytest -q -n0 -x --tb=no -p no:cacheprovider -p quickest_first tests/spec"
+TESTS = "tests/spec tests/kinds tests/runs"
+PYTEST = f"{sys.executable} -m pytest -q -n0 -x --tb=no -p no:cacheprovider -p quickest_first"
 PLUGIN = """
 import json, os
 SECONDS = {}
@@ -80,7 +82,7 @@ def main() -> None:
         for folder in ("purerl", "tests", "examples", "docs", "tools"):
             shutil.copytree(ROOT / folder, folder, ignore=shutil.ignore_patterns("__pycache__"))
         Path("quickest_first.py").write_text(PLUGIN)
-        measured = [*PYTEST.split(), "--cov=purerl", "--cov-context=test", "--cov-report="]
+        measured = [*PYTEST.split(), *TESTS.split(), "--cov=purerl", "--cov-context=test", "--cov-report="]
         subprocess.run(measured, check=True)
         # Checked by size and age, as is usual, the compiled original could pass for a mutant.
         compileall.compile_dir(
@@ -91,8 +93,10 @@ def main() -> None:
         for number, mutant in enumerate(sample(options.mutants, options.seed)):
             if options.only and number not in options.only:
                 continue
-            Path("chosen.json").write_text(json.dumps(laws_for(mutant, coverage, seconds, options.share)))
-            result = mutate_and_test([mutant], PYTEST, timeout=3 * sum(seconds.values()))
+            laws = laws_for(mutant, coverage, seconds, options.share)
+            Path("chosen.json").write_text(json.dumps(laws))
+            command = " ".join([PYTEST, *{law.partition("::")[0] for law in laws}])
+            result = mutate_and_test([mutant], command, timeout=30 + 3 * sum(map(seconds.get, laws)))
             tried, killed = tried + 1, killed + result.is_killed
             print(
                 f"{number}: {result.test_outcome.value} {mutant.module_path}:{mutant.start_pos[0]}",

@@ -25,7 +25,8 @@ EPISODES, FEWEST_EPISODES = 100, 5
 class Lead:
     """How much more one seed's policy earns than the baseline in an episode, with its 95% interval.
 
-    The interval rests on the distinct pairs of episodes. With fewer than five, `low` and `high` are None.
+    The interval counts an episode that is played again only once. With fewer than five,
+    `low` and `high` are None.
     """
 
     seed: int
@@ -116,9 +117,10 @@ def _gap(scores: list[Score], theirs: Score) -> _Gap:
     """Of the mean of `scores`. Playing the same episode again adds no evidence."""
     gaps = np.mean([np.subtract(score.returns, theirs.returns) for score in scores], axis=0)
     distinct = len(set(zip(*(score.checksums for score in (*scores, theirs)), strict=True)))
-    if distinct < FEWEST_EPISODES:
+    draws = len(gaps) if any(score.by_chance for score in (*scores, theirs)) else distinct
+    if draws < FEWEST_EPISODES:
         return _Gap(float(gaps.mean()), None, None, distinct)
-    return _Gap(*mean_with_interval(gaps, distinct), distinct)
+    return _Gap(*mean_with_interval(gaps, draws), distinct)
 
 
 def _verdict(overall: _Gap, leads: list[Lead], episodes: int) -> str:

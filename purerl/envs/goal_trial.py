@@ -14,7 +14,7 @@ import numpy as np
 from purerl.core.keys import generators
 from purerl.core.nesting import rows_of
 from purerl.core.records import Array
-from purerl.core.spaces import Group
+from purerl.core.spaces import Group, Spaces
 from purerl.envs.adapters.checked import Checked
 from purerl.envs.adapters.values import flattener
 from purerl.envs.attributes import layers
@@ -24,8 +24,8 @@ from purerl.policies.random_policy import RandomPolicy
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 STEPS, LONGEST_EPISODE = 60, 12
-TELLING = 0.9
-"""A correlation above this shows that a reward follows the goal."""
+TELLING, EXACT = 0.9, 0.9999
+"""Correlations which show that a reward follows the goal, and that a number is computed from it."""
 
 
 class _Steps(NamedTuple):
@@ -34,6 +34,7 @@ class _Steps(NamedTuple):
     before: Array
     after: Array
     reward: Array
+    action: Array
     infos: list[Mapping[str, Any]]
 
 
@@ -57,7 +58,8 @@ def find_relabelling(simulator: Checked, *, repeats: bool) -> Relabelling:
         how = _with_methods(how, owner, got, wanted, real.infos)
         numbers = np.array([how.numbers_of(info) for info in real.infos])
         judged, best = (how.ask(owner, "compute_reward", got, goal, numbers) for goal in (wanted, got))
-        _require_agreement(paid - judged, judged, best, real, spaces.goals)
+        _require_agreement(paid - judged, judged, best, real, spaces)
+        _require_goal_in_one_place(how, numbers, real, spaces)
         if is_batched or (not repeats and how.units is None and np.allclose(real.reward, paid)):
             return how
         if not repeats:
@@ -84,12 +86,13 @@ def _play(simulator: Checked) -> _Steps:
     for t, noise in enumerate(policy.noise(generators(0)[0], (STEPS, 1))):
         if over or t % LONGEST_EPISODE == 0:
             before, mask = simulator.reset(slot, np.array([t]))
-        action = policy.for_env(policy.choose(before, noise=noise, mask=mask))
-        after, reward, terminated, truncated, mask = simulator.step(slot, action)
-        steps.append((before[0], after[0], reward[0], dict(simulator.info(0))))
+        action = policy.choose(before, noise=noise, mask=mask)
+        after, reward, terminated, truncated, mask = simulator.step(slot, policy.for_env(action))
+        steps.append((before[0], after[0], reward[0], action[0], dict(simulator.info(0))))
         before, over = after, bool(terminated[0] or truncated[0])
-    befores, afters, rewards, infos = zip(*steps, strict=True)
-    return _Steps(np.array(befores, float), np.array(afters, float), np.array(rewards), list(infos))
+    *columns, infos = zip(*steps, strict=True)
+    befores, afters, rewards, actions = (np.array(column, float) for column in columns)
+    return _Steps(befores, afters, rewards, actions, list(infos))
 
 
 @contextmanager
@@ -196,15 +199,57 @@ def _with_methods(
     return how._replace(methods=methods)
 
 
-def _require_agreement(
-    beyond: Array, judged: Array, best: Array, real: _Steps, goals: tuple[slice, ...]
-) -> None:
+def _require_agreement(beyond: Array, judged: Array, best: Array, real: _Steps, spaces: Spaces) -> None:
     """What `step` pays beyond `compute_reward` is kept under any goal, so it must not follow the goal."""
     if np.array_equal(judged, best):
         raise Unfit("compute_reward paid the same whether or not a goal was reached")
-    if np.ptp(beyond) <= 1e-5 * np.abs(judged).max():
-        return
-    before, after = (np.linalg.norm(each[:, goals[0]] - each[:, goals[1]], axis=1) for each in real[:2])
-    for measure in (after, after**2, before - after, best - judged):
-        if len(np.unique(measure)) > 2 and abs(np.corrcoef(beyond, measure)[0, 1]) > TELLING:
-            raise Unfit("step pays for nearing the goal in a way that compute_reward does not")
+    choices, numbers = np.split(real.action, [len(spaces.action_counts)], axis=1)
+    flags = [part[:, None] == np.unique(part) for part in choices.T]
+    constant = np.ones((STEPS, 1))
+    costs = np.hstack([constant, *flags, numbers**2, np.abs(numbers)])  # which could hide the goal's part
+    for known in (constant, costs)[: 1 + (costs.shape[1] < STEPS / 2)]:
+        if np.ptp(rest := _unexplained(beyond, known)) <= 1e-5 * np.abs(judged).max():
+            return
+        for measure in (*_distances(real, spaces), best - judged):
+            if len(np.unique(measure)) > 2 and _follows(rest, _unexplained(measure, known), TELLING):
+                raise Unfit("step pays for nearing the goal in a way that compute_reward does not")
+
+
+def _require_goal_in_one_place(how: Relabelling, numbers: Array, real: _Steps, spaces: Spaces) -> None:
+    """Only `desired_goal` is replaced, so nothing else that is shown or read may be computed from it."""
+    (achieved, desired), distances = spaces.goals, _distances(real, spaces)
+    if any(key in ("is_success", "success") for key, *_ in how.reads):
+        raise Unfit("compute_reward reads from info whether the real goal was reached")
+    goal_varies = len(np.unique(real.after[:, desired], axis=0)) > 2
+    rest = np.delete(real.after, np.r_[achieved, desired], axis=1)
+    for what, columns in (("the info that compute_reward reads", numbers), ("the observation", rest)):
+        found = goal_varies and any(_follows(columns, measure, EXACT).any() for measure in distances)
+        for got, wanted in zip(real.after[:, achieved].T, real.after[:, desired].T, strict=True):
+            known = np.column_stack([np.ones(STEPS), got])
+            if len(np.unique(wanted)) > 2:
+                found |= bool(
+                    _follows(_unexplained(columns, known), _unexplained(wanted, known), EXACT).any()
+                )
+        if found:
+            raise Unfit(f"another part of {what} is computed from the real goal")
+
+
+def _distances(real: _Steps, spaces: Spaces) -> tuple[Array, ...]:
+    """Ways to measure how far each step ends from its goal, or how much nearer it came."""
+    before, after = (each[:, spaces.goals[0]] - each[:, spaces.goals[1]] for each in real[:2])
+    was, now = np.linalg.norm(before, axis=1), np.linalg.norm(after, axis=1)
+    return tuple(
+        each for each in (now, now**2, np.abs(after).sum(axis=1), was - now) if len(np.unique(each)) > 3
+    )
+
+
+def _unexplained(values: Array, known: Array) -> Array:
+    """What is left of `values` after the best linear fit to the columns of `known`. Rounding is left as 0."""
+    rest = values - known @ np.linalg.lstsq(known, values)[0]
+    return np.asarray(rest * (np.abs(rest).max(axis=0) > 1e-6 * np.abs(values).max(axis=0)))
+
+
+def _follows(columns: Array, measure: Array, correlation: float) -> Array:
+    """For each column, whether its correlation with the measure is stronger than this."""
+    x, y = columns - columns.mean(axis=0), measure - measure.mean()
+    return np.asarray(np.abs(y @ x) > correlation * np.linalg.norm(y) * np.linalg.norm(x, axis=0))

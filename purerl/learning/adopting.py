@@ -15,6 +15,9 @@ from purerl.policies import NetworkPolicy, Policy, TablePolicy
 from purerl.policies.replay_policies import ReplayPolicy
 from purerl.policies.separate_heads import SeparateHeads
 
+BENEFIT_OF_THE_DOUBT = 0.5
+"""Where all bounds changed by one factor, the units probably did, so those may fit worse by this much."""
+
 
 def adopted(fresh: Any, stored: Policy) -> Any:
     """A fresh state with the stored actor and normalisers, and the stored critic if that fits.
@@ -70,8 +73,8 @@ def with_actor_slowed(share: Array, *, new: Any, old: Any) -> Any:
 def in_new_units(policy: Policy, old: Spaces, seen: Array) -> Policy:
     """The policy with its observations' statistics fitted to some rows of its new task.
 
-    Where a feature has other bounds, its statistics are stretched with them, if that explains the rows
-    better. A constant that is now another constant stays ignored.
+    Where features have other bounds, their statistics are stretched with them, if that explains the rows
+    better or the old ones cannot hold within the new bounds.
     """
     if not isinstance(policy, NetworkPolicy) or (moments := policy.observations) is None:
         return policy
@@ -79,20 +82,35 @@ def in_new_units(policy: Policy, old: Spaces, seen: Array) -> Policy:
     for (now, own), was in zip(
         leaf_features(policy.spaces.observation), leaves(old.observation), strict=True
     ):
-        if not (isinstance(now, Box) and isinstance(was, Box)):
-            continue
-        low, high, old_low, old_high = bounds = np.array([now.low, now.high, was.low, was.high])
-        moved = is_bound(bounds, "float32").all(axis=0) & (high > low) & (old_high > old_low)
-        moved &= (low != old_low) | (high != old_high)
-        low, high, old_low, old_high = np.where(moved, bounds, [[0], [1], [0], [1]])
-        factor, rows = (high - low) / (old_high - old_low), seen[:, own]
-        stretched = low + factor * (mean[own] - old_low), factor**2 * variance[own]
-        gain = _misfit(rows, mean[own], variance[own]) - _misfit(rows, *stretched)
-        better = moved & (gain.sum() > 0 if now.is_image else gain > 0)
-        mean[own], variance[own] = np.where(better, stretched, (mean[own], variance[own]))
-        is_constant = (variance[own] == 0) & (rows == rows[0]).all(axis=0) & (not now.is_image)
-        mean[own] = np.where(is_constant, rows[0], mean[own])
+        if isinstance(now, Box) and isinstance(was, Box):
+            rows = seen[:, own]
+            mean[own], variance[own] = _stretched(now, was, rows, mean[own], variance[own])
+            # The weights of a feature that never varied are untrained, so it comes in gently.
+            is_new = np.isinf(moments.std[own]) & (not now.is_image)
+            mean[own] = np.where(is_new, rows.mean(axis=0), mean[own])
+            variance[own] = np.where(is_new, np.maximum(np.square(rows).mean(axis=0), 1), variance[own])
     return replace(policy, observations=replace(moments, mean=mean, variance=variance))
+
+
+def _stretched(now: Box, was: Box, rows: Array, mean: Array, variance: Array) -> Array:
+    """The mean and the variance. Features whose bounds changed by one factor are judged together."""
+    low, high, old_low, old_high = bounds = np.array([now.low, now.high, was.low, was.high])
+    bounded = is_bound(bounds, "float32").all(axis=0) & (high > low) & (old_high > old_low)
+    moved = bounded & ((low != old_low) | (high != old_high))
+    low, high, old_low, old_high = np.where(moved, bounds, [[0], [1], [0], [1]])
+    factor = (high - low) / (old_high - old_low)
+    group, doubt = np.round(np.log(factor), 3), 0.0
+    if moved.any() and moved[bounded].all() and np.ptp(group[moved]) == 0:  # the unbounded may have moved too
+        doubt = BENEFIT_OF_THE_DOUBT * (moved.sum() > 1)
+        factor = np.where(bounded, factor, factor[moved][0])
+        moved, group = np.ones_like(moved), np.where(bounded, group, np.inf)
+    stretched = low + factor * (mean - old_low), factor**2 * variance
+    gain = _misfit(rows, mean, variance) - _misfit(rows, *stretched)
+    cannot_hold = bounded & (variance > (high - mean) * (mean - low))
+    better = np.zeros_like(moved)
+    for own in (moved & (group == each) for each in np.unique(group[moved])):
+        better[own] = gain[own].mean() > -doubt or cannot_hold[own].any()
+    return np.where(better & better[bounded].any(), stretched, (mean, variance))
 
 
 def _misfit(rows: Array, mean: Array, variance: Array) -> Array:
@@ -129,7 +147,11 @@ def _adopted_policy(fresh: Policy, stored: Policy) -> Policy:
         name: value for name, value in fields_of(stored).items() if name in ("epsilon", "observations")
     }
     if stored.observations and fresh.observations:  # it learns on as a new policy would
-        learned["observations"] = replace(stored.observations, constant_std=fresh.observations.constant_std)
+        learned["observations"] = replace(
+            stored.observations,
+            constant_std=fresh.observations.constant_std,
+            rounding=fresh.observations.rounding,
+        )
     returns = stored.returns if _same_units(fresh, stored) else fresh.returns
     return replace(fresh.with_networks(**_fitting(fresh, stored)), **learned, returns=returns)
 

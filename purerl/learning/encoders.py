@@ -5,6 +5,8 @@ from dataclasses import replace
 from math import prod
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from purerl.core.errors import InputError
 from purerl.core.nesting import leaf_names
 from purerl.core.spaces import Box, Choices, Spaces, leaf_features, leaves
@@ -76,7 +78,13 @@ def image_branches(spaces: Spaces, encoder: Encoder) -> tuple[tuple[Branch, ...]
 def first_moments(stack: tuple[int, ...], spaces: Spaces, encoder: Encoder) -> Moments:
     """A filter meets the pixels of a channel in turn, so they share one deviation."""
     images = tuple((start, *image) for start, image in _images(spaces, encoder))
-    return replace(no_moments(stack, spaces.features), images=images)
+    in_double = any(
+        leaf.dtype in ("float64", "int64", "int32")
+        for leaf in leaves(spaces.observation)
+        if isinstance(leaf, Box)
+    )
+    rounding = 2 * float(np.finfo(np.float64 if in_double else np.float32).eps)
+    return replace(no_moments(stack, spaces.features), images=images, rounding=rounding)
 
 
 def encoder_note(spaces: Spaces, encoder: Encoder) -> str | None:

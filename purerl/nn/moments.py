@@ -56,6 +56,8 @@ class Moments:
     constant_std: float = inf
     """The deviation of a feature that has never varied. No network knows what a change in it means, so it is
     ignored until training has seen one."""
+    rounding: float = 0
+    """A deviation below this share of the mean is only rounding, so the feature counts as constant."""
     images: tuple[tuple[int, int, int, int, int], ...] = ()
     """Each one's first feature, planes, height, width and channels. A channel has a single deviation."""
 
@@ -67,7 +69,10 @@ class Moments:
             own = variance[..., start : start + planes * height * width * channels]
             pixels = own.reshape((*own.shape[:-1], planes, height * width, channels))
             own[...] = np.broadcast_to(pixels.mean(axis=-2, keepdims=True), pixels.shape).reshape(own.shape)
-        return np.asarray(np.where(variance > 0, np.sqrt(variance), self.constant_std) + self.epsilon)
+        std = np.sqrt(variance)
+        return np.asarray(
+            np.where(std > self.rounding * np.abs(self.mean), std, self.constant_std) + self.epsilon
+        )
 
     @property
     def mean_square(self) -> Array:

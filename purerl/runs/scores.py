@@ -97,7 +97,8 @@ def score_of(player: Player, source: Source, config: EvalConfig, seed: int, skip
     with one_thread(), borrowed_generators:
         tallies = tally_stack(seen, rules, behaviour, np.array([seed]))
     [choosing], [score] = scores_of(tallies[:, :skip], source.info), scores_of(tallies[:, skip:], source.info)
-    return replace(score, repeated=sum(each in choosing.checksums for each in score.checksums))
+    repeated = sum(each in choosing.checksums for each in score.checksums)
+    return score if score.by_chance else replace(score, repeated=repeated)
 
 
 def say_if_repeated(scores: Mapping[int, Score]) -> None:

@@ -128,6 +128,10 @@ class Column:
         if end > self.end:
             self.append(np.zeros((end - self.end, *like.shape[1:]), like.dtype))
 
+    def view(self, rows: range) -> Array:
+        """These rows without a copy, to be used before any more are added."""
+        return self._rows[rows.start - self._first : rows.stop - self._first]
+
     def __getitem__(self, rows: Array) -> Array:
         return self._rows.take(rows - self._first, axis=0)
 

@@ -26,7 +26,10 @@ class Score:
     info: tuple[tuple[str, float, float], ...] = ()
     """The name, mean and deviation of each logged `info` value that the environment gave."""
     checksums: tuple[int, ...] = ()
-    """One for each episode, of its observations and its return. Equal ones mark the same episode."""
+    """One for each episode, of its observations and its return."""
+    by_chance: bool = False
+    """Episodes that began alike went differently, and in no fixed order. So they are independent draws, as
+    of a die, even where they are equal. Otherwise an equal one is the same episode played again."""
     repeated: int = 0
     """For a run's best policy, how many episodes were the same as one that chose it."""
 
@@ -147,26 +150,32 @@ def tally(
     sample: bool = False,
     info: Sequence[str] = (),
 ) -> Array:
-    """`[seed, episode, column]`: each episode's return, length, whether it was cut, checksum and `info`.
+    """`[seed, episode, column]`: each episode's return, length, whether it was cut, checksums and `info`.
 
-    The episodes are numbered from `first`. The simulator has `at_once` slots for each policy of the stack.
+    The checksums are of the whole episode and of its first observation. The episodes are numbered from
+    `first`. The simulator has `at_once` slots for each policy of the stack.
     """
     columns = []
     for start in range(first, first + episodes, at_once):
         numbers = np.arange(start, min(start + at_once, first + episodes))
         checksums = [0] * (len(seeds) * len(numbers))
-        stepped = list(range(len(checksums)))
+        stepped, openings = list(range(len(checksums))), list[int]()
         for now, playing in play(simulator, policy, seeds, numbers, max_steps=max_steps, sample=sample):
             for row in stepped:
                 checksums[row] = crc32(now.observation[row].data, checksums[row])
-            stepped = playing.nonzero()[0].tolist()
+            stepped, openings = playing.nonzero()[0].tolist(), openings or checksums.copy()
         checksums = [crc32(total.tobytes(), each) for total, each in zip(now.total, checksums, strict=True)]
         told = np.array([now.info(row, info) for row in range(playing.size)], float).reshape(
             playing.size, len(info)
         )
-        table = np.column_stack([now.total, now.age, playing, checksums, told])
+        table = np.column_stack([now.total, now.age, playing, checksums, openings, told])
         columns.append(table.reshape(len(seeds), len(numbers), -1))
     return np.concatenate(columns, axis=1)
+
+
+def _by_chance(checksums: Array, openings: Array) -> bool:
+    distinct = len(set(checksums))
+    return len(set(openings)) < distinct and not np.array_equal(checksums[distinct:], checksums[:-distinct])
 
 
 def scores_of(tallies: Array, info: Sequence[str] = ()) -> list[Score]:
@@ -177,11 +186,12 @@ def scores_of(tallies: Array, info: Sequence[str] = ()) -> list[Score]:
             lengths=tuple(age),
             cut=int(cut.sum()),
             checksums=tuple(checksums),
+            by_chance=_by_chance(checksums, openings),
             info=tuple(
                 (name, np.nanmean(x), np.nanstd(x))
                 for name, x in zip(info, told, strict=True)
                 if np.isfinite(x).any()
             ),
         )
-        for total, age, cut, checksums, *told in tallies.mT
+        for total, age, cut, checksums, openings, *told in tallies.mT
     ]

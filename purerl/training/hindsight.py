@@ -22,33 +22,48 @@ class Judge(NamedTuple):
     ending: OfGoals | None = None
 
 
-def relabelled(spaces: Spaces, windows: Windows, judge: Judge, *, chosen: Array, later: Array) -> Windows:
+class Arrival(NamedTuple):
+    """What reaching a goal does, beyond all that the judge says."""
+
+    bonus: float
+    ends: bool
+
+
+def arrival_in(spaces: Spaces, windows: Windows, judge: Judge) -> Arrival:
+    """As these real steps show it. Costs only lower a reward, so the best-paid steps show a bonus."""
+    steady = _keeps_its_goal(spaces, windows)
+    paid, arrived = _judged(spaces, windows, judge, windows.next_observation[:, spaces.goals[1]])
+    beyond = windows.reward[:, 0] - paid
+    there, elsewhere = beyond[steady & arrived], beyond[steady & ~arrived]
+    if not there.size or not elsewhere.size:
+        return Arrival(0, False)
+    bonus = max(there.max() - elsewhere.max(), 0) + min(there.max() - elsewhere.min(), 0)
+    return Arrival(float(bonus), bool(windows.terminated[steady & arrived].all()))
+
+
+def relabelled(
+    spaces: Spaces, windows: Windows, judge: Judge, arrival: Arrival, *, chosen: Array, later: Array
+) -> Windows:
     """One-step windows `[sample]`, of which those `chosen` aim for what the observation `later` achieved.
 
     A step keeps whatever it paid beyond its goal, such as a toll, and any ending that its goal did not cause.
+    One that was given a new goal stays as it is, since either goal may have decided its reward.
     """
     achieved, desired = spaces.goals
-    got, real_goal = windows.next_observation[:, achieved], windows.next_observation[:, desired]
-    goal = later[:, achieved]
-    info = windows.extras["info"][:, 0] if "info" in windows.extras else np.zeros((len(got), 0))
+    chosen, real_goal = chosen & _keeps_its_goal(spaces, windows), windows.next_observation[:, desired]
+    goal = np.where(chosen[:, None], later[:, achieved], real_goal)
 
-    for_real = judge.reward(got, real_goal, info)
-    for_new = for_real.copy()
-    for_new[chosen] = judge.reward(got[chosen], goal[chosen], info[chosen])
-    some = slice(None) if info.size else slice(1)
-    prize = judge.reward(got[some], got[some], info[some])
-    arrived, arrives = for_real == prize, for_new == prize
-
-    beyond = windows.reward[:, 0] - for_real
-    reward = for_new + beyond + _bonus(beyond, arrived) * (1.0 * arrives - arrived)
+    for_real, arrived = _judged(spaces, windows, judge, real_goal)
+    for_new, arrives = _judged(spaces, windows, judge, goal)
+    reward = for_new + (windows.reward[:, 0] - for_real) + arrival.bonus * (1.0 * arrives - arrived)
 
     ended = windows.terminated
     if judge.ending:
-        ends = ended.copy()
+        got, info, ends = windows.next_observation[:, achieved], _info(windows), ended.copy()
         ends[ended] = judge.ending(got[ended], real_goal[ended], info[ended]) == 0
         ends[chosen] |= judge.ending(got[chosen], goal[chosen], info[chosen]) != 0
-    else:  # reaching a goal ends the episode if it did so in every real step drawn
-        ends = ended | (arrives & arrived.any() & ended[arrived].all())
+    else:
+        ends = ended | (arrives & arrival.ends)
 
     before, after = windows.observation.copy(), windows.next_observation.copy()
     before[chosen, desired] = after[chosen, desired] = goal[chosen]
@@ -61,12 +76,18 @@ def relabelled(spaces: Spaces, windows: Windows, judge: Judge, *, chosen: Array,
     )
 
 
-def _bonus(beyond: Array, arrived: Array) -> float:
-    """What `step` pays for arriving and `compute_reward` leaves out.
+def _judged(spaces: Spaces, windows: Windows, judge: Judge, goal: Array) -> tuple[Array, Array]:
+    """What each step earns under its `goal`, and whether that is the prize for reaching a goal."""
+    got, info = windows.next_observation[:, spaces.goals[0]], _info(windows)
+    some = slice(None) if info.size else slice(1)
+    paid = judge.reward(got, goal, info)
+    return paid, paid == judge.reward(got[some], got[some], info[some])
 
-    It shows where every real arrival was paid more beyond its goal than every other step, or less.
-    """
-    if arrived.all() or not arrived.any():
-        return 0
-    there, elsewhere = beyond[arrived], beyond[~arrived]
-    return float(max(there.min() - elsewhere.max(), 0) + min(there.max() - elsewhere.min(), 0))
+
+def _info(windows: Windows) -> Array:
+    return windows.extras["info"][:, 0] if "info" in windows.extras else np.zeros((len(windows.length), 0))
+
+
+def _keeps_its_goal(spaces: Spaces, windows: Windows) -> Array:
+    desired = spaces.goals[1]
+    return np.asarray((windows.observation[:, desired] == windows.next_observation[:, desired]).all(axis=1))

@@ -15,8 +15,10 @@ from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import map_arrays, take
 from purerl.training.buffer import Buffer, Chunk, chunk_of
-from purerl.training.hindsight import Judge, relabelled
+from purerl.training.hindsight import Judge, arrival_in, relabelled
 from purerl.training.loop import Budget, Feed, TrainState
+
+TELLING_ROWS = 64
 
 
 def recent_rows(config: ReplayConfig, state: Any, rows: range, count: int, key: Key) -> Array:
@@ -116,4 +118,16 @@ class Replay(Feed):
         [random] = generators(key)
         chosen = random.random(len(rows)) < self._config.relabel
         later = buffer.reached(rows + random.integers(buffer.steps_left(rows)) * buffer.envs)
-        return relabelled(self._spaces, buffer.windows(rows, 1), self._judge, chosen=chosen, later=later)
+        arrival = arrival_in(self._spaces, buffer.windows(_telling_rows(buffer), 1), self._judge)
+        return relabelled(
+            self._spaces, buffer.windows(rows, 1), self._judge, arrival, chosen=chosen, later=later
+        )
+
+
+def _telling_rows(buffer: Buffer) -> Array:
+    """The latest steps, the latest endings and the best-paid step. A batch may hold no real arrival."""
+    rows = buffer.rows
+    endings = rows.start + np.flatnonzero(buffer.terminated.view(rows))[-TELLING_ROWS:]
+    return np.concatenate(
+        [rows[-4 * TELLING_ROWS :], endings, [rows.start + buffer.reward.view(rows).argmax()]]
+    )

@@ -68,7 +68,8 @@ def restrained(
         warm_ups = np.maximum(
             before.steps / WARM_UP_STEPS, budget.used(before) / (WARM_UP_SHARE * budget.total)
         )
-        share = np.clip((warm_ups - 1) / 2, 0, 1) ** 2
+        most = CAREFUL_SHARES["replay"] if isinstance(policy, ReplayPolicy) else 1
+        share = most * np.clip((warm_ups - 1) / 2, 0, 1) ** 2
     elif "actor" in policy.model.networks and len(policy.model.networks) == 1:  # no critic can tell
         share = np.ones(len(before.seed))
     else:

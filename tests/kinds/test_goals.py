@@ -39,6 +39,7 @@ def shown_to_dqn(env):
         (goals.TollInStep, lambda there, toll: there - 1 - toll),
         (goals.TollFromInfo, lambda there, toll: there - 1 - toll),
         (goals.BonusInStep, lambda there, toll: (1 + BONUS) * there - 1),
+        (goals.BonusAndToll, lambda there, toll: (1 + BONUS) * there - 1 - toll),
         (lambda: goals.TollInWrapper(Lane()), lambda there, toll: there - 1 - toll),
         (partial(with_goals, lambda goal: goal / 20 - 3), lambda there, toll: there - 1),
         (partial(with_rewards, lambda reward: reward / 10 + 2), lambda there, toll: (there - 1) / 10 + 2),
@@ -54,7 +55,12 @@ def test_a_relabelled_step_pays_and_ends_as_a_real_one_would(env, right):
     there, toll, reward, ended = shown_to_dqn(env)
     assert there.mean() > 0.25  # one real step in fifteen reaches its goal
     assert reward == pytest.approx(right(1.0 * there, toll), abs=1e-5)
-    assert ended[there].mean() > 0.8  # a batch without a real arrival cannot show that arriving ends
+    assert ended[there].all()
+
+
+def test_a_step_that_is_given_a_new_goal_is_paid_for_the_old_one():
+    there, _, reward, ended = shown_to_dqn(goals.NextGoal)
+    assert (set(reward[there]), set(reward[~there]), ended.any()) == ({0}, {-1, 0}, False)
 
 
 @pytest.mark.parametrize(
@@ -62,6 +68,9 @@ def test_a_relabelled_step_pays_and_ends_as_a_real_one_would(env, right):
     [
         (goals.Needy, "KeyError('effort')"),
         (goals.Shaped, "step pays for nearing the goal"),
+        (goals.ShapedWithToll, "step pays for nearing the goal"),
+        (goals.Pointing, "the observation is computed from the real goal"),
+        (goals.ToldOfSuccess, "whether the real goal was reached"),
         (goals.Indifferent, "whether or not a goal was reached"),
         (partial(with_goals, np.square), "by more than their units"),
         (partial(with_rewards, lambda reward: -(reward**2), goals.TollInStep), "by more than a factor"),

@@ -66,14 +66,36 @@ def test_on_the_same_task_no_evaluation_falls_by_a_tenth_of_the_lead():
     assert returns[0] - returns.min() < 0.1 * (first.score.mean_return + 1200)
 
 
-def test_a_feature_that_was_constant_in_training_has_no_effect_when_it_moves_a_little():
-    def showing(constant):
-        def shown(seen):
-            return np.append(seen, constant).astype(np.float32)
+def showing(constant, noise=0.0):
+    def shown(seen):
+        return np.append(seen, constant + noise * np.sin(1e4 * seen[0])).astype(np.float32)
 
-        return gymnasium.wrappers.TransformObservation(Half(), shown, spaces.Box(0, 20, (2,)))
+    return gymnasium.wrappers.TransformObservation(Half(), shown, spaces.Box(0, 20, (2,)))
 
-    trained = final("ppo", lambda: showing(10), steps=5000)
-    same, moved = (purerl.evaluate(trained, lambda: showing(each), episodes=20) for each in (10, 9.99999))  # noqa: B023
-    assert moved.returns == same.returns
-    assert same.mean_return > 9
+
+@pytest.mark.parametrize("rounding", [0, 1e-6])
+def test_a_feature_that_was_constant_in_training_has_no_effect_when_it_moves_a_little(rounding):
+    trained = final("ppo", lambda: showing(10, rounding), steps=5000).policy
+    score = purerl.evaluate(trained, lambda: showing(10, rounding), episodes=20)
+    assert score.mean_return > 9
+    assert purerl.evaluate(trained, lambda: showing(9.9999), episodes=20).returns == score.returns
+    noisy = final(
+        experiment("ppo", agent__learning_rate=1e-9), lambda: showing(10, 1e-4), steps=1, start_from=trained
+    )
+    assert (
+        purerl.evaluate(noisy, lambda: showing(10, 1e-4), episodes=20).mean_return > score.mean_return - 0.3
+    )
+
+
+@pytest.mark.parametrize(("scale", "bounds"), [(0.5, 0.5), (0.01, 0.01), (3, 3), (1, 3)])
+def test_statistics_follow_the_bounds_only_if_the_units_changed_with_them(scale, bounds):
+    def in_units(scale, bounds):
+        env = gymnasium.make("CartPole-v1")
+        high = np.float32(bounds) * env.observation_space.high
+        return gymnasium.wrappers.TransformObservation(
+            env, lambda x: np.float32(scale) * x, spaces.Box(-high, high)
+        )
+
+    origin = final("ppo", "CartPole-v1", steps=3000).policy
+    tuned = final("ppo", lambda: in_units(scale, bounds), steps=1, start_from=origin).policy
+    assert tuned.observations.std == pytest.approx(scale * origin.observations.std, rel=0.3)

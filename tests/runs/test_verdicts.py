@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import gymnasium
 import numpy as np
 import pytest
 from scipy import stats
@@ -154,3 +155,26 @@ def test_a_metric_that_would_spoil_the_log_is_refused_at_the_first_update(name):
     with pytest.raises(InputError, match=r"agent's metric.*should start with a letter"):
         purerl.run(ledger(), agent=replace(ppo, update=update), out="run", workers=1)
     assert len(updates) == 1
+
+
+class Die(gymnasium.Env):
+    """One roll, and one more point half of the time for action 1."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(self.np_random.integers(6) + action * self.np_random.integers(2)), True, False, {}
+
+
+def eager(observation):
+    return 1
+
+
+def test_episodes_that_are_equal_by_chance_all_count():
+    found = purerl.versus(f"{__name__}:eager", lambda _: 0, env=Die, episodes=400)
+    assert found.distinct == 12
+    assert found.high - found.low == pytest.approx(2 * 1.966 * 0.5 / 20, rel=0.02)

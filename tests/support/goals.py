@@ -96,3 +96,32 @@ def with_goals(change):
 
 def with_rewards(change, task=Lane):
     return TransformReward(task(), change)
+
+
+class BonusAndToll(Lane):
+    def paid(self, there, toll):
+        return (1 + BONUS) * there - 1.0 - toll
+
+
+class ShapedWithToll(Lane):
+    def paid(self, there, toll):
+        return there - 1.0 - toll - 0.1 * abs(self.cell - self.goal)
+
+
+class Pointing(Lane):
+    observation_space = spaces.Dict({**Lane.observation_space, "way": spaces.Box(-CELLS, CELLS, (1,))})
+
+    def observe(self):
+        return super().observe() | {"way": np.float32([self.goal - self.cell])}
+
+
+class ToldOfSuccess(Lane):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return super().compute_reward(achieved_goal, desired_goal, info) + info.get("is_success", 0)
+
+
+class NextGoal(Lane):
+    def step(self, action):
+        _, reward, there, cut, info = super().step(action)
+        self.goal = (self.goal + 5 * there) % CELLS
+        return self.observe(), reward, False, cut, info

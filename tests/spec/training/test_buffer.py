@@ -29,6 +29,7 @@ def history(random, steps, envs):
     terminated, truncated, dropped = random.random((3, *shape)) < 0.1
     starts = np.vstack([np.ones(envs, bool), (terminated | truncated | dropped)[:-1]])
     after, fresh = np.arange(6.0 * steps * envs).reshape(2, *shape, 3)
+    after[..., 1] = fresh[..., 1] = 4  # the goal
     return purerl.Rollout(
         observation=np.where(starts[..., None], fresh, np.roll(after, 1, axis=0)),
         action=random.integers(9, size=(*shape, 1)),
@@ -146,7 +147,7 @@ def test_reaching_a_new_goal_ends_only_if_reaching_a_real_one_always_did(rewards
     ends = {"terminated": last & last_ends, "truncated": last & (not last_ends)}
     whole = replace(whole, age=np.arange(4)[:, None], reward=np.array(rewards, float)[:, None], **ends)
     after = whole.next_observation.copy()
-    after[whole.reward == 0, 1] = after[whole.reward == 0, 0]
+    after[whole.reward == 0, 0] = 4
     whole = replace(whole, next_observation=after)
     (buffer := Buffer(GOALS, 1, 9, 0)).add(chunk_of(GOALS, whole, 0, opening=True))
     config = purerl.ReplayConfig(relabel=1)

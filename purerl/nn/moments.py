@@ -56,7 +56,7 @@ class Moments:
     constant_std: float = inf
     """The deviation of a feature that has never varied. No network knows what a change in it means, so it is
     ignored until training has seen one."""
-    rounding: float = 0
+    rounding: float = 0.0
     """A deviation below this share of the mean is only rounding, so the feature counts as constant."""
     images: tuple[tuple[int, int, int, int, int], ...] = ()
     """Each one's first feature, planes, height, width and channels. A channel has a single deviation."""

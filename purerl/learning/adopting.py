@@ -10,7 +10,9 @@ from purerl.core.errors import InputError
 from purerl.core.records import Array, as_table, fields_of
 from purerl.core.spaces import Box, Spaces, is_bound, leaf_features, leaves
 from purerl.core.stacks import align, map_arrays, named_arrays, select
+from purerl.nn.modules import Chain, Layers
 from purerl.nn.network import Network
+from purerl.nn.parallel import Ensemble
 from purerl.policies import NetworkPolicy, Policy, TablePolicy
 from purerl.policies.replay_policies import ReplayPolicy
 from purerl.policies.separate_heads import SeparateHeads
@@ -44,14 +46,35 @@ def lacks_critic(fresh: Policy, stored: Policy) -> bool:
 
 def _fitting(fresh: NetworkPolicy, stored: NetworkPolicy) -> dict[str, Network]:
     """The fresh networks with the parameters of those stored ones whose names and modules agree."""
-    given = stored.model.networks
-    return {
-        name: replace(network, parameters=given[name].parameters.astype(fresh.model.dtype))
-        for name, network in fresh.model.networks.items()
-        if name in given
-        and _modules(network.layers) == _modules(given[name].layers)
-        and (network is fresh.model.acting or _same_units(fresh, stored))
-    }
+    found = {}
+    for name, network in fresh.model.networks.items():
+        if name in stored.model.networks and (network is fresh.model.acting or _same_units(fresh, stored)):
+            given = _with_outputs_of(network, stored.model.networks[name])
+            if _modules(network.layers) == _modules(given.layers):
+                found[name] = replace(network, parameters=given.parameters.astype(fresh.model.dtype))
+    return found
+
+
+def _with_outputs_of(fresh: Network, stored: Network) -> Network:
+    """Between SAC and TQC, each output of a critic begins as the mean of the stored critic's outputs."""
+    (*_, new), (*front, old) = (
+        net.layers.modules if isinstance(net.layers, Chain) else [net.layers] for net in (fresh, stored)
+    )
+    if not (isinstance(new, Ensemble) and isinstance(old, Ensemble)):
+        return stored
+    if not (isinstance(new.module, Layers) and isinstance(old.module, Layers)):
+        return stored
+    (*sizes, had), outputs = old.module.sizes, new.module.sizes[-1]
+    if had == outputs:
+        return stored
+    shared, each = np.split(stored.parameters, [stored.layers.count - old.count])
+    hidden, last = np.split(each.reshape(old.copies, -1), [-(sizes[-1] + 1) * had], axis=1)
+    last = last.reshape(old.copies, -1, had).mean(axis=-1).repeat(outputs, axis=1)
+    critics = replace(old, module=replace(old.module, sizes=(*sizes, outputs)))
+    return Network(
+        layers=Chain(modules=(*front, critics)) if front else critics,
+        parameters=np.concatenate([shared, np.hstack([hidden, last]).ravel()]),
+    )
 
 
 def _same_units(a: NetworkPolicy, b: NetworkPolicy) -> bool:

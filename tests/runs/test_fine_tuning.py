@@ -99,3 +99,16 @@ def test_statistics_follow_the_bounds_only_if_the_units_changed_with_them(scale,
     origin = final("ppo", "CartPole-v1", steps=3000).policy
     tuned = final("ppo", lambda: in_units(scale, bounds), steps=1, start_from=origin).policy
     assert tuned.observations.std == pytest.approx(scale * origin.observations.std, rel=0.3)
+
+
+@pytest.mark.parametrize("memory", [0, 2])
+@pytest.mark.parametrize(("first", "second"), [("sac", "tqc"), ("tqc", "sac")])
+def test_sac_and_tqc_take_each_others_critics(first, second, memory):
+    small = {"agent__hidden": [5], "agent__memory": memory}
+    origin = final(experiment(first, "purerl/Pendulum-v1", steps=256, **small)).policy
+    taken = final(experiment(second, "purerl/Pendulum-v1", steps=1), start_from=origin).policy
+    x, action = np.ones((8, 3 + (origin.memory_size + 1) * bool(memory))), np.linspace(-1, 1, 8)[:, None]
+    was, now = (
+        purerl.critics_forward(each.critics, x, action)[0].reshape(8, 2, -1) for each in (origin, taken)
+    )
+    assert now == pytest.approx(np.broadcast_to(was.mean(axis=-1, keepdims=True), now.shape), abs=1e-5)

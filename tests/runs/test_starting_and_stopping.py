@@ -119,7 +119,8 @@ def test_a_replay_agent_fills_its_buffer_with_the_stored_policy(name, env):
 
 def test_tqc_takes_sacs_actor_and_a_table_carries_on():
     stored = final(experiment("sac", f"{HERE}:Dial", **TINY_REPLAY)).policy
-    _, second, *_, last = purerl.train(experiment("tqc", f"{HERE}:Dial", **TINY_REPLAY), start_from=stored)
+    unscaled = experiment("tqc", f"{HERE}:Dial", agent__normalize_rewards=False, **TINY_REPLAY)
+    _, second, *_, last = purerl.train(unscaled, start_from=stored)  # its critics are in other units
     assert second.metrics
     assert second.policy.model.actor == stored.model.actor != last.policy.model.actor
     table = final("q-learning", Paid, steps=500).policy

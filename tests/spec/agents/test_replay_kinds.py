@@ -192,3 +192,18 @@ def test_columns_of_another_form_are_named(columns):
     agent = replace(AGENTS["dqn"], annotate=lambda *_: columns)
     with pytest.raises(purerl.RunError, match="annotate should give a dict"):
         final("dqn", Anything, agent=agent, steps=1)
+
+
+def test_the_chance_of_a_combination_is_the_product_of_its_parts_chances():
+    actions = spaces.Tuple([spaces.MultiDiscrete([2, 3]), BOX])
+    head = purerl.sac_init(purerl.SACConfig(), purerl.describe(BOX, actions), 0).policy.model.actor.head
+    outputs = np.tile(np.log([0.2, 0.8, 0.1, 0.3, 0.6, 1, 1, 1, 1]), (4, 1))
+    drawn, _ = head.distribution(outputs).draw(np.zeros((4, 2)))
+    assert drawn[:, 2:] == pytest.approx(np.tile(np.outer([0.2, 0.8], [0.1, 0.3, 0.6]).ravel(), (4, 1)))
+
+
+def test_the_values_of_a_stacks_steps_are_those_of_each_seeds_own():
+    policy = purerl.sac_init(purerl.SACConfig(hidden=(8,)), purerl.describe(BOX, BOX), np.arange(2)).policy
+    steps = np.random.default_rng(0).normal(size=(2, 3, 4, 2))
+    each = [take(policy, seed).values(steps[seed], None, None) for seed in range(2)]
+    assert policy.values(steps, None, None) == pytest.approx(np.array(each), abs=1e-6)

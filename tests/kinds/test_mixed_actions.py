@@ -75,3 +75,11 @@ def test_an_observed_mask_in_another_order_is_refused():
 def test_the_bits_depend_on_nothing_but_the_seed():
     kinds.assert_same_bits_in_any_company(small("ppo", "Valves"))
     kinds.assert_resumes_exactly(small("ppo", "Valves"))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint8])
+def test_a_whole_number_in_a_nested_action_is_the_nearest(dtype):
+    actions = spaces.Tuple([spaces.Box(0, 10, (1,), dtype), spaces.Box(0, 10, (1,))])
+    state = purerl.ppo_init(purerl.PPOConfig(), purerl.describe(spaces.Discrete(2), actions), 0)
+    plain = purerl.NetworkPolicy(spaces=state.policy.spaces, model=state.policy.model)
+    assert plain.for_env(np.full((1, 2), 0.16)) == pytest.approx(np.array([[6, 5.8]]))

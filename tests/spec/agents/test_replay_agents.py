@@ -263,7 +263,7 @@ def test_an_actor_is_passed_over_until_learning_begins(name):
     [
         ("dqn", BOX, "'sac'"),
         ("dqn", spaces.MultiBinary(14), "10,000 actions.*'ppo'"),
-        ("sac", spaces.Discrete(2), "'dqn'"),
+        ("sac", spaces.Discrete(2), "^sac needs.*'dqn'"),
         ("td3", spaces.Box(0, np.inf), "finite bounds.*'ppo'"),
     ],
 )

@@ -101,7 +101,7 @@ def test_sac_learns_a_masked_choice_and_the_number_that_goes_with_it():
 
 @pytest.mark.parametrize("name", ["dqn", "td3", "tqc"])
 def test_the_others_name_an_agent_that_takes_mixed_actions(name):
-    with pytest.raises(InputError, match=r"'sac'|'ppo'"):
+    with pytest.raises(InputError, match=f"^{name} cannot.*'(sac|ppo)'"):
         purerl.train(name, Valves)
 
 
@@ -207,3 +207,21 @@ def test_the_values_of_a_stacks_steps_are_those_of_each_seeds_own():
     steps = np.random.default_rng(0).normal(size=(2, 3, 4, 2))
     each = [take(policy, seed).values(steps[seed], None, None) for seed in range(2)]
     assert policy.values(steps, None, None) == pytest.approx(np.array(each), abs=1e-6)
+
+
+def test_stored_steps_that_follow_on_make_whole_windows_in_32_batches():
+    def update(config, state, windows, **options):
+        return state, {"length": windows.length, "row": windows.row}
+
+    walk, agent = np.arange(82.0).reshape(41, 1, 2), replace(AGENTS["td3"], update=update)
+    steps = stored(observation=walk[:-1], next_observation=walk[1:])
+    [(_, seen)] = purerl.learn_from(
+        agent, purerl.TD3Config(hidden=(2,)), purerl.describe(BOX, BOX), steps, updates=1
+    )
+    assert np.array_equal(seen["length"], np.minimum(3, 40 - seen["row"]))
+    assert seen["row"].shape == (32, 128)
+
+
+def test_the_lowest_critic_is_found_for_each_sample_of_a_stack():
+    q = np.random.default_rng(0).normal(size=(2, 5, 3))
+    assert np.array_equal(np.vecdot(purerl.lowest_critic(q), q), q.min(axis=-1))

@@ -47,3 +47,9 @@ def test_a_critic_with_memory_takes_the_action_after_it(name, features):
     low, high = (purerl.critics_forward(policy.critics, x, np.full((8, 1), a))[0] for a in (-1, 1))
     assert low.shape == (8, 2)
     assert (low != high).all()
+
+
+@pytest.mark.parametrize(("inputs", "size"), [(12, 3), (2, 8)])
+def test_each_unit_of_a_memory_starts_with_inputs_of_half_the_gain(inputs, size):
+    weights = purerl.GRU(inputs=inputs, size=size, steps=1).initial(np.random.default_rng(0), "orthogonal", 1)
+    assert np.square(weights[: inputs * 3 * size]).sum() / (3 * size) == pytest.approx(1 / 4)

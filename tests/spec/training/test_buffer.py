@@ -241,3 +241,16 @@ def test_newer_steps_are_drawn_more_often(recency, shares):
     drawn, counts = np.unique(replay.windows(None, seeds, 1).next_observation[..., 0], return_counts=True)
     assert drawn.tolist() == [6, 9, 12, 15]
     assert 16 * counts / 20_000 == pytest.approx(shares, abs=0.2)
+
+
+def test_an_arrival_that_ended_long_ago_still_shows_that_arriving_ends():
+    whole, time = history(np.random.default_rng(0), 600, 1), np.arange(600)[:, None]
+    after = whole.next_observation.copy()
+    after[9, 0, 0] = 4
+    ends = {"terminated": time == 9, "truncated": time < 0, "age": np.where(time > 9, time - 10, time)}
+    whole = replace(
+        whole, next_observation=after, reward=np.select([time == 9, time == 20], [0.0, 5], -1), **ends
+    )
+    (buffer := Buffer(GOALS, 1, 600, 0)).add(chunk_of(GOALS, whole, 0, opening=True))
+    judge = Judge(lambda a, d, _: (a == d)[:, 0] - 1.0)
+    assert not draw(buffer, purerl.ReplayConfig(relabel=1), np.full(5, 599), judge).discount.any()

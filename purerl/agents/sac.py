@@ -54,11 +54,13 @@ from purerl.policies.replay_policies import critics_forward
 class SoftConfig(CriticsConfig):
     """The settings of the temperature."""
 
-    temperature: Positive = 0.03
-    """The weight of the entropy at the start, for rewards as they are after scaling."""
-    temperature_speed: NonNegative = 10.0
-    """ln α's step size, as a multiple of `learning_rate`. 0 holds the temperature. While it is too high, an
-    agent puts off the end of an episode to go on earning the entropy bonus."""
+    temperature: Positive = 0.01
+    """α at the start: what a nat of entropy is worth in a value, for rewards as they are after scaling."""
+    temperature_speed: NonNegative = 1.0
+    """ln α's step size, as a multiple of `learning_rate`. 0 holds the temperature."""
+    actor_entropy: Positive = 3.0
+    """The actor weighs its entropy by this many times α. The papers have 1, but an α that explores enough
+    then pays an agent so well for staying alive that it puts off the end of an episode."""
     target_entropy: Real = -0.5
     """The entropy that the temperature steers towards, in nats for each part of the action."""
 
@@ -130,11 +132,17 @@ def later_entropy(config: SoftConfig, windows: Windows) -> Array:
     return np.asarray(config.gamma * window_sum(windows.extras["entropy"][..., 1:], config.gamma))
 
 
-def cautious_value(config: SACConfig, q: Array, progress: Progress) -> Array:
+def cautious_value(config: SACConfig, progress: Progress) -> Callable[[Array], Array]:
     """The critics' minimum, which at the start of a run leans towards their mean. It keeps their axis."""
-    optimism = align(scheduled(config.optimism_schedule, config.optimism, progress), q.ndim).astype(q.dtype)
-    lowest = q.min(axis=-1, keepdims=True)
-    return np.asarray(lowest + optimism * (batch_mean(q)[..., None] - lowest))
+    optimism = align(
+        scheduled(config.optimism_schedule, config.optimism, progress), progress.fraction.ndim + 2
+    )
+
+    def value(q: Array) -> Array:
+        lowest = q.min(axis=-1, keepdims=True)
+        return np.asarray(lowest + optimism.astype(q.dtype) * (batch_mean(q)[..., None] - lowest))
+
+    return value
 
 
 def sac_loss(
@@ -160,13 +168,13 @@ def sac_update(
     progress: Progress = START,
     loss: Callable[..., tuple[Loss, Array]] = sac_loss,
     critic_loss: Callable[..., Loss] = critics_loss,
-    next_value: Callable[[Any, Array, Progress], Array] = cautious_value,
+    next_value: Callable[[Any, Progress], Callable[[Array], Array]] = cautious_value,
 ) -> tuple[SACState, Metrics]:
     """A gradient step for each batch. With the settings of `sac-paper`, it is the paper's Algorithm 1.
 
     By default the target has n rewards and leans towards the critics' mean, and the actor climbs that mean
-    on every second step.
-    `next_value` turns the target critics' outputs into what the target counts on.
+    on every second step, with three times the weight on its entropy.
+    `next_value` gives the function from the target critics' outputs to what the target counts on.
     """
     steps = n_step(windows, config.gamma)  # R = r₀ + γr₁ + ..., and γⁿ
     entropy_on_the_way = later_entropy(config, windows)  # H = γH₁ + γ²H₂ + ..., at the states in between
@@ -175,14 +183,15 @@ def sac_update(
     critics = replay_trainee(config, policy.critics, state.critic_moments, progress)
     log_alpha = replay_trainee(config, state.log_temperature, state.temperature_moments, progress)
     log_alpha = log_alpha._replace(rate=config.temperature_speed * log_alpha.rate)
-    targets, losses, values, entropies = state.target_critics, [], [], []
+    targets, counted_on = state.target_critics, next_value(config, progress)
+    losses, values, entropies = [], [], []
     for batch in each_batch(policy, steps, key, extra=entropy_on_the_way):
         alpha = np.exp(log_alpha.network.parameters)
 
         # 1. y = R + αH + γⁿ (min Q′(s′, a′) − α ln π(a′ | s′)), for a fresh draw of a′.
         pi = soft_policy(actor.network, forward(actor.network, batch.next_x)[0], batch.next_mask)
         next_action, next_log_prob = pi.draw(batch.next_noise)
-        next_q = next_value(config, critics_forward(targets, batch.next_x, next_action)[0], progress)
+        next_q = counted_on(critics_forward(targets, batch.next_x, next_action)[0])
         soft_reward = batch.reward + alpha * (batch.extra - batch.discount * next_log_prob)
         y = soft_reward[..., None] + batch.discount[..., None] * next_q
 
@@ -192,7 +201,8 @@ def sac_update(
 
         if is_actors_turn(config, critics):
             # 3. The actor descends α ln π(a | s) − Q(s, a).
-            (_, gradient), entropy = loss(config, actor.network, critics.network, batch, alpha=alpha)
+            weight = config.actor_entropy * alpha
+            (_, gradient), entropy = loss(config, actor.network, critics.network, batch, alpha=weight)
             actor = stepped(actor, gradient)
 
             # 4. ln α descends ln α · (entropy − target), so α rises while the entropy is below its target.

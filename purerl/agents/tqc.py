@@ -52,9 +52,10 @@ def tqc_init(config: TQCConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = 
     return sac_init(config, spaces, key, quantiles=config.quantiles, dtype=dtype)
 
 
-def truncated_quantiles(config: TQCConfig, quantiles: Array, progress: Progress) -> Array:
+def truncated_quantiles(config: TQCConfig, progress: Progress) -> Callable[[Array], Array]:
     """All the critics' quantiles z, pooled, without the highest. Each gives a target y of its own."""
-    return np.sort(quantiles, axis=-1)[..., : config.critics * (config.quantiles - config.dropped)]
+    kept = config.critics * (config.quantiles - config.dropped)
+    return lambda quantiles: np.sort(quantiles, axis=-1)[..., :kept]
 
 
 def tqc_critic_loss(config: TQCConfig, critics: Network, batch: Batch, *, target: Array) -> Loss:

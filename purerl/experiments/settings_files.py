@@ -53,10 +53,15 @@ def from_toml(text: str, file: Path | None) -> Experiment:
 
 
 def _migrated(table: dict[str, Any]) -> dict[str, Any]:
-    """Runs of format 2 stored a replay agent's usual pace as numbers, which now would count as chosen."""
+    """Runs of format 2 stored a replay agent's usual pace as numbers, which now would count as chosen.
+
+    Their temperature was the actor's weight on its entropy, which is now three times the temperature.
+    """
     agent = table.get("agent")
     if isinstance(agent, dict) and agent.keys() >= _IN_FORMAT_2 and "memory" not in agent:
         usual = {"updates_per_step": 0.25, "random_steps": 1000 if "longest_hold" in agent else 5000}
+        if isinstance(agent.get("temperature"), float):
+            agent["temperature"] /= 3
         table["agent"] = {name: value for name, value in agent.items() if (name, value) not in usual.items()}
     return table
 

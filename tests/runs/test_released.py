@@ -74,3 +74,15 @@ def test_a_stored_run_opens_whole_and_resumes(stored, caplog):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
 def test_the_released_manuals_examples_run(page):
     run_examples(page)
+
+
+def test_a_stored_sac_keeps_its_pace_and_its_actors_weight_on_entropy():
+    shutil.copytree(STORED.with_name("format-2") / "sac", "run")
+    steps = json.loads(Path("run/result.json").read_text())["runs"][0]["steps"]
+    config = purerl.resume("run", steps=2 * steps, workers=1).experiment.agent
+    assert (config.random_steps, config.actor_entropy * config.temperature) == (None, pytest.approx(0.03))
+    before, after = (
+        np.genfromtxt(folder / "metrics.csv", delimiter=",", names=True)["temperature"][-1]
+        for folder in (STORED.with_name("format-2") / "sac", Path("run"))
+    )
+    assert 3 * after == pytest.approx(before, rel=0.3)

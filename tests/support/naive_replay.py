@@ -159,7 +159,8 @@ class SAC(Twins):
     def update(self, batches, key, rate, tau, aim):
         def actor_loss(theta, x, *rest):
             action, log_prob = self.draw(theta, x, rest[-2])
-            return self.alpha * log_prob - self.judged([each.theta for each in self.critics], x, action)
+            weight = self.alpha * (1 if self.is_paper else 3)
+            return weight * log_prob - self.judged([each.theta for each in self.critics], x, action)
 
         def temperature_loss(log_alpha, x, *rest):
             return -log_alpha[..., 0] * (self.draw(self.actor.theta, x, rest[-2])[1] + aim)
@@ -169,7 +170,7 @@ class SAC(Twins):
             for critic in self.critics:
                 descend_mean(critic, self.critic_loss, batch, rate)
             if self.steps % 2 or self.is_paper:
-                descend_mean(self.log_alpha, temperature_loss, batch, rate * (1 if self.is_paper else 10))
+                descend_mean(self.log_alpha, temperature_loss, batch, rate)
                 descend_mean(self.actor, actor_loss, batch, rate)
             self.follow(tau)
 

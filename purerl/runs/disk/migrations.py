@@ -64,6 +64,8 @@ def from_format_2(contents: dict[str, Any]) -> None:
     policy["model"] = {"networks": networks}
     if policy["kind"] == "recurrent":
         _describe_memory(policy, layout)
+    if log_alpha := agent.get("log_temperature"):  # it was the actor's weight, which is now three times α
+        log_alpha["parameters"] = log_alpha["parameters"] - float(np.log(3))
     if "running_return" in agent:
         both = agent.pop("optimizer")
         agent["optimizer"] = {

@@ -8,8 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 from hypothesis import given, strategies as st
 
+import purerl
 from purerl import (
     Progress,
     backward,
@@ -22,6 +24,7 @@ from purerl import (
     trpo_update,
     value_loss,
 )
+from purerl.agents.ppo import with_next_penalty
 from purerl.agents.trpo import fisher_product, trpo_loss
 from tests.support.make import (
     flat,
@@ -262,3 +265,10 @@ def test_a_floor_raises_sigma_and_touches_nothing_else(setup):
     is_log_std = np.isin(np.arange(flat(free).shape[-1]), free.model.actor.layers.count - np.array([1, 2]))
     raised = np.where(is_log_std, np.maximum(flat(free), np.log(0.6)), flat(free))
     assert np.array_equal(flat(floored), raised)
+
+
+@pytest.mark.parametrize(("kl", "factor"), [(0.0066, 0.5), (0.0067, 1), (0.0149, 1), (0.0151, 2)])
+def test_the_kl_penalty_moves_once_the_kl_is_off_its_target_by_a_factor_of_one_and_a_half(kl, factor):
+    config = purerl.PPOConfig(objective="kl-penalty")
+    state = purerl.ppo_init(config, purerl.describe(*[spaces.Discrete(2)] * 2), 0)
+    assert with_next_penalty(config, state, {"kl": np.array(kl)})[0].penalty == factor

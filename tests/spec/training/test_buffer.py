@@ -254,3 +254,10 @@ def test_an_arrival_that_ended_long_ago_still_shows_that_arriving_ends():
     (buffer := Buffer(GOALS, 1, 600, 0)).add(chunk_of(GOALS, whole, 0, opening=True))
     judge = Judge(lambda a, d, _: (a == d)[:, 0] - 1.0)
     assert not draw(buffer, purerl.ReplayConfig(relabel=1), np.full(5, 599), judge).discount.any()
+
+
+def test_a_window_has_the_mask_that_its_first_action_was_chosen_under():
+    whole = history(random := np.random.default_rng(0), 8, 2)
+    whole = replace(whole, mask=random.random((8, 2, 9)) < 0.5)
+    (buffer := Buffer(GOALS, 2, 16, 0)).add(chunk_of(GOALS, whole, 0, opening=True))
+    assert np.array_equal(buffer.windows(np.arange(16), 3).mask, whole.mask.reshape(16, 9))

@@ -82,7 +82,7 @@ def test_a_stored_sac_keeps_its_pace_and_its_actors_weight_on_entropy():
     config = purerl.resume("run", steps=2 * steps, workers=1).experiment.agent
     assert (config.random_steps, config.actor_entropy * config.temperature) == (None, pytest.approx(0.03))
     before, after = (
-        np.genfromtxt(folder / "metrics.csv", delimiter=",", names=True)["temperature"][-1]
+        np.genfromtxt(folder / "metrics.csv", delimiter=",", names=True, ndmin=1)["temperature"][-1]
         for folder in (STORED.with_name("format-2") / "sac", Path("run"))
     )
     assert 3 * after == pytest.approx(before, rel=0.3)

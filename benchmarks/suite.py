@@ -1,17 +1,17 @@
-"""The time to a good policy, beside Stable-Baselines3 with RL Zoo's recipes, and SBX and RLtools on Pendulum.
+"""The time to a good policy: `purerl run --env ID`, beside the best preset and beside other libraries.
 
-Usage: python benchmarks/suite.py [TASK ...] [--seeds 1000 1001 1002] [--out DIR] [--keep] [--whole]
+Usage: python benchmarks/suite.py [TASK ...] [--seeds 1000 1001 1002] [--only SIDE ...] [--out DIR]
 
-The rule is that of `purerl run --stop-at`, for all. Every so many steps the policy plays 10 greedy episodes,
-which start alike in every library. If their mean reaches the mark, 20 fresh ones must do so too, and the
-process ends. Outside the clock, that policy then plays 50 more. `--keep` uses the peers' results that are
-already in DIR. `--whole` instead trains to the end of the budgets, and only then asks for the mark.
+The rule is that of `purerl run --stop-at`, for all. Now and then the policy plays 10 greedy episodes.
+If their mean reaches the mark, 20 fresh ones must do so too, and the process ends. Outside the clock, that
+policy then plays 50 more. Each result is kept in DIR. `--only` measures some sides, and reads the rest there.
 """
 
 import argparse
 import json
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from math import inf
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -23,41 +23,56 @@ import numpy as np
 from measure import HERE, cpu, measure, peer, purerl, run, say, table
 from purerl.core.keys import episode_seeds
 
-CUT_OFF, CHECKED = 600, 50
-OURS, SB3, PURE = "purerl", "Stable-Baselines3", "purerl, in its own task"
+CUT_OFF, PATIENCE, CHECKED = 600, 240, 50
+"""The seconds that a tuned peer gets, those that an untuned library gets, and the episodes of the check."""
+RLTOOLS = "SAC", "TD3"
 
 
 class Task(NamedTuple):
     env: str
     mark: float
-    every: int
-    preset: str
-    steps: int
-    """purerl's budget, over which its schedules run."""
-    threads: int
-    """The number that Stable-Baselines3 is faster with."""
+    every: int = 0
+    """The steps between evaluations, for every side but `auto`."""
+    best: str = ""
+    """The best single preset, with its budget and settings."""
+    threads: int = 0
+    """Stable-Baselines3's threads, where it has a tuned recipe."""
 
 
 SUITE = {
-    "CartPole": Task("CartPole-v1", 475, 4000, "ppo", 100_000, 1),
-    "Acrobot": Task("Acrobot-v1", -90, 8000, "ppo", 300_000, 1),
-    "MountainCar": Task("MountainCar-v0", -110, 8000, "dqn", 100_000, 2),
-    "Pendulum": Task("Pendulum-v1", -200, 1000, "sac-small", 8000, 2),
-    "LunarLander": Task("LunarLander-v3", 200, 16_000, "ppo", 500_000, 1),
-    "LunarLanderContinuous": Task("LunarLanderContinuous-v3", 200, 16_000, "sac", 100_000, 1),
-    "BipedalWalker": Task("BipedalWalker-v3", 280, 16_000, "sac", 250_000, 2),
-    "Hopper": Task("Hopper-v5", 2500, 16_000, "ppo", 600_000, 2),
+    "CartPole": Task("CartPole-v1", 475, 4000, "ppo --steps 100000", 1),
+    "Acrobot": Task("Acrobot-v1", -90, 8000, "ppo --steps 300000", 1),
+    "MountainCar": Task("MountainCar-v0", -110, 8000, "dqn --steps 100000", 2),
+    "Pendulum": Task("Pendulum-v1", -200, 1000, "sac-small --steps 8000", 2),
+    "LunarLander": Task("LunarLander-v3", 200, 16_000, "ppo --steps 500000", 1),
+    "LunarLanderContinuous": Task("LunarLanderContinuous-v3", 200, 16_000, "sac --steps 100000", 1),
+    "BipedalWalker": Task("BipedalWalker-v3", 280, 16_000, "sac --steps 250000", 1),
+    "Hopper": Task("Hopper-v5", 2500, 16_000, "ppo --steps 600000", 1),
+    "MountainCarContinuous": Task("MountainCarContinuous-v0", 90, 4000, "sac --steps 50000"),
+    "FrozenLake8x8": Task("FrozenLake8x8-v1", 0.8, 8000, "dqn --steps 200000"),
+    "Taxi": Task("Taxi-v4", 7, 16_000, "q-learning --steps 500000"),
+    "Swimmer": Task("Swimmer-v5", 300, 16_000, "ppo --steps 1000000"),
+    "InvertedDoublePendulum": Task("InvertedDoublePendulum-v5", 9100, 4000, "sac --steps 40000"),
+    "Reacher": Task("Reacher-v5", -5, 4000, "sac --steps 100000"),
+    "RepeatPreviousEasy": Task(
+        "popgym:popgym-RepeatPreviousEasy-v0", 0.9, 16_000, "ppo-memory --steps 1000000"
+    ),
+    "HalfCheetah": Task("HalfCheetah-v5", 5000, 16_000, "sac --steps 200000"),
 }
-TASKS = SUITE | {
-    "MountainCarContinuous": Task("MountainCarContinuous-v0", 90, 4000, "sac", 50_000, 0),
-    "hidden-cartpole": Task("kinds_tasks:cartpole_without_velocities", 475, 4000, "ppo-memory", 200_000, 1),
+HELD_BACK = {
+    "InvertedPendulum": Task("InvertedPendulum-v5", 950),
+    "Walker2d": Task("Walker2d-v5", 2500),
+    "FrozenLake": Task("FrozenLake-v1", 0.7),
+    "RepeatFirstEasy": Task("popgym:popgym-RepeatFirstEasy-v0", 0.9),
+    "Pendulum without velocity": Task("kinds_tasks:pendulum_without_velocity", -300),
 }
-"""Those beyond the suite take no part in its mean. With 0 threads, there is no peer."""
-HAS_PURE = "CartPole", "Acrobot", "MountainCar", "Pendulum", "MountainCarContinuous"
+"""Nothing in `auto` was tuned on these. They take no part in the means."""
+TASKS = SUITE | HELD_BACK
 
 
 class Result(NamedTuple):
     seconds: float
+    core_seconds: float
     reached: bool
     steps: int
     checked: float
@@ -67,118 +82,128 @@ Side = Callable[[Task, int], Result]
 Results = dict[str, dict[str, list[Result]]]
 
 
-def ours(task: Task, seed: int, prefix: str = "") -> Result:
-    """It runs in this folder, where `kinds_tasks` is. The check is in Gymnasium's environment."""
+def ours(given: list[str], task: Task, seed: int) -> Result:
+    """It runs in this folder, where `kinds_tasks` is."""
     with TemporaryDirectory() as out:
-        given = ["--env", prefix + task.env, "--seed", seed, "--steps", task.steps, "--stop-at", task.mark]
-        sample = measure(run(task.preset, *given, "--set", f"eval.every={task.every}", "--out", out), HERE)
-        asked = "--env", task.env, "--episodes", CHECKED, "--seed", 7, "--json"
-        check = measure(purerl("eval", out, *asked), HERE)
+        common = "--env", task.env, "--seed", seed, "--stop-at", task.mark, "--out", out
+        sample = measure(run(*given, *common), HERE)
+        check = measure(
+            purerl("eval", out, "--env", task.env, "--episodes", CHECKED, "--seed", 7, "--json"), HERE
+        )
     [own] = sample.output["runs"]
-    return Result(sample.seconds, bool(own["reached"]), own["steps"], check.score)
+    return Result(sample.seconds, sample.core_seconds, bool(own["reached"]), own["steps"], check.score)
 
 
-def theirs(script: list[object], task: Task, seed: int) -> Result:
+def theirs(script: list[object], cut_off: int, task: Task, seed: int) -> Result:
     first = episode_seeds(seed, np.array([-10])).item()
-    sample = measure(peer(*script, task.env, task.mark, task.every, seed, first, CUT_OFF, CHECKED))
+    sample = measure(peer(*script, task.env, task.mark, task.every, seed, first, cut_off, CHECKED))
     found = sample.output
-    return Result(sample.seconds - found["check_seconds"], found["reached"], found["steps"], sample.score)
+    spent = sample.seconds - found["check_seconds"], found["core_seconds"]
+    return Result(*spent, found["reached"], found["steps"], sample.score)
 
 
-def sides(name: str) -> dict[str, Side]:
-    each: dict[str, Side] = {OURS: ours}
-    if name in HAS_PURE:
-        each[PURE] = partial(ours, prefix="purerl/")
-    if threads := TASKS[name].threads:
-        each[SB3] = partial(theirs, ["sb3_suite", threads])
-    if name == "Pendulum":
-        each["purerl, with `sac`"] = lambda task, seed: ours(task._replace(preset="sac"), seed)
-        each |= {f"SBX's {kind}": partial(theirs, ["sbx_suite", kind]) for kind in ("SAC", "TQC")}
-        each |= {f"RLtools' {kind}": partial(theirs, ["rltools_suite", kind, 2]) for kind in ("SAC", "TD3")}
+def sides(task: Task) -> dict[str, Side]:
+    each: dict[str, Side] = {"auto": partial(ours, ["--time", f"{PATIENCE}s"])}
+    if task.best:
+        each["best"] = partial(ours, [*task.best.split(), "--set", f"eval.every={task.every}"])
+        each["sb3-defaults"] = partial(theirs, ["sb3_defaults"], PATIENCE)
+    if task.threads:
+        each["sb3-zoo"] = partial(theirs, ["sb3_suite", task.threads], CUT_OFF)
+    if task is SUITE["Pendulum"]:
+        each |= {f"rltools-{kind}": partial(theirs, ["rltools_suite", kind, 2], CUT_OFF) for kind in RLTOOLS}
     return each
 
 
-def to_the_end(side: Side, task: Task, seed: int) -> Result:
-    result = side(task._replace(mark=10**9, every=10**9), seed)
-    return result._replace(reached=result.checked >= task.mark)
-
-
-def measured(names: list[str], seeds: list[int], whole: bool, path: Path, keep: bool) -> Results:
-    """The libraries take turns, seed by seed. One that hits the cut-off gets no further seed."""
-    kept, results = json.loads(path.read_text()) if keep and path.exists() else {}, {}
-    if "Pendulum" in names:
-        for kind in ("SAC", "TD3"):
+def measured(names: list[str], seeds: list[int], only: list[str], folder: Path) -> Results:
+    """The sides take turns, seed by seed. An untuned peer gets one seed, and so does one that is cut off."""
+    if "Pendulum" in names and any(who.startswith("rltools") for who in only or ["rltools"]):
+        for kind in RLTOOLS:
             measure(peer("rltools_pendulum", kind, 2))  # compiles their C++
     measure(run("cartpole-ppo"))  # and our bytecode
-    for name in names:
-        results[name] = {who: [] for who in sides(name)}
-        for seed in seeds:
-            for who, side in sides(name).items():
-                found, key = results[name][who], f"{name}/{who}/{seed}" + "/whole" * whole
-                if found and found[0].seconds >= CUT_OFF:
-                    continue
-                if who.startswith(OURS) or key not in kept:
-                    kept[key] = (partial(to_the_end, side) if whole else side)(TASKS[name], seed)
-                    path.write_text(json.dumps(kept))
-                found.append(Result(*kept[key]))
-                say(f"{key}: {found[-1]}")
+    results: Results = {name: {} for name in names}
+    for name, seed in product(names, seeds):
+        for who, side in sides(TASKS[name]).items():
+            earlier, path = results[name].get(who), folder / f"{name} {who} {seed}.json"
+            if earlier and (who == "sb3-defaults" or earlier[0].seconds >= CUT_OFF):
+                continue
+            if who in (only or [who]):
+                path.write_text(json.dumps(side(TASKS[name], seed)))
+                say(f"{path.stem}: {path.read_text()}")
+            if path.exists():
+                results[name].setdefault(who, []).append(Result(*json.loads(path.read_text())))
     return results
 
 
-def seconds(results: Results, name: str, who: str) -> float:
+def seconds(found: list[Result], *, ours: bool) -> float:
     """The median. A peer's miss counts as the time that it took, and one of purerl's as for ever."""
-    return median(
-        inf if who.startswith(OURS) and not each.reached else each.seconds for each in results[name][who]
+    return median(inf if ours and not each.reached else each.seconds for each in found)
+
+
+def ratio(found: dict[str, list[Result]], above: str, below: str) -> float:
+    a, b = (seconds(found[who], ours=who in ("auto", "best")) for who in (above, below))
+    return a / b
+
+
+def times(found: list[Result]) -> str:
+    return ", ".join(f"{'' if each.reached else '> '}{each.seconds:.1f}" for each in found)
+
+
+def row(name: str, who: str, found: list[Result]) -> list[str]:
+    middle = (
+        median(getattr(each, field) for each in found) for field in ("core_seconds", "steps", "checked")
     )
+    return [name, who, times(found), *map(str.format, ("{:.1f}", "{:,.0f}", "{:.4g}"), middle)]
 
 
-def ratio(results: Results, name: str, who: str) -> float:
-    return seconds(results, name, who) / seconds(results, name, OURS)
+def conclusions(results: Results) -> list[str]:
+    suite = {name: found for name, found in results.items() if name in SUITE}
+    lines = []
+    for who in ("auto", "best", "sb3-defaults"):
+        if runs := [each for found in suite.values() for each in found.get(who, [])]:
+            reached, spent = sum(each.reached for each in runs), sum(each.core_seconds for each in runs)
+            lines.append(
+                f"{who}: {reached} of {len(runs)} runs reach the mark, in {spent:,.0f} core-seconds."
+            )
+    pairs = [("sb3-zoo", "auto"), ("sb3-zoo", "best"), ("auto", "best")]
+    for above, below in pairs + [(f"rltools-{kind}", "best") for kind in RLTOOLS]:
+        each = {
+            name: ratio(found, above, below)
+            for name, found in suite.items()
+            if {above, below} <= found.keys()
+        }
+        if finite := [value for value in each.values() if 0 < value < inf]:
+            listed = ", ".join(f"{name} {value:.2f}" for name, value in each.items())
+            lines.append(
+                f"{above} ÷ {below}: {geometric_mean(finite):.2f} over {len(finite)} tasks ({listed})."
+            )
+    return lines
 
 
-def is_a_bound(results: Results, name: str, who: str) -> bool:
-    """Whether the median would be higher if those that missed had gone on."""
-    found = results[name][who]
-    return median(each.seconds if each.reached else inf for each in found) > seconds(results, name, who)
-
-
-def row(results: Results, name: str, who: str) -> list[str]:
-    found = results[name][who]
-    return [
-        name,
-        f"purerl, with `{TASKS[name].preset}`" if who == OURS else who,
-        ", ".join(f"{'' if each.reached else '> '}{each.seconds:.1f}" for each in found),
-        f"{median(each.steps for each in found):,.0f}",
-        f"{median(each.checked for each in found):.0f}",
-        f"{'> ' * is_a_bound(results, name, who)}{ratio(results, name, who):.1f}",
-    ]
-
-
-def chart(results: Results, names: list[str], path: Path) -> None:
+def chart(results: Results, path: Path) -> None:
     from purerl.analysis.figures import figure
 
+    labels = {"auto": "purerl run --env ID", "sb3-zoo": "Stable-Baselines3, with RL Zoo's recipes"}
+    if not (shown := {name: found for name, found in results.items() if labels.keys() <= found.keys()}):
+        return
     with figure(path, x="seconds to a good policy", y="", height=4) as axes:
-        for who, shift, colour in ((OURS, -0.2, "C0"), (SB3, 0.2, "C1")):
-            times = [seconds(results, name, who) for name in names]
-            bars = axes.barh(np.arange(len(names)) + shift, times, 0.4, color=colour, label=who)
-            bounds = ["> " * is_a_bound(results, name, who) for name in names]
-            axes.bar_label(bars, [f"{a}{b:.1f}" for a, b in zip(bounds, times, strict=True)], padding=3)
+        for (who, label), shift in zip(labels.items(), (-0.2, 0.2), strict=True):
+            middle = [seconds(found[who], ours=False) for found in shown.values()]
+            bars = axes.barh(np.arange(len(shown)) + shift, middle, 0.4, label=label)
+            axes.bar_label(bars, [f"> {CUT_OFF}" if x >= CUT_OFF else f"{x:.1f}" for x in middle], padding=3)
         axes.set(xscale="log", xlim=(0.3, 4 * CUT_OFF), axisbelow=True)
         axes.set_xticks([1, 10, 100, 1000], ["1", "10", "100", "1,000"])
-        axes.set_yticks(range(len(names)), names)
+        axes.set_yticks(range(len(shown)), list(shown))
         axes.invert_yaxis()
         axes.legend()
 
 
-def main(names: list[str], seeds: list[int], out: Path, keep: bool, whole: bool) -> None:
+def main(names: list[str], seeds: list[int], only: list[str], out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    results = measured(names, seeds, whole, out / "suite.json", keep)
-    header = ["Task", "Library", "Seconds, by seed", "Steps", "Check", "÷ purerl's"]
-    text = f"{cpu()}\n\n{table(header, [row(results, name, who) for name in names for who in results[name]])}"
-    if counted := [name for name in names if name in SUITE]:
-        ratios = [ratio(results, name, SB3) for name in counted]
-        text += f"\nThe geometric mean against {SB3} is {geometric_mean(ratios) if all(ratios) else 0:.1f}.\n"
-        chart(results, counted, out / "suite.png")
+    results = measured(names, seeds, only, out)
+    header = ["Task", "Side", "Seconds, by seed", "Core-seconds", "Steps", "Check"]
+    rows = [row(name, who, found) for name in names for who, found in results[name].items()]
+    text = "\n".join([cpu(), "", table(header, rows), *conclusions(results), ""])
+    chart(results, out / "suite.png")
     (out / "suite.md").write_text(text, "utf-8")
     print(text)
 
@@ -187,10 +212,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="TASK", help=", ".join(TASKS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[1000, 1001, 1002])
-    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
-    parser.add_argument("--keep", action="store_true")
-    parser.add_argument("--whole", action="store_true")
+    parser.add_argument(
+        "--only", nargs="+", default=[], metavar="SIDE", help=", ".join(sides(SUITE["Pendulum"]))
+    )
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks/suite"))
     asked = parser.parse_args()
     if unknown := set(asked.tasks) - set(TASKS):
         parser.error(f"there is no task {unknown.pop()}. Choose from: {', '.join(TASKS)}")
-    main(asked.tasks or list(TASKS), asked.seeds, asked.out, asked.keep, asked.whole)
+    main(asked.tasks or list(TASKS), asked.seeds, asked.only, asked.out)

@@ -17,11 +17,16 @@ import numpy as np  # noqa: E402
 AT_ONCE = 10
 
 
+def elapsed() -> float:
+    return time.perf_counter() - BEGAN
+
+
 class Judge:
     """The usual evaluation's episodes have the seeds from `first` on, as purerl's do."""
 
-    def __init__(self, env: str, mark: str, *numbers: str) -> None:
-        self.make = pkgutil.resolve_name(env) if ":" in env else partial(gymnasium.make, env)
+    def __init__(self, env: str, mark: str, *numbers: str, clock: Callable = elapsed) -> None:
+        self.make = partial(gymnasium.make, env) if "-v" in env else pkgutil.resolve_name(env)
+        self._clock = clock
         self._every, self.seed, self._first, self._cut_off, self._checked = map(int, numbers)
         self._envs, self._mark = [self.make() for _ in range(AT_ONCE)], float(mark)
         self._due, self._reached = self._every, False
@@ -31,12 +36,12 @@ class Judge:
             self._due = steps - steps % self._every + self._every
             fresh = 10**7 + 100 * steps
             self._reached = self._score(act, 10, self._first) >= self._mark <= self._score(act, 20, fresh)
-        return self._reached or time.perf_counter() - BEGAN > self._cut_off
+        return self._reached or self._clock() > self._cut_off
 
     def report(self, steps: int, act: Callable) -> None:
-        ended = time.perf_counter()
+        ended, used = time.perf_counter(), time.process_time()
         found = {"score": self._score(act, self._checked, 7), "reached": self._reached, "steps": steps}
-        print(json.dumps(found | {"check_seconds": time.perf_counter() - ended}))
+        print(json.dumps(found | {"check_seconds": time.perf_counter() - ended, "core_seconds": used}))
 
     def _score(self, act: Callable, episodes: int, seed: int) -> float:
         total = 0.0

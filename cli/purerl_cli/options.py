@@ -62,11 +62,19 @@ StartFrom = Annotated[
 StopAt = Annotated[
     float | None, Option(metavar="RETURN", help="End a seed once its evaluation reaches this return.")
 ]
+Time = Annotated[
+    str | None,
+    Option("--time", metavar="90s", help="Stop by then, with the best policy so far: 90s, 3m or 2h."),
+]
 RunSeed = Annotated[int | None, number("Which of the run's seeds to take the policy from.")]
 
 
 def changes(
-    assignments: list[str] | None, env: str | None, *, tensorboard: bool = False, **options: float | None
+    assignments: list[str] | None,
+    env: str | None,
+    *,
+    tensorboard: bool = False,
+    **options: float | str | None,
 ) -> dict[str, Any]:
     """The settings that `--set` and the other options give, by their dotted paths."""
     from purerl import InputError

@@ -15,7 +15,14 @@ MASKS = {"none": "none seen", "given": "given beside the observation", "observed
 
 
 def run(
-    what: o.What,
+    what: Annotated[
+        str,
+        Argument(
+            metavar="[PRESET]",
+            help="A preset's name (see `purerl presets`) or a .toml file. Default: auto.",
+            show_default=False,
+        ),
+    ] = "auto",
     env: o.Env = None,
     seed: o.Seed = None,
     seeds: o.Seeds = None,
@@ -24,6 +31,7 @@ def run(
     assignments: o.Set = None,
     start_from: o.StartFrom = None,
     stop_at: o.StopAt = None,
+    time: o.Time = None,
     workers: o.Workers = None,
     out: o.Out = None,
     tensorboard: o.TensorBoard = False,
@@ -31,7 +39,7 @@ def run(
     allow: o.Allow = None,
     as_json: o.Json = False,
 ) -> None:
-    """Train a preset or a settings file, such as: purerl run cartpole-ppo"""
+    """Learn a task with no choices to make, or train a preset: purerl run --env CartPole-v1"""
     with session(as_json, with_workers=workers != 1 and not cluster) as terminal:
         import purerl
         from purerl.runs.prepare import load_experiment
@@ -45,6 +53,7 @@ def run(
             steps=steps,
             episodes=episodes,
             stop_at=stop_at,
+            time=time,
         )
         chosen = load_experiment(what, changes, allow=allow or (), start_from=start_from)
         result = purerl.run(
@@ -58,6 +67,7 @@ def resume(
     steps: Annotated[int | None, o.number("Raise each seed's total to this many steps.")] = None,
     episodes: Annotated[int | None, o.number("Raise each seed's total to this many episodes.")] = None,
     stop_at: o.StopAt = None,
+    time: o.Time = None,
     workers: o.Workers = None,
     cluster: o.Cluster = None,
     allow: o.Allow = None,
@@ -72,6 +82,7 @@ def resume(
             steps=steps,
             episodes=episodes,
             stop_at=stop_at,
+            time=time,
             workers=workers,
             cluster=cluster,
             watch=terminal.progress,
@@ -141,10 +152,9 @@ def check(
             )
         found = purerl.check(purerl.configure(purerl.preset("ppo"), changes).env)
         needed = [*(assignments or ()), *(f"{path}={value}" for path, value in found.changes.items())]
-        advice = command(
-            "run", found.preset, "--env", env, *(word for each in needed for word in ("--set", each))
-        )
-        lines = _lines(found) | {"Try": advice}
+        advice = command("run", "--env", env, *(word for each in needed for word in ("--set", each)))
+        first = " and ".join(found.methods[: found.lanes])
+        lines = _lines(found) | {"Method": f"{found.preset}, which would begin with {first}", "Try": advice}
         data = as_table(found) | {"summary": lines, "command": advice}
         del data["spaces"]  # their infinite bounds are no JSON
         terminal.result(data, "\n".join(f"{name + ':':15}{text}" for name, text in lines.items()))

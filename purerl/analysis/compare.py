@@ -14,7 +14,7 @@ from purerl.core.errors import InputError
 from purerl.core.records import as_table, settings
 from purerl.envs.names import canonical, find_wrapper
 from purerl.envs.tasks.registered import TASKS
-from purerl.experiments.experiment import EnvConfig, Wrapper
+from purerl.experiments.experiment import EnvConfig, Experiment, Wrapper
 from purerl.runs.disk.folder import find_runs
 from purerl.runs.results import RunResult
 from purerl.runs.run import finished
@@ -138,7 +138,7 @@ def compare(run_dirs: Sequence[str | Path] | str | Path, plot: str | Path | None
 def compare_results(results: Mapping[str, RunResult], *, every_pair: bool = True) -> Comparison:
     experiments = {name: result.experiment for name, result in results.items()}
     differences = {
-        "budgets": {name: f"{each.budget.total:,} {each.budget.unit}" for name, each in experiments.items()},
+        "budgets": {name: _budget_text(each) for name, each in experiments.items()},
         "tasks": _scored_tasks(results),
         "targets": {name: f"stop_at = {each.stop_at}" for name, each in experiments.items()},
         "starts": {name: each.start_from or "a new policy" for name, each in experiments.items()},
@@ -157,6 +157,12 @@ def compare_results(results: Mapping[str, RunResult], *, every_pair: bool = True
         notes.append(f"They are scored on one task, but see it or train on it differently: {_listing(envs)}.")
     returns = {name: [run.score.mean_return for run in result.runs] for name, result in results.items()}
     return compare_returns(returns, notes, every_pair=every_pair)
+
+
+def _budget_text(experiment: Experiment) -> str:
+    unit, total, _ = experiment.budget
+    limits = [f"{total:,} {unit}"] * bool(total) + [f"{experiment.time or 0:g} s"] * bool(experiment.time)
+    return " or ".join(limits) or "none"
 
 
 def draw_comparison(comparison: Comparison, path: str | Path) -> None:

@@ -12,6 +12,10 @@ class RunError(RuntimeError):
     """The input was accepted but the run failed; the command line exits with 1."""
 
 
+class Diverged(RunError):
+    """Training led to numbers that are not finite. Other settings may well succeed."""
+
+
 class MachineError(RunError):
     """The machine failed the run, as a full disk or a lost worker does. Resuming may well succeed."""
 

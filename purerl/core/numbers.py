@@ -1,5 +1,6 @@
 """The kinds of number that settings take."""
 
+import re
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import BeforeValidator, Field
@@ -28,6 +29,19 @@ NonNegative: TypeAlias = Annotated[Real, Field(ge=0)]
 Fraction: TypeAlias = Annotated[Real, Field(ge=0, le=1)]
 """The type of a setting from 0 to 1."""
 Decay: TypeAlias = Annotated[Real, Field(ge=0, lt=1)]
+
+
+def _in_seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    number, unit = r"(\d+(?:[.,]\d+)?)\s*", r"(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?)\s*"
+    if not re.fullmatch(f"({number}{unit})+|{number}", text := value.strip().lower()):
+        raise ValueError("should be a length of time, such as 90s, 3m or 2h")
+    parts = re.findall(rf"{number}([smh]?)", text)
+    return sum(float(n.replace(",", ".")) * {"m": 60, "h": 3600}.get(letter, 1) for n, letter in parts)
+
+
+Seconds: TypeAlias = Annotated[Positive, BeforeValidator(_in_seconds)]
 
 
 def named(value: Any) -> Any:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from statistics import median
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -65,6 +66,13 @@ class Habits:
     overwrites: tuple[str, ...] = ()
     """With one copy: the files that it writes, and that start anew each time it is opened."""
     reset_seconds: float = 0.0
+    step_seconds: float = 0.0
+    """The median, or 0 before any trial."""
+
+    @property
+    def forgets(self) -> bool:
+        """Whether the trial showed that an episode does not depend on those before it."""
+        return self.step_seconds > 0 and self.repeats and not self.carried
 
 
 def refuse_normalisers(env: Any) -> None:
@@ -144,6 +152,7 @@ def _try_first(
         leftovers=tuple(name for name in _changed(at_the_reset, after_once) if name not in carried),
         rewound=rewound,
         reset_seconds=trial.reset_seconds,
+        step_seconds=median(trial.step_seconds[-trial.steps :]),
     )
     return habits, once, written
 
@@ -199,6 +208,7 @@ class _Trial:
         self.declared, self.steps, self.wants_an_ending = declared, steps, False
         self.simulator, self._policy = simulator, RandomPolicy(spaces=simulator.spaces)
         self.masks, self.double, self.reset_seconds = False, False, float("inf")
+        self.step_seconds: list[float] = []
         self._has_unseeded, simulator.turns.active = simulator.turns.active, True
 
     def play(self, start: int = 0) -> Iterator[bytes]:
@@ -217,7 +227,9 @@ class _Trial:
                 yield self._note(observation, mask)
             noise = self._policy.noise(generator, (1,))
             action = self._policy.for_env(self._policy.choose(observation, noise=noise, mask=mask))
+            began = time.perf_counter()
             observation, reward, terminated, truncated, mask = self.simulator.step(slot, action)
+            self.step_seconds.append(time.perf_counter() - began)
             over = bool(terminated[0] or truncated[0])
             yield self._note(observation, mask, reward, terminated, truncated)
 

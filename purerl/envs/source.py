@@ -101,7 +101,7 @@ class Source(NamedTuple):
     def trials(self) -> Iterator[Habits]:
         """Try the environment out. This yields what `find_habits` does, of which the last counts."""
         if self._is_built_in:
-            yield Habits(copies="independent")
+            yield Habits(copies="independent", step_seconds=1e-6 if self.is_pure else 2e-4)
             return
         wide = self._replace(spaces=self._wide_spaces)
         with borrowed_generators:

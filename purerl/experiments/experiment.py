@@ -11,8 +11,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Typ
 from purerl.agents import NAMES, agent_named, is_built_in
 from purerl.core.agent import AgentConfig, AnyAgent
 from purerl.core.errors import InputError
-from purerl.core.numbers import Count, NonNegative, Real, Whole, named
+from purerl.core.numbers import Count, Fraction, NonNegative, Positive, Real, Seconds, Whole, named
 from purerl.core.records import FrozenMapping, settings
+from purerl.core.spaces import Spaces
 from purerl.experiments.provenance import FromFile
 from purerl.learning.per_head import init_per_head, update_per_head
 from purerl.training.loop import Budget
@@ -82,6 +83,9 @@ class EvalConfig:
     """Training episodes between evaluations; 0 for none."""
     episodes: Annotated[Whole, Field(ge=0, le=1_000_000)] = 10
     """Episodes in an evaluation. With 0 there is no evaluation, not even at the end."""
+    ratio: Positive | None = None
+    """The most steps of evaluation for each step of training. With it, `every` is the shortest interval, and
+    the intervals also grow to a twentieth of the steps so far."""
     max_steps: Count = 10_000
     """An evaluation episode is cut after this many steps."""
     sample: bool = False
@@ -124,6 +128,27 @@ class UnloadedConfig(AgentConfig):
     provenance: FromFile = field(default=None, compare=False, repr=False)
 
 
+@settings
+class RaceConfig(AgentConfig):
+    """`auto` races several methods, and keeps the best policy. Its run stores what it measured here."""
+
+    name: str = "auto"
+    gamma: Fraction | None = None  # type: ignore[assignment]
+    """The discount of every method. Unless it is set, several are tried."""
+    memory: Annotated[Whole, Field(ge=0, le=1024)] | None = None
+    """The memory of every method. Unless it is set, one is tried once those without it have stalled."""
+    lanes: Annotated[Count, Field(le=256)] | None = None
+    """How many methods train at once. By default one for each core and at least two, or one if steps are
+    scarce."""
+    speed: Positive | None = None
+    """The simulator's steps a second, roughly. By default it is measured."""
+    rounds: Count = 1
+    """A race without a target or a limit ends once every method has stalled so many times."""
+
+    def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
+        return dict.fromkeys(("envs", "rollout_steps", "whole_episodes"), "each method of auto has its own")
+
+
 def name_of(agent: AnyAgent) -> str:
     """The name under which a later command may find this record again."""
     homes = [
@@ -149,6 +174,8 @@ def _agent_config(value: Any, others: ValidationInfo) -> Any:
     if not isinstance(value := named(value), Mapping):
         raise ValueError("should be a table of settings")
     name, agent = str(value.get("name", "ppo")), (others.context or {}).get("algorithm")
+    if name == RaceConfig.name:
+        return adapter(RaceConfig).validate_python(value)
     if agent is None and ":" in name:
         return UnloadedConfig(name=name, table=value)
     return adapter((agent or agent_named(name)).config).validate_python(value)
@@ -170,6 +197,11 @@ class Experiment:
     """The budget of each seed, in steps. Give this or `episodes`."""
     episodes: Count | None = None
     """The budget of each seed, in episodes."""
+    cycle: Count | None = None
+    """Schedules run their course in so many steps or episodes, whatever the budget. Then they run its second
+    half again, in each doubling of the run."""
+    time: Seconds | None = None
+    """Each `run` or `resume` ends within this time, with the best policy so far: `90s`, `3m` or `2h`."""
     stop_at: Real | None = None
     """A seed ends once its evaluation reaches this return, and fresh episodes confirm it."""
     start_from: str | None = None
@@ -186,7 +218,10 @@ class Experiment:
     changed: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if (self.steps is None) == (self.episodes is None):
+        if isinstance(self.agent, RaceConfig):
+            if self.episodes or self.cycle:
+                raise ValueError("auto takes a budget in steps or in time, and chooses its own cycles")
+        elif (self.steps is None) == (self.episodes is None):
             raise ValueError("give one budget: either steps or episodes")
         if self.algorithm is None or is_built_in(self.algorithm):
             if self.agent.name in NAMES:
@@ -200,6 +235,11 @@ class Experiment:
 
     def working_agent(self) -> AnyAgent:
         """The agent's record, made to handle separate heads."""
+        if isinstance(self.agent, RaceConfig):
+            raise InputError(
+                "auto is a race of several runs, which only `run` can hold. Name a preset here, such as the "
+                "one that wins: purerl run --env ID"
+            )
         if (agent := self.algorithm) is None:
             raise InputError(f"The agent {self.agent.name} is not loaded. Give its record: agent=AGENT")
         if not getattr(self.agent, "separate_heads", False):
@@ -208,7 +248,8 @@ class Experiment:
 
     @property
     def budget(self) -> Budget:
-        return Budget("steps", self.steps) if self.steps else Budget("episodes", self.episodes or 0)
+        unit, total = ("episodes", self.episodes) if self.episodes else ("steps", self.steps or 0)
+        return Budget(unit, total, self.cycle)
 
     @property
     def all_seeds(self) -> range:

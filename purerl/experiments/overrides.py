@@ -14,7 +14,7 @@ from purerl.core.errors import InputError, suggestion
 from purerl.core.numbers import named
 from purerl.core.records import field_names
 from purerl.experiments.as_text import as_settings
-from purerl.experiments.experiment import EnvConfig, Experiment, UnloadedConfig, adapter, name_of
+from purerl.experiments.experiment import EnvConfig, Experiment, RaceConfig, UnloadedConfig, adapter, name_of
 from purerl.experiments.provenance import Provenance
 
 _OTHER_BUDGET = {"steps": "episodes", "episodes": "steps"}
@@ -200,10 +200,9 @@ def _explain(problem: ErrorDetails, table: Mapping[str, Any], algorithm: AnyAgen
 
 def _nearest(path: str, table: Mapping[str, Any], algorithm: AnyAgent | None) -> str:
     agent = table.get("agent", {})
+    name = agent.get("name", "ppo") if isinstance(agent, Mapping) else agent
     try:
-        config = (
-            algorithm or agent_named(agent.get("name", "ppo") if isinstance(agent, Mapping) else agent)
-        ).config
+        config = RaceConfig if name == RaceConfig.name else (algorithm or agent_named(name)).config
     except InputError:
         config = agent_named("ppo").config
     known = sorted({*setting_paths(Experiment), *setting_paths(config, "agent.")})

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from purerl.core.errors import InputError
 from purerl.core.records import settings
 from purerl.core.spaces import Spaces
 from purerl.envs.adapters.generators import borrowed_generators
@@ -18,16 +17,19 @@ from purerl.experiments.experiment import EnvConfig
 from purerl.experiments.overrides import configure
 from purerl.experiments.settings_files import preset
 from purerl.policies.random_policy import RandomPolicy
+from purerl.runs.race.entries import rules_of
+from purerl.runs.race.recipes import settled
+from purerl.system.machine import cores
 from purerl.training.evaluate import play
-from purerl.workers.admission import examined, require_fit
+from purerl.workers.admission import examined
 
 MOST_EPISODES, MOST_STEPS, MOST_SECONDS = 10, 1000, 3.0
-PRESET = "ppo"
+PRESET = "auto"
 
 
 @settings
 class Findings:
-    """What `check` found out. `preset` with `changes` is the experiment to try first."""
+    """What `check` found out. `preset` with `changes` is the experiment to run."""
 
     spaces: Spaces
     habits: Habits
@@ -38,13 +40,18 @@ class Findings:
     """The return of each episode that it finished."""
     preset: str
     changes: Mapping[str, Any]
+    methods: tuple[str, ...] = ()
+    """What `auto` would try, in order."""
+    lanes: int = 1
+    """How many of those it would begin with."""
 
 
 def check(env: str | EnvConfig | EnvFactory) -> Findings:
     """Try an environment for about a thousand steps, or fewer if it is slow. `env` is as for `train`."""
     source = examined(source_of(env))
     changes = {"env.copies": 1} if source.habits.copies in TROUBLE else {}
-    changes |= _sizes(source.spaces)
+    experiment = settled(configure(preset(PRESET), changes), source, cores())
+    rules = rules_of(experiment, source)
     with borrowed_generators:
         steps, seconds, returns = _play_at_random(source)
     return Findings(
@@ -55,18 +62,9 @@ def check(env: str | EnvConfig | EnvFactory) -> Findings:
         random_returns=tuple(returns),
         preset=PRESET,
         changes=changes,
+        methods=tuple(recipe.words for recipe in rules.recipes),
+        lanes=rules.lanes,
     )
-
-
-def _sizes(spaces: Spaces) -> dict[str, Any]:
-    """Smaller rollouts, if the preset's own would not fit."""
-    try:
-        require_fit(preset(PRESET), spaces)
-    except InputError:
-        smaller = {"agent.envs": 1, "agent.rollout_steps": 128}
-        require_fit(configure(preset(PRESET), smaller), spaces)
-        return smaller
-    return {}
 
 
 def _play_at_random(source: Source) -> tuple[int, float, list[float]]:

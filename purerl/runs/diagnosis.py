@@ -165,7 +165,7 @@ def _no_better_than_idle(history: History) -> str | None:
 
 
 def _longer(history: History) -> str:
-    unit, total = history.experiment.budget
+    unit, total, _ = history.experiment.budget
     return f"try --{unit} {5 * total}"
 
 

@@ -18,7 +18,7 @@ from purerl.system.display import display, in_notebook
 from purerl.system.text import score_text
 from purerl.workers.cluster import connected, run_on_cluster
 from purerl.workers.job import Job
-from purerl.workers.local import News, plan, run_here, stream_here, worker_count
+from purerl.workers.local import News, plan, race_here, run_here, stream_here, worker_count
 from purerl.workers.process import Failure
 
 
@@ -31,6 +31,8 @@ class Status(NamedTuple):
     steps_per_second: float
     seconds_left: float | None
     recent_return: float | None
+    best_return: float | None = None
+    """In a race, the best evaluation so far."""
 
     def __str__(self) -> str:
         parts = [f"{int(100 * self.fraction):3}%", f"{self.steps:,} steps", f"{self.steps_per_second:,.0f}/s"]
@@ -38,6 +40,8 @@ class Status(NamedTuple):
             parts.append(f"{timedelta(seconds=round(self.seconds_left))} left")
         if self.recent_return is not None:
             parts.append(f"recent return {score_text(self.recent_return)}")
+        if self.best_return is not None:
+            parts.append(f"best return {score_text(self.best_return)}")
         return "  ".join(parts)
 
 
@@ -56,6 +60,8 @@ class Place(NamedTuple):
     run: Callable[[Sequence[Job]], News]
     stream: Callable[[Iterable[Job], Container[int]], News]
     """Takes each job only once there is room for it, and breaks off those whose index is in the container."""
+    race: Callable[[Iterator[Job], Container[int], int], News]
+    """The same, with so many jobs under way at once."""
 
 
 @contextmanager
@@ -63,7 +69,8 @@ def place_for(workers: int | None, cluster: str | None, *experiments: Experiment
     size, one_copy = worker_count(workers), any(experiment.env.copies == 1 for experiment in experiments)
     if cluster is None:
         at_once = 1 if one_copy else size
-        yield Place(size, partial(run_here, workers=workers), partial(stream_here, count=at_once))
+        stream, race = partial(stream_here, count=at_once), partial(race_here, count=size)
+        yield Place(size, partial(run_here, workers=workers), stream, race)
         return
     if workers is not None:
         raise InputError("--workers has no effect with --cluster, whose own workers do the work.")
@@ -72,16 +79,21 @@ def place_for(workers: int | None, cluster: str | None, *experiments: Experiment
             "--cluster would open the environment on several workers, which env.copies=1 forbids."
         )
     with connected(cluster) as (client, size):
-        yield Place(size, partial(run_on_cluster, client), partial(run_on_cluster, client, at_once=size))
+        there = partial(run_on_cluster, client)
+        yield Place(size, there, partial(there, at_once=size), there)
 
 
 def drive(
-    writers: Sequence[Writer], place: Place, out: Path, watch: Watcher | None
+    writers: Sequence[Writer], place: Place, out: Path, watch: Watcher | None, spent: float = 0
 ) -> Generator[tuple[Writer, RunResult | Exception], None, None]:
-    """Yield each run as it finishes or fails. However this ends, every run is saved as far as it came."""
+    """Yield each run as it finishes or fails. However this ends, every run is saved as far as it came.
+
+    So many seconds of a run's `time` are `spent` already.
+    """
     each = -(-place.size // len(writers))
-    planned = [(writer, job) for writer in writers for job in _jobs(writer, each)]
-    meter, failed = Meter(out, *_totals(writers)), set()
+    planned = [(writer, job) for writer in writers for job in _timed(jobs_of(writer, each), each, spent)]
+    limit = writers[0].experiment.time if len(writers) == 1 else None
+    meter, failed = Meter(out, *_totals(writers), limit and limit - spent), set()
     recent = writers[0].recent if len(writers) == 1 else ()
     watch = watch or default_watcher()
     try:
@@ -111,23 +123,40 @@ def drive(
                 writer.save()
 
 
-def _jobs(writer: Writer, places: int) -> list[Job]:
+def _timed(jobs: list[Job], places: int, spent: float) -> list[Job]:
+    """Jobs that must wait for each other share the time."""
+    if not jobs or (seconds := jobs[0].experiment.time) is None:
+        return jobs
+    turns = len(jobs) if jobs[0].source.config.copies == 1 else -(-len(jobs) // places)
+    return [job._replace(seconds=max(0, seconds - spent) / turns) for job in jobs]
+
+
+def jobs_of(writer: Writer, places: int) -> list[Job]:
     folder, experiment = writer.folder, writer.experiment
     jobs = plan(experiment, writer.source, writer.first, places)
     if experiment.start_from and len(writer.first) < experiment.seeds:
         starts = kept_starts(folder, experiment)
         jobs = [job if job.checkpoints else job._replace(starts=starts) for job in jobs]
-    return [job._replace(experience=folder.buffers(experiment, writer.first)) for job in jobs]
+    rivals = writer.first.keys() & folder.stored_seeds("best") if experiment.time else ()
+    best = {seed: folder.policy(seed, best=True) for seed in rivals}
+    return [job._replace(experience=folder.buffers(experiment, writer.first), best=best) for job in jobs]
 
 
 class Meter:
     """Gives the pace of work, and its time left. What was done before it began does not count for those."""
 
-    def __init__(self, out: Path, fraction: float, steps: int) -> None:
+    def __init__(self, out: Path, fraction: float, steps: int, limit: float | None = None) -> None:
+        """The work ends after `limit` seconds at the latest."""
+        self._limit = limit
         self._out, self._started, self._fraction, self._steps = out, time.monotonic(), fraction, steps
 
     def status(self, fraction: float, steps: int, recent: Collection[float] = ()) -> Status:
-        seconds, gained = max(time.monotonic() - self._started, 1e-6), fraction - self._fraction
+        seconds = max(time.monotonic() - self._started, 1e-6)
+        if self._limit and self._limit > 0:
+            fraction = max(
+                fraction, self._fraction + (1 - self._fraction) * min(0.999, seconds / self._limit)
+            )
+        gained = fraction - self._fraction
         return Status(
             out=self._out,
             fraction=min(fraction, 1),

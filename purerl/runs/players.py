@@ -88,7 +88,7 @@ def arrange(
         source=source_of(chosen.env, factory),
         config=replace(chosen.eval, episodes=chosen.eval.episodes or EvalConfig.episodes),
         seed=chosen.seed if "seed" in changes else None,
-        skip=own.eval.episodes if best else 0,
+        skip=own.eval.episodes if best or (folder and at is None and folder.stored_seeds("chosen")) else 0,
     )
 
 

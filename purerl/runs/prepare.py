@@ -11,7 +11,7 @@ from purerl.envs.making import EnvFactory
 from purerl.envs.names import find_agent, import_allowed
 from purerl.envs.source import Source
 from purerl.experiments.as_text import as_settings
-from purerl.experiments.experiment import FIRST_WEIGHTS, Experiment, UnloadedConfig
+from purerl.experiments.experiment import FIRST_WEIGHTS, Experiment, RaceConfig, UnloadedConfig
 from purerl.experiments.overrides import allowing, configure, from_table, given
 from purerl.experiments.settings_files import (
     experiment_from,
@@ -57,19 +57,36 @@ def prepare(
     stored: bool = True,
 ) -> Prepared:
     """A new run. One that is not to be `stored` may have settings that no folder could hold."""
+    prepared = admitted(*chosen_run(what, env, changes, start_from=start_from, allow=allow, stored=stored))
+    if stored:
+        require_storable(prepared)
+    return prepared
+
+
+def chosen_run(
+    what: Experiment | str | Path,
+    env: str | EnvFactory | None,
+    changes: Mapping[str, Any] | None,
+    *,
+    start_from: str | Path | Policy | None,
+    allow: Collection[str],
+    stored: bool = True,
+) -> tuple[Experiment, EnvFactory | None, Starts]:
+    """The first half of `prepare`, which opens no environment."""
     env_id, factory = id_and_factory(env)
     changes = {**(changes or {}), **given(**{"env.id": env_id})}
     experiment = load_experiment(what, changes, allow=allow, start_from=start_from)
     experiment, starts = with_start(as_stored(experiment) if stored else experiment, start_from)
-    if not stored:
-        return admitted(experiment, factory, starts)
-    if experiment.log.tensorboard:
+    if stored and experiment.log.tensorboard:
         require_tensorboard()
-    prepared = admitted(experiment, factory, starts)
+    return experiment, factory, starts
+
+
+def require_storable(prepared: Prepared) -> None:
+    """The checks of a new run alone. They would only keep a stored one from finishing."""
     _require_own_columns(prepared.source)
-    if not experiment.env.masks and not prepared.source.spaces.mask_size:
+    if not prepared.experiment.env.masks and not prepared.source.spaces.mask_size:
         raise InputError("env.masks = false has no effect: these actions are a Box, which has no masks.")
-    return prepared
 
 
 def prepare_all(experiments: Mapping[str, Experiment]) -> dict[str, Prepared]:
@@ -84,7 +101,7 @@ def prepare_all(experiments: Mapping[str, Experiment]) -> dict[str, Prepared]:
 
 
 def admitted(experiment: Experiment, factory: EnvFactory | None, starts: Starts) -> Prepared:
-    """The checks that a stored run must pass too. Those for a new one would only keep it from finishing."""
+    """The checks that every run must pass, whether it is new or goes on."""
     source = admit(experiment, factory)
     require_adoptable(experiment, source, starts)
     return Prepared(experiment, source, starts)
@@ -126,7 +143,7 @@ def load_experiment(
 def _evaluated_often(experiment: Experiment) -> Experiment:
     """A run can stop only at an evaluation, and a preset's own are too far apart for a short one."""
     usual = experiment.eval.every
-    if not usual or not experiment.steps:
+    if not usual or not experiment.steps or isinstance(experiment.agent, RaceConfig):
         return experiment
     return configure(experiment, {"eval.every": min(usual, max(1, experiment.steps // CHANCES_TO_STOP))})
 

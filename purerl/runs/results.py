@@ -3,14 +3,42 @@
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
-from purerl.core.records import settings
+from purerl.core.records import as_table, settings
 from purerl.core.stacks import digest
 from purerl.experiments.experiment import Experiment
+from purerl.system.commands import command
 from purerl.system.text import Readable, Summary, score_text
 from purerl.training.evaluate import Score, falls_far_below
 from purerl.workers.job import Checkpoint, Reached, steps_of
+
+
+@settings
+class Tried:
+    """One entrant of a race: its steps, its best evaluation, and why it was dropped, if it was."""
+
+    words: str
+    steps: int
+    best: float | None = None
+    ending: str | None = None
+
+
+@settings
+class RaceResult:
+    """What `auto` tried for one seed, and what won."""
+
+    tried: tuple[Tried, ...]
+    winner: int
+    """Its place in `tried`."""
+    winner_steps: int
+    """The steps that the chosen policy had trained for."""
+    command: str
+    """The ordinary command that trains that very policy."""
+    is_gaining: bool
+    """Whether the winner was still improving."""
+    failure: str | None = None
+    """If the policy is no better than random play, the likeliest cause."""
 
 
 @settings
@@ -32,6 +60,10 @@ class SeedResult:
     """Whether an evaluation met `stop_at` before that was set. When it reached the target is then unknown."""
     training_return: float | None = None
     """That of its last training episodes, if it scores far below that with `eval.kwargs`."""
+    ended: Literal["budget", "target", "time", "stalled"] = "budget"
+    """What ended it. After `time`, the score and the digest are those of its best policy so far."""
+    race: RaceResult | None = None
+    """For `auto`, whose `steps` and `episodes` count every entrant."""
 
 
 @settings
@@ -68,6 +100,7 @@ class RunResult(Readable):
         sentences += _distinct_sentences(self.runs)
         if (target := self.experiment.stop_at) is not None:
             sentences += [_target_sentence(run, target) for run in self.runs]
+        sentences += [each for run in self.runs for each in _ending_sentences(self, run)]
         sentences += [self.diagnosis] if self.diagnosis else []
         return Summary(
             ["seed", "steps", "episodes", f"{kind} return", *names, "digest"],
@@ -88,6 +121,8 @@ class RunResult(Readable):
             | ({"sampled_return": run.sampled.mean_return} if run.sampled else {})
             | ({} if run.training_return is None else {"training_return": run.training_return})
             | ({} if self.experiment.stop_at is None else _target_entries(run))
+            | {"ended": run.ended}
+            | ({"race": as_table(run.race)} if run.race else {})
             | ({"from_step": run.from_step} if resumed else {})
             for run in self.runs
         ]
@@ -100,6 +135,33 @@ def _row(run: SeedResult, info: list[str]) -> list[str]:
     score = score_text(run.score.mean_return) if run.score.returns else "not evaluated"
     counts = [str(run.seed), f"{run.steps:,}", f"{run.episodes:,}"]
     return [*counts, score, *(told.get(name, "") for name in info), run.digest]
+
+
+def _ending_sentences(result: RunResult, run: SeedResult) -> list[str]:
+    who = f"Seed {run.seed}" if len(result.runs) > 1 else "It"
+    go_on = f"To go on: {command('resume', result.out)}"
+    if (race := run.race) is None:
+        return [f"{who} ran out of time, and gives its best policy so far. {go_on}"] * (run.ended == "time")
+    gaining = ", while it was still improving" * race.is_gaining
+    ended = {
+        "target": "the target was reached.",
+        "budget": f"its steps were used up{gaining}.",
+        "time": f"its time was up{gaining}. {go_on}",
+        "stalled": f"progress had stopped. {go_on}",
+    }
+    tried = [
+        f"  {each.words}: {each.steps:,} steps"
+        + ("" if each.best is None else f", at best {score_text(each.best)}")
+        + (f", {each.ending}" if each.ending else "")
+        for each in race.tried
+        if each.steps or each.ending
+    ]
+    return [
+        f"{who} ended because {ended[run.ended]}",
+        *(["It tried:", *tried] if len(tried) > 1 else []),
+        f"{race.tried[race.winner].words} won, after {race.winner_steps:,} steps. To train it alone:",
+        f"  {race.command}",
+    ]
 
 
 def _distinct_sentences(runs: tuple[SeedResult, ...]) -> list[str]:
@@ -157,7 +219,12 @@ def seed_results(
             met_untested=_met_untested(each, experiment.stop_at),
             sampled=each.sampled,
             training_return=_training_return(each) if experiment.eval.kwargs else None,
-            digest=digest(each.state.agent.policy),
+            digest=each.timed_out or digest(each.state.agent.policy),
+            ended="target"
+            if each.has_reached(experiment.stop_at)
+            else "time"
+            if each.timed_out
+            else "budget",
             from_step=steps_of(first, seed),
         )
         for seed, each in sorted(last.items())

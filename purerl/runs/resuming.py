@@ -16,10 +16,13 @@ from purerl.runs.disk.checkpoints import Notes, read_notes
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.log_checks import require_logs_fit
 from purerl.runs.disk.logs import Log
+from purerl.runs.disk.writer import Writer
+from purerl.runs.prepare import Prepared
+from purerl.runs.start_from import keep_starts
 from purerl.system import files
 from purerl.workers.job import Checkpoint, steps_of
 
-_FREE = ("seed", "seeds", "steps", "episodes", "stop_at", "eval.every", "eval.every_episodes")
+_FREE = ("seed", "seeds", "steps", "episodes", "time", "stop_at", "eval.every", "eval.every_episodes")
 """Beside rates and `log`. The seeds and the budget have checks of their own."""
 _EXTENSION_COLUMNS = ("seed", "at_step", "old_steps", "old_episodes", "new_steps", "new_episodes")
 _EDIT_COLUMNS = ("seed", "at_step", "setting", "old", "new")
@@ -183,3 +186,17 @@ def _add_once(log: Log, columns: Sequence[str], rows: Sequence[Sequence[object]]
     if new := [row for row in rows if ["" if x is None else str(x) for x in row] not in logged]:
         log.rewrite(log.columns(), log.rows())
         log.append(columns, new)
+
+
+def opened(folder: Folder, prepared: Prepared) -> Writer:
+    """Begin a run in an empty folder, or go on with the one that it holds. The caller has the lock."""
+    experiment, source, starts = prepared
+    if not folder.config.exists():
+        files.write(folder.config, to_toml(experiment).encode())
+        if starts:
+            keep_starts(folder, experiment, starts)
+        return Writer(folder, experiment, source, {})
+    past = read_past(folder, experiment)
+    require_resumable(folder, experiment, source, past)
+    record_changes(folder, experiment, past)
+    return Writer(folder, experiment, source, past.checkpoints)

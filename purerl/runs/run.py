@@ -3,16 +3,18 @@
 import re
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
+from time import monotonic
+from typing import Any
 
 from purerl.core.agent import AnyAgent
 from purerl.core.errors import InputError
 from purerl.envs.making import EnvFactory
 from purerl.envs.names import refusals
 from purerl.experiments.as_text import as_settings
-from purerl.experiments.experiment import Experiment
+from purerl.experiments.experiment import Experiment, RaceConfig
 from purerl.experiments.overrides import given
-from purerl.experiments.settings_files import to_toml
 from purerl.policies import Policy
 from purerl.runs.disk.claiming import claimed, locked, new_directory
 from purerl.runs.disk.folder import Folder, find_run
@@ -20,16 +22,18 @@ from purerl.runs.disk.tensorboard import require_tensorboard
 from purerl.runs.disk.writer import Writer
 from purerl.runs.drive import Place, Watcher, drive, place_for
 from purerl.runs.factory_ids import require_same
-from purerl.runs.prepare import Prepared, admitted, load_experiment, prepare
+from purerl.runs.prepare import Prepared, admitted, chosen_run, load_experiment, require_storable
+from purerl.runs.race.entries import admit_race
+from purerl.runs.race.racing import going_on, race, stored_result
 from purerl.runs.results import RunResult, is_complete, seed_results
-from purerl.runs.resuming import extended, read_past, record_changes, require_resumable
-from purerl.runs.start_from import keep_starts, kept_starts
-from purerl.system import files
+from purerl.runs.resuming import extended, opened, read_past
+from purerl.runs.start_from import kept_starts
+from purerl.system.machine import cores
 from purerl.workers.job import Starts
 
 
 def run(
-    experiment: Experiment | str | Path,
+    experiment: Experiment | str | Path = "auto",
     env: str | EnvFactory | None = None,
     *,
     agent: AnyAgent | None = None,
@@ -39,6 +43,7 @@ def run(
     episodes: int | None = None,
     start_from: str | Path | Policy | None = None,
     stop_at: float | None = None,
+    time: float | str | None = None,
     out: str | Path | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -49,17 +54,21 @@ def run(
 
     `env`, `agent`, the seeds and the budget are as for `train`. `start_from` is a run folder, a policy file
     or a policy to go on from. `stop_at` ends each seed once its evaluation reaches that return.
+    `time` ends the run by then, with the best policy so far. It is in seconds, or text such as `"3m"`.
     `workers` defaults to what the machine allows, and never changes the result. `cluster` is a Dask
     scheduler's address. `watch` is called with the progress. Ctrl-C saves before it passes on.
     `allow` lists any `module:name` that a settings file may call beyond the usual.
     """
-    changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes, stop_at=stop_at)
+    changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes, stop_at=stop_at, time=time)
     changes |= given(**{"agent.name": agent})
-    prepared = prepare(experiment, env, changes, start_from=start_from, allow=allow)
-    with place_for(workers, cluster, prepared.experiment) as place:
+    began = monotonic()
+    chosen, factory, starts = chosen_run(experiment, env, changes, start_from=start_from, allow=allow)
+    with place_for(workers, cluster, chosen) as place:
+        prepared = _admitted(chosen, factory, starts, place.size if cluster else cores())
+        require_storable(prepared)
         folder = Folder(new_directory(out, run_name(prepared.experiment)))
         with claimed(folder.path, prepared.experiment):
-            return _finish(_open(folder, prepared), place, watch)
+            return _finish(folder, prepared, place, watch, monotonic() - began)
 
 
 def resume(
@@ -70,6 +79,7 @@ def resume(
     steps: int | None = None,
     episodes: int | None = None,
     stop_at: float | None = None,
+    time: float | str | None = None,
     workers: int | None = None,
     cluster: str | None = None,
     watch: Watcher | None = None,
@@ -78,32 +88,55 @@ def resume(
     """Finish an interrupted run, as if it had never stopped. `steps` or `episodes` raises the total.
 
     `env` and `agent` give the run's own function and agent again, where those cannot be imported, as in a
-    notebook. `stop_at` sets a new target.
+    notebook. `stop_at` sets a new target, and `time` a new limit. A run whose time ran out goes on for as
+    long again, and a race in which all had stalled goes on with new seeds.
     `allow` is as for `run`. Nothing in the folder changes until all of it has been checked.
     """
-    folder = find_run(run_dir)
+    folder, began = find_run(run_dir), monotonic()
     if env is not None:
         require_same(env, folder.experiment().env.id)
     stored = load_experiment(folder.config, allow=allow, agent=agent)
     for refusal in refusals(stored).values():
         raise refusal
-    changes = given(steps=steps, episodes=episodes, stop_at=stop_at)
-    if not changes and (result := finished(folder, stored)):
+    changes = given(steps=steps, episodes=episodes, stop_at=stop_at, time=time)
+    if not changes and (result := _for_good(folder, stored)):
         return result
     with locked(folder.path), place_for(workers, cluster, stored) as place:
-        past = read_past(folder, stored)
-        experiment = extended(stored, past.checkpoints, changes)
-        if experiment == stored and (result := finished(folder, stored)):
+        if isinstance(stored.agent, RaceConfig):
+            experiment = going_on(extended(stored, {}, changes), finished(folder, stored))
+        else:
+            experiment = _extended(folder, stored, changes)
+        if replace(experiment, time=stored.time) == stored and (result := _for_good(folder, stored)):
             return result
-        stopped = sum(each.has_reached(experiment.stop_at) for each in past.checkpoints.values())
-        if "stop_at" not in changes and experiment != stored and stopped == experiment.seeds:
-            raise InputError(
-                f"Every seed has reached stop_at = {experiment.stop_at:g}, so a higher budget would have no "
-                "effect. Give a higher --stop-at too."
-            )
         if experiment.log.tensorboard:
             require_tensorboard()
-        return _finish(_open(folder, admitted(experiment, env, {})), place, watch)
+        races_on = experiment.start_from and isinstance(experiment.agent, RaceConfig)
+        starts = kept_starts(folder, experiment) if races_on else {}
+        return _finish(folder, _admitted(experiment, env, starts, cores()), place, watch, monotonic() - began)
+
+
+def _extended(folder: Folder, stored: Experiment, changes: Mapping[str, Any]) -> Experiment:
+    checkpoints = read_past(folder, stored).checkpoints
+    experiment = extended(stored, checkpoints, changes)
+    stopped = sum(each.has_reached(experiment.stop_at) for each in checkpoints.values())
+    if "stop_at" not in changes and experiment.budget != stored.budget and stopped == experiment.seeds:
+        raise InputError(
+            f"Every seed has reached stop_at = {experiment.stop_at:g}, so a higher budget would have no "
+            "effect. Give a higher --stop-at too."
+        )
+    return experiment
+
+
+def _for_good(folder: Folder, experiment: Experiment) -> RunResult | None:
+    """The result of a run that has nothing left to do."""
+    result = finished(folder, experiment)
+    return result if result and all(run.ended in ("budget", "target") for run in result.runs) else None
+
+
+def _admitted(experiment: Experiment, factory: EnvFactory | None, starts: Starts, places: int) -> Prepared:
+    if isinstance(experiment.agent, RaceConfig):
+        return admit_race(experiment, factory, starts, places)
+    return admitted(experiment, factory, starts)
 
 
 def run_all(
@@ -130,30 +163,18 @@ def run_all(
                 continue
             path = new_directory(folder.path, name)
             held.enter_context(locked(path) if name in begun else claimed(path, experiment))
-            writers[_open(folder, Prepared(experiment, source, starts))] = name
+            writers[opened(folder, Prepared(experiment, source, starts))] = name
         for writer, outcome in drive(list(writers), place, root, watch) if writers else ():
             outcomes[writers[writer]] = outcome
     return {name: outcomes[name] for name in runs}
-
-
-def _open(folder: Folder, prepared: Prepared) -> Writer:
-    """Begin a run in an empty folder, or go on with the one that it holds. The caller has the lock."""
-    experiment, source, starts = prepared
-    if not folder.config.exists():
-        files.write(folder.config, to_toml(experiment).encode())
-        if starts:
-            keep_starts(folder, experiment, starts)
-        return Writer(folder, experiment, source, {})
-    past = read_past(folder, experiment)
-    require_resumable(folder, experiment, source, past)
-    record_changes(folder, experiment, past)
-    return Writer(folder, experiment, source, past.checkpoints)
 
 
 def finished(folder: Folder, experiment: Experiment) -> RunResult | None:
     """A finished run's result, without touching its folder."""
     if not folder.result.exists():
         return None
+    if isinstance(experiment.agent, RaceConfig):
+        return stored_result(folder, experiment)
     checkpoints = read_past(folder, experiment).checkpoints
     if not is_complete(experiment, checkpoints):
         return None
@@ -165,8 +186,12 @@ def run_name(experiment: Experiment) -> str:
     return f"{re.split('[:/]', experiment.env.id)[-1].partition('#')[0]}-{experiment.agent.name}"
 
 
-def _finish(writer: Writer, place: Place, watch: Watcher | None) -> RunResult:
-    with closing(drive([writer], place, writer.folder.path, watch)) as outcomes:
+def _finish(
+    folder: Folder, prepared: Prepared, place: Place, watch: Watcher | None, spent: float
+) -> RunResult:
+    if isinstance(prepared.experiment.agent, RaceConfig):
+        return race(folder, prepared, place, watch, spent)
+    with closing(drive([opened(folder, prepared)], place, folder.path, watch, spent)) as outcomes:
         _, outcome = next(outcomes)
     if isinstance(outcome, Exception):
         raise outcome

@@ -90,12 +90,15 @@ def as_player(thing: object) -> Player:
     return thing if callable(thing) else as_policy(thing)
 
 
-def score_of(player: Player, source: Source, config: EvalConfig, seed: int, skip: int = 0) -> Score:
-    """The first `skip` episodes chose the player. They only show which later ones repeat them."""
+def score_of(
+    player: Player, source: Source, config: EvalConfig, seed: int, skip: int = 0, *, replay: bool = True
+) -> Score:
+    """The first `skip` episodes chose the player. To `replay` them shows which later ones repeat them."""
+    first, skip = (0, skip) if replay else (skip, 0)
     seen, behaviour = as_behaviour(player, source)
     rules = replace(config, episodes=skip + config.episodes, sample=config.sample or isinstance(player, str))
     with one_thread(), borrowed_generators:
-        tallies = tally_stack(seen, rules, behaviour, np.array([seed]))
+        tallies = tally_stack(seen, rules, behaviour, np.array([seed]), skip=first)
     [choosing], [score] = scores_of(tallies[:, :skip], source.info), scores_of(tallies[:, skip:], source.info)
     repeated = sum(each in choosing.checksums for each in score.checksums)
     return score if score.by_chance else replace(score, repeated=repeated)

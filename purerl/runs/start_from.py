@@ -9,7 +9,7 @@ from purerl.core.errors import InputError
 from purerl.core.stacks import digest
 from purerl.envs.source import Source
 from purerl.experiments.as_text import as_typed, env_text
-from purerl.experiments.experiment import FIRST_WEIGHTS, Experiment
+from purerl.experiments.experiment import FIRST_WEIGHTS, Experiment, RaceConfig
 from purerl.experiments.overrides import configure
 from purerl.learning.adopting import adopted, shape_settings
 from purerl.policies import Policy, as_policy
@@ -35,7 +35,13 @@ def with_start(
         _say_where(origin, experiment)
     else:
         starts, name = {0: as_policy(origin)}, IN_MEMORY
-    config = experiment.agent
+    return replace(shaped_for(experiment, starts), start_from=name), starts
+
+
+def shaped_for(experiment: Experiment, starts: Starts) -> Experiment:
+    """The experiment with the shape of its networks taken from these policies."""
+    if not starts or isinstance(config := experiment.agent, RaceConfig):
+        return experiment
     shape = {
         setting: value
         for setting, value in shape_settings(starts[min(starts)]).items()
@@ -51,8 +57,7 @@ def with_start(
     changes = {f"agent.{setting}": value for setting, value in shape.items()}
     for path, value in changes.items():
         logging.getLogger("purerl").info(f"Taking {path}={as_typed(value)} from the policy to start from.")
-    fitted = configure(experiment, changes | {"start_from": name})
-    return replace(fitted, changed=experiment.changed), starts
+    return replace(configure(experiment, changes), changed=experiment.changed)
 
 
 def _say_where(origin: str | Path, experiment: Experiment) -> None:

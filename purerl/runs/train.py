@@ -76,9 +76,9 @@ def train(
     chosen, source, starts = prepare(
         experiment, env, changes, start_from=start_from, allow=allow, stored=False
     )
-    if chosen.stop_at is not None:
+    for name in given(stop_at=chosen.stop_at, time=chosen.time):
         raise InputError(
-            "stop_at would have no effect, since train() does not evaluate. Use run(), or break."
+            f"{name} would have no effect, since train() does not evaluate. Use run(), or break."
         )
     cores = worker_count(workers)
     # A replay agent's warm-up follows its own episodes then, so seeds cannot share their updates.

@@ -25,7 +25,9 @@ _BEGINNINGS = {
     ".onnx": rb"\x08.\x12",
     ".safetensors": rb'.{8}\{"',
 }
-_OWN_POLICIES = r"/(checkpoints/seed-\d+/(last|best)|kept/seed-\d+/step-\d+|start/seed-\d+)\.safetensors$"
+_OWN_POLICIES = (
+    r"/(checkpoints/seed-\d+/(last|best|chosen)|kept/seed-\d+/step-\d+|start/seed-\d+)\.safetensors$"
+)
 _OWN_FILES = {
     "episodes.csv": r"config\.toml|result\.json|curve\.png|error\.txt|\.lock"
     r"|(episodes|metrics|evaluations|extensions|edits)\.csv",

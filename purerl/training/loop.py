@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from purerl.core.agent import AgentConfig, AnyAgent, Metrics, Progress
-from purerl.core.errors import RunError
+from purerl.core.errors import Diverged, RunError
 from purerl.core.keys import derive
 from purerl.core.records import Array, Frozen, derived, record
 from purerl.core.rollout import Rollout
@@ -21,6 +21,17 @@ class Budget(NamedTuple):
 
     unit: str
     total: int
+    cycle: int | None = None
+
+    @property
+    def planned(self) -> int:
+        """The length of the run that settings are fitted to."""
+        return self.cycle or self.total
+
+    def fraction(self, state: "TrainState") -> Array:
+        """How far the schedules have come. After each cycle, they go on as if the budget had been doubled."""
+        share = self.used(state) / self.planned
+        return np.where(share < 1, share, np.frexp(share)[0])
 
     def used(self, state: "TrainState") -> Array:
         return state.steps if self.unit == "steps" else state.episodes
@@ -110,7 +121,7 @@ def iterate(
     while True:
         acting = derive(state.seed, "act", state.updates)
         learning = derive(state.seed, "update", state.updates)
-        progress = Progress(fraction=budget.used(state) / budget.total, episodes=state.episodes)
+        progress = Progress(fraction=budget.fraction(state), episodes=state.episodes)
         gathering = _Gathering(
             collector.begin(state.agent.policy, state.position, state.seed, state.steps, acting)
         )
@@ -185,7 +196,7 @@ def _check_numbers(state: TrainState, arrays: Mapping[str, Array]) -> None:
             )
         if np.count_nonzero(finite := np.isfinite(array)) < array.size:
             member = np.argwhere(~finite)[0, 0]
-            raise RunError(
+            raise Diverged(
                 f"Training diverged in update {state.updates[member]} of seed {state.seed[member]}, at step "
                 f"{state.steps[member]:,}: {name} is NaN or infinite. Try a lower agent.learning_rate."
             )

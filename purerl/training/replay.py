@@ -30,7 +30,9 @@ def recent_rows(config: ReplayConfig, state: Any, rows: range, count: int, key: 
 def batches_due(config: ReplayConfig, budget: Budget, *, steps: int, episodes: int, held: int) -> int:
     """How many batches go with the rollout that begins after so many steps and episodes."""
     # An episode in progress counts as half of one. So even before any ends, a short budget shows as short.
-    planned = budget.total if budget.unit == "steps" else budget.total * steps // (episodes + config.envs / 2)
+    planned: float = budget.planned
+    if budget.unit == "episodes":
+        planned = planned * steps // (episodes + config.envs / 2)
     waiting, rate = config.random_steps, config.updates_per_step
     if waiting is None:
         waiting = min(config.usual_random_steps, int(planned) // 8)

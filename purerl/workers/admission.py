@@ -42,8 +42,12 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
     """The experiment's environment, once it is clear that training can go ahead."""
     source = source_of(experiment.env, factory)
     require_fit(experiment, source.spaces)
+    return admit_to(experiment, examined(source))
+
+
+def admit_to(experiment: Experiment, source: Source) -> Source:
+    """The same for an environment that has been examined, and whose spaces fit the agent."""
     _require_evaluation_fits(experiment, source)
-    source = examined(source)
     if note := encoder_note(source.spaces, getattr(experiment.agent, "encoder", "dense")):
         logging.getLogger("purerl").info(note)
     if note := batching_note(source, experiment.agent):

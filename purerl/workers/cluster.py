@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 CONNECT_SECONDS, NO_WORKER_SECONDS = 10, 60
-FIRST_LEG, LONGEST_LEG = 1.0, 60.0
+FIRST_LEG, LONGEST_LEG, LONGEST_IN_A_RACE = 1.0, 60.0, 5.0
 
 
 def _version_probe() -> Any:
@@ -81,16 +81,18 @@ def run_on_cluster(
         here = import_module("purerl.workers.cluster")
         return bytes(here.pickled(here.leg(pickle.loads(job), seconds)))
 
-    running: dict[Any, tuple[int, Job, float]] = {}
+    running: dict[Any, tuple[int, Job, float, float]] = {}
     ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def submit(index: int, job: Job, seconds: float) -> None:
         future = client.submit(task, pickled(job), seconds, pure=False, priority=-index)
-        running[future] = index, job, seconds
+        running[future] = index, job, seconds, time.monotonic()
         future.add_done_callback(ended.put)
 
     waiting, last_seen = enumerate(jobs), time.monotonic()
     while True:
+        for future in [future for future, (index, *_) in running.items() if index in dropped]:
+            del running[future]
         for index, job in islice(waiting, None if at_once is None else at_once - len(running)):
             stored = {seed: list(job.experience[seed]) for seed in job.experience.keys() & set(job.seeds)}
             submit(index, job._replace(experience=stored), FIRST_LEG)
@@ -106,14 +108,16 @@ def run_on_cluster(
             last_seen = time.monotonic()
         elif time.monotonic() - last_seen > NO_WORKER_SECONDS:
             raise MachineError(f"The cluster has had no workers for {NO_WORKER_SECONDS} seconds.")
-        if future is not None:
-            index, job, seconds = running.pop(future)
+        if future in running:
+            index, job, seconds, sent = running.pop(future)
             items = _items(future, ours)
             yield from ((index, item) for item in items)
             if index in dropped or isinstance(items[-1], Failure):
                 continue
             if (rest := _rest(job, items[-1])).seeds:
-                submit(index, rest, min(2 * seconds, LONGEST_LEG))
+                if rest.seconds is not None:
+                    rest = rest._replace(seconds=max(0, rest.seconds - (time.monotonic() - sent)))
+                submit(index, rest, min(2 * seconds, LONGEST_IN_A_RACE if job.races else LONGEST_LEG))
 
 
 def leg(job: Job, seconds: float) -> list[Report | Failure]:
@@ -151,4 +155,7 @@ def _rest(job: Job, report: Report) -> Job:
             new = joined([chunk for owner, chunk in report.chunks if owner == seed])
             oldest = oldest_needed(config, int(checkpoint.state.steps))
             experience[seed] = [chunk for chunk in (*job.experience.get(seed, ()), new) if chunk.end > oldest]
-    return job._replace(seeds=list(left), checkpoints=list(left.values()), experience=experience, starts={})
+    best = {} if job.seconds is None else {**job.best, **report.best}
+    return job._replace(
+        seeds=list(left), checkpoints=list(left.values()), experience=experience, starts={}, best=best
+    )

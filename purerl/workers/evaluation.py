@@ -49,19 +49,22 @@ class Evaluator(NamedTuple):
             source = self.source._replace(config=config.applied_to(self.source.config))
             tallies = tally_stack(source, config, policy, seeds, skip=skip, callers=self.scorers)
             return scores_of(tallies, source.info)
-        tallies = self._borrowing(replace(config, episodes=skip + config.episodes), policy, seeds)
+        first = 0 if replays_skipped(self.source) else skip
+        tallies = self._borrowing(
+            replace(config, episodes=skip - first + config.episodes), policy, seeds, first
+        )
         replays = self.source.habits.repeats or bool(self.source.habits.rewound)
         self.recorder.restore(state.agent.policy, state.position, state.seed, replay=replays)
-        return scores_of(tallies[:, skip:], self.source.info)
+        return scores_of(tallies[:, skip - first :], self.source.info)
 
-    def _borrowing(self, config: EvalConfig, policy: Behaviour, seeds: Array) -> Array:
+    def _borrowing(self, config: EvalConfig, policy: Behaviour, seeds: Array, first: int) -> Array:
         """The only copy plays, as a new one would if it can be rewound."""
         assert isinstance(self.recorder.collector, Collector)
         simulator = self.recorder.collector.simulator
         as_new = simulator.bookmarks.as_new() if isinstance(simulator, Checked) else nullcontext()
         with as_new, suppress(VoidStep):
-            return _tally(simulator, self.source, config, policy, seeds, first=0, at_once=1)
-        return self._borrowing(config, policy, seeds)
+            return _tally(simulator, self.source, config, policy, seeds, first=first, at_once=1)
+        return self._borrowing(config, policy, seeds, first)
 
 
 def tally_stack(
@@ -75,13 +78,13 @@ def tally_stack(
 ) -> Array:
     """The `tally` of a stack of policies in new environments. The first `skip` episodes are left out.
 
-    Unless the environment is known to forget, one copy plays all of a policy's episodes in a row, and those
-    that are left out too. Otherwise they are played side by side, and `callers` share them out.
+    A library's episodes are played side by side, and `callers` share them out. In any other environment one
+    copy plays all of a policy's episodes in a row, and unless it is known to forget, those left out too.
     """
-    if not _forgets(source):
+    if replays_skipped(source):
         from_the_first = replace(config, episodes=skip + config.episodes)
         return _in_new(None, source, from_the_first, policy, seeds, 0)[:, skip:]
-    if (count := min(len(callers), config.episodes // 2)) < 2:
+    if (count := min(len(callers), config.episodes // 2)) < 2 or not _forgets(source):
         return _in_new(None, source, config, policy, seeds, skip)
     shares = pairwise(config.episodes * i // count for i in range(count + 1))
     pending = [
@@ -89,6 +92,11 @@ def tally_stack(
         for call, (start, end) in zip(callers[:count], shares, strict=True)
     ]
     return np.concatenate([result() for result in pending], axis=1)
+
+
+def replays_skipped(source: Source) -> bool:
+    """Whether an episode can be reached only by playing all those before it."""
+    return not (_forgets(source) or source.habits.forgets)
 
 
 def _forgets(source: Source) -> bool:

@@ -66,7 +66,7 @@ def restrained(
         return after
     if tuning.new_critic:  # it has seen only this actor's own actions, so the actor is then let go gradually
         warm_ups = np.maximum(
-            before.steps / WARM_UP_STEPS, budget.used(before) / (WARM_UP_SHARE * budget.total)
+            before.steps / WARM_UP_STEPS, budget.used(before) / (WARM_UP_SHARE * budget.planned)
         )
         most = CAREFUL_SHARES["replay"] if isinstance(policy, ReplayPolicy) else 1
         share = most * np.clip((warm_ups - 1) / 2, 0, 1) ** 2

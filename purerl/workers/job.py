@@ -59,6 +59,14 @@ class Checkpoint:
     """Random play on the episodes of the last evaluation, if the run seemed to have failed."""
     idle: Score | None = None
     """The same for doing nothing, where the actions are numbers."""
+    lengths: tuple[int, ...] = ()
+    """Those of the `recent` episodes."""
+    evaluated_at: int = 0
+    """The step of the latest evaluation."""
+    evaluation_steps: int = 0
+    """The steps that all evaluations and confirmations have taken."""
+    timed_out: str | None = None
+    """If `time` ended it here, the digest of its best policy so far. `score` is then that one's."""
 
     def has_watched(self, target: float) -> bool:
         """Whether training would have stopped no sooner, had it always had this target."""
@@ -68,7 +76,8 @@ class Checkpoint:
         return target is not None and self.reached is not None and self.reached.target >= target
 
     def is_done(self, experiment: Experiment) -> bool:
-        return self.has_reached(experiment.stop_at) or bool(experiment.budget.is_spent(self.state))
+        is_over = self.timed_out is not None or self.has_reached(experiment.stop_at)
+        return is_over or bool(experiment.budget.is_spent(self.state))
 
     def share_done(self, experiment: Experiment) -> float:
         budget = experiment.budget
@@ -96,6 +105,12 @@ class Job(NamedTuple):
     """Whether a child process fits PPO's critic."""
     starts: Mapping[int, Policy] = {}
     """What seeds without a checkpoint start from, if not from nothing."""
+    best: Mapping[int, Policy] = {}
+    """The best policy of each seed with a checkpoint, if the job may have to hand that over."""
+    seconds: float | None = None
+    """How long it may take."""
+    races: bool = False
+    """It reports promptly and keeps each policy that it evaluates, and the race gives the final score."""
 
     @property
     def collects_here(self) -> bool:

@@ -1,28 +1,22 @@
 """Working on a job: training, evaluating when that is due, and reporting what happened."""
 
 import time
-from collections import deque
 from collections.abc import Generator, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
 from purerl.core.errors import InputError, RunError
-from purerl.core.keys import EPISODE_SEEDS, derive
 from purerl.core.records import Array
 from purerl.core.stacks import take
 from purerl.experiments.experiment import column_name
-from purerl.policies.random_policy import IdlePolicy, RandomPolicy
 from purerl.training.buffer import is_worth_storing
-from purerl.training.evaluate import Score, beats, falls_far_below, has_not_improved, may_be_idle
 from purerl.training.loop import Iteration, TrainState
-from purerl.workers.job import Checkpoint, Job, Reached, Report, Row
+from purerl.workers.deadline import Deadline
+from purerl.workers.examiner import Examiner
+from purerl.workers.job import Checkpoint, Job, Report, Row
 from purerl.workers.starting import OpenJob, isolated, started
 
-REPORT_SECONDS = 0.4
-RECENT_EPISODES, EARLIEST_EPISODES = 50, 20
-FEWEST_TO_CONFIRM = 20
+REPORT_SECONDS, PROMPT_SECONDS = 0.4, 0.05
 
 
 def work(job: Job) -> Generator[Report, None, None]:
@@ -31,60 +25,42 @@ def work(job: Job) -> Generator[Report, None, None]:
 
 
 def _reports(job: Job) -> Generator[Report, None, None]:
+    deadline = None if job.seconds is None else Deadline(job.seconds, job.source)
     with started(job) as live:
-        journal, last_report = _Journal(job, live), time.monotonic()
+        journal = _Journal(job, live, deadline)
+        began = last_report = time.monotonic()
         try:
-            for iteration in live.iterations:
+            for iteration in () if live.stopped else live.iterations:
                 journal.add(iteration)
-                if (
-                    journal.has_finished_seeds
-                    or journal.is_full
-                    or time.monotonic() - last_report > REPORT_SECONDS
-                ):
+                wait = PROMPT_SECONDS + (last_report - began) / 20 if job.races else REPORT_SECONDS
+                if journal.is_urgent or time.monotonic() - last_report > min(wait, REPORT_SECONDS):
                     yield journal.report()
                     last_report = time.monotonic()
+            if journal.has_news:
+                yield journal.report()
         except RunError:
             if journal.has_news:
                 yield journal.report(failed=True)
             raise
 
 
-class _Seed:
-    """What a seed's checkpoint holds beside its training."""
-
-    def __init__(self, before: Checkpoint | None, target: float | None) -> None:
-        self.recent = deque(before.recent if before else (), RECENT_EPISODES)
-        self.earliest = list(before.earliest if before else ())
-        self.score = before.score if before else None
-        self.best_return = before.best_return if before else None
-        self.confirmations = before.confirmations if before else 0
-        self.has_learned = before.has_learned if before else False
-        self.watched = target if target is not None and (not before or before.has_watched(target)) else None
-        self.sampled: Score | None = None
-        self.random: Score | None = None
-        self.idle: Score | None = None
-        self.reached: Reached | None = None
-        self._is_timed = target is not None and (not before or before.seconds > 0)
-        self._began = time.monotonic() - (before.seconds if before else 0)
-
-    @property
-    def seconds(self) -> float | None:
-        return max(time.monotonic() - self._began, 1e-6) if self._is_timed else None
-
-
 class _Journal:
     """Gathers what happens between reports."""
 
-    def __init__(self, job: Job, live: OpenJob) -> None:
+    def __init__(self, job: Job, live: OpenJob, deadline: Deadline | None) -> None:
         self._experiment, self._live, self._state = job.experiment, live, live.first
+        self._races, self._deadline = job.races, deadline
         self._next = Report.empty()._replace(notices=live.notices)
         self._finished, self._trails = np.zeros(len(job.seeds), bool), live.recorder.keep()
-        stored = {int(checkpoint.state.seed): checkpoint for checkpoint in job.checkpoints}
-        self._seeds = {seed: _Seed(stored.get(seed), job.experiment.stop_at) for seed in job.seeds}
+        self._examiner = Examiner(job, live.evaluator, deadline)
+        self._seeds = self._examiner.seeds
         self._metric_names: set[str] = set()
         self.has_news = False
         if not job.checkpoints:
             self._note_the_start()
+        elif job.races:  # the time may have run out just as an evaluation was due
+            self._examine(take(self._state, self._is_due(self._state)))
+            self.has_news = True
 
     def _note_the_start(self) -> None:
         """A stored policy is scored as it came, so that the best is never worse than that."""
@@ -95,47 +71,66 @@ class _Journal:
             self._keep(self._state)
 
     @property
-    def has_finished_seeds(self) -> bool:
-        return bool(self._finished.any())
-
-    @property
-    def is_full(self) -> bool:
-        """Whether so much is new in a replay buffer that it must be stored now."""
-        return is_worth_storing(
-            self._experiment.agent, len(self._next.chunks) * self._experiment.agent.rollout_size
-        )
+    def is_urgent(self) -> bool:
+        """Whether a seed has ended, a race waits for a score, or a buffer's new rows must be stored now."""
+        agent = self._experiment.agent
+        is_full = is_worth_storing(agent, len(self._next.chunks) * agent.rollout_size)
+        return bool(is_full or np.count_nonzero(self._finished) or (self._races and self._next.evaluations))
 
     def add(self, iteration: Iteration) -> None:
-        state, experiment = iteration.state, self._experiment
-        finished, log = iteration.finished, experiment.log
+        state, log = iteration.state, self._experiment.log
         if iteration.metrics.keys() - self._metric_names:
             self._note_metrics(iteration.metrics)
-        due = finished | self._has_passed(state, experiment.eval.every, experiment.eval.every_episodes)
-        if experiment.start_from and experiment.stop_at is not None:
-            due = due | (state.updates == 1)  # it may be good enough as it came
-        if experiment.eval.episodes and np.count_nonzero(due):
-            self._evaluate(take(state, due))
-            if experiment.stop_at is not None:
-                self._confirm(take(state, due), experiment.stop_at)
-                finished = finished | np.isin(state.seed, list(self._live.stopped))
+        for episode in iteration.episodes:
+            self._seeds[episode.seed].add(episode)
+        due = iteration.finished | self._is_due(state)
+        if self._deadline and not self._has_time(self._deadline, state, due):
+            self._run_out(self._deadline, state)
+        elif np.count_nonzero(due):
+            self._examine(take(state, due))
+        finished = iteration.finished
+        if self._live.stopped:
+            finished = finished | np.isin(state.seed, list(self._live.stopped))
         if log.keep_every or log.keep_every_episodes:
             self._keep(take(state, self._has_passed(state, log.keep_every, log.keep_every_episodes)))
         logged = finished | (state.updates % log.every == 0)
         for member in logged.nonzero()[0] if iteration.metrics else ():
             values = {name: float(f"{each[member]:.6g}") for name, each in iteration.metrics.items()}
             self._next.metrics.append(_row(state, member, values))
-        for episode in iteration.episodes:
-            self._seeds[episode.seed].recent.append(episode.total)
-            if episode.number <= EARLIEST_EPISODES:
-                self._seeds[episode.seed].earliest.append(episode.total)
         for member in finished.nonzero()[0]:
-            self._try_sampling(alone := take(state, np.array([member])))
-            self._try_baselines(alone)
+            if self._seeds[int(state.seed[member])].timed_out is None:
+                self._examiner.look_again(take(state, np.array([member])))
         if replay := self._live.replay:
             self._next.chunks.extend((seed, replay.latest[seed]) for seed in state.seed.tolist())
         self._next.episodes.extend(iteration.episodes)
         self._state, self._finished, self.has_news = state, finished, True
         self._trails = self._live.recorder.keep()
+
+    def _is_due(self, state: TrainState) -> Array:
+        experiment, config = self._experiment, self._experiment.eval
+        due = self._has_passed(state, 0 if config.ratio else config.every, config.every_episodes)
+        if config.ratio:
+            due |= list(map(self._examiner.is_affordable, state.seed.tolist(), state.steps.tolist()))
+        if experiment.start_from and experiment.stop_at is not None:
+            due |= (state.updates == 1) & (self._state.updates == 0)  # it may be good enough as it came
+        return due
+
+    def _has_time(self, deadline: Deadline, state: TrainState, due: Array) -> bool:
+        """For any evaluation that is due and another update. The end takes two evaluations, a race's one."""
+        steps = self._examiner.steps_needed(state)
+        reserved = steps if self._races else 2 * steps
+        return deadline.allows_a_turn(reserved=reserved) and deadline.allows(
+            steps * due.mean(), reserved=reserved
+        )
+
+    def _run_out(self, deadline: Deadline, state: TrainState) -> None:
+        """The last policy is evaluated only if it has a rival, and there is time to score the winner too."""
+        has_rival = any(self._seeds[seed].best for seed in state.seed.tolist())
+        if has_rival and not self._races and deadline.allows(2 * self._examiner.steps_needed(state)):
+            self._evaluate(state)
+        for member, seed in enumerate(state.seed.tolist()):
+            self._examiner.hand_over(take(state, np.array([member])), waiting=len(state.seed) - member)
+            self._live.stopped.add(seed)
 
     def _note_metrics(self, names: Iterable[str]) -> None:
         """Each name heads a column of `metrics.csv`."""
@@ -160,62 +155,23 @@ class _Journal:
         for member, seed in enumerate(state.seed.tolist()):
             self._next.kept.append((seed, int(state.steps[member]), take(state.agent.policy, member)))
 
-    def _confirm(self, state: TrainState, target: float) -> None:
-        """An evaluation that meets the target may be luck, so episodes never played before must agree.
-
-        They have new seeds. For an environment that walks through its data, they also come after all others.
-        """
-        usual = self._experiment.eval
-        longer = replace(usual, episodes=max(usual.episodes, FEWEST_TO_CONFIRM))
-        for member, seed in enumerate(state.seed.tolist()):
-            own = self._seeds[seed]
-            if own.score is None or own.score.mean_return < target:
-                continue
-            alone = take(state, np.array([member]))
-            fresh = (derive(alone.seed, "confirm", alone.updates) % EPISODE_SEEDS).astype(np.int64)
-            played = usual.episodes + own.confirmations * longer.episodes
-            [score] = self._live.evaluator.evaluate(longer, alone, seeds=fresh, skip=played)
-            own.confirmations += 1
-            if score.mean_return >= target:
-                is_first = own.watched == target
-                own.reached = Reached(
-                    target=target, seconds=own.seconds, confirmation=score, is_first=is_first
-                )
-                self._live.stopped.add(seed)
+    def _examine(self, state: TrainState) -> None:
+        if not (self._experiment.eval.episodes and state.seed.size):
+            return
+        self._evaluate(state)
+        if (target := self._experiment.stop_at) is not None:
+            for member, seed in enumerate(state.seed.tolist()):
+                if self._examiner.confirm(take(state, np.array([member])), target):
+                    self._live.stopped.add(seed)
 
     def _evaluate(self, state: TrainState) -> None:
-        scores = self._live.evaluator.evaluate(self._experiment.eval, state)
-        for member, (seed, score) in enumerate(zip(state.seed.tolist(), scores, strict=True)):
-            own = self._seeds[seed]
-            own.score = score
-            if own.best_return is None or score.mean_return >= own.best_return:  # of equals, the later
-                own.best_return = score.mean_return
-                self._next.best[seed] = take(state.agent.policy, member)
+        for member, score in enumerate(self._examiner.evaluate(state)):
+            own = self._seeds[seed := int(state.seed[member])]
+            if own.best and score.mean_return == own.best_return:
+                self._next.best[seed] = own.best
             self._next.evaluations.append(_row(state, member, score.summary(self._live.source.info)))
-
-    def _try_sampling(self, state: TrainState) -> None:
-        """Greedy play can be stuck where sampled play works, so a bad last score gets a second look."""
-        own, config = self._seeds[int(state.seed[0])], self._experiment.eval
-        if own.score and not config.sample and falls_far_below(own.score, own.recent):
-            [sampled] = self._live.evaluator.evaluate(replace(config, sample=True), state)
-            # Where the evaluation has its own data, that is the likelier cause.
-            own.sampled = sampled if not config.kwargs or beats(sampled, own.score, errors=2) else None
-
-    def _try_baselines(self, state: TrainState) -> None:
-        """A run that seems to have failed is set against random play, and against doing nothing."""
-        own, config = self._seeds[int(state.seed[0])], self._experiment.eval
-        if own.score is None or own.reached or self._experiment.start_from or not own.earliest:
-            return
-        spaces, evaluator = self._live.source.spaces, self._live.evaluator
-        is_stuck = has_not_improved(own.score, own.earliest, own.recent, episodes=int(state.episodes[0]))
-        if not (is_stuck or (not spaces.mask_size and may_be_idle(own.score, own.earliest))):
-            return
-        with suppress(RunError):  # an environment that a baseline breaks must not cost a finished run
-            random = RandomPolicy(spaces=spaces)
-            [own.random] = evaluator.evaluate(replace(config, sample=True), state, baseline=random)
-            if not spaces.mask_size:
-                idle = IdlePolicy(spaces=spaces)
-                [own.idle] = evaluator.evaluate(replace(config, sample=False), state, baseline=idle)
+        if self._races:
+            self._keep(state)
 
     def report(self, *, failed: bool = False) -> Report:
         """After a failure, the environments have moved past the last state, and may be gone."""
@@ -224,23 +180,11 @@ class _Journal:
         looked_into = not failed and not self._live.source.from_a_library
         held = collector.attributes(self._state.seed, self._state.position) if looked_into else None
         for member, seed in enumerate(seeds):
-            own = self._seeds[seed]
             self._next.checkpoints[seed] = Checkpoint(
                 state=take(self._state, member),
                 trail=trails[seed],
                 attributes=held[member] if held else None,
-                recent=tuple(own.recent),
-                score=own.score,
-                sampled=own.sampled,
-                best_return=own.best_return,
-                seconds=own.seconds or 0,
-                reached=own.reached,
-                watched=own.watched,
-                confirmations=own.confirmations,
-                earliest=tuple(own.earliest),
-                has_learned=own.has_learned,
-                random=own.random,
-                idle=own.idle,
+                **self._seeds[seed].as_fields(),
             )
         report, self._next, self.has_news = self._next, Report.empty(), False
         if self._finished.any():

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -61,24 +62,20 @@ def run_here(jobs: Sequence[Job], workers: int | None) -> News:
     in_turn = any(job.source.config.copies == 1 for job in jobs)
     spare = count if in_turn else max(1, count // max(1, len(jobs)))
     jobs = [with_cores(job, spare, insist=bool(workers)) for job in jobs]
-    if count > 1 and len(jobs) > 1 and not in_turn:
-        yield from _in_children(jobs, min(count, len(jobs)))
-    else:
-        yield from _in_turn(jobs)
+    at_once = 1 if in_turn else min(count, len(jobs))
+    yield from stream_here(jobs, (), count=at_once)
 
 
 def stream_here(jobs: Iterable[Job], dropped: Container[int], count: int) -> News:
     """Each job is taken only once one of `count` cores is free. A `dropped` index is broken off."""
-    return _in_children(jobs, count, dropped) if count > 1 else _in_turn(jobs, dropped)
+    return _spread(jobs, dropped, children=count) if count > 1 else _spread(jobs, dropped, here=1)
 
 
-def _in_turn(jobs: Iterable[Job], dropped: Container[int] = ()) -> News:
-    for index, job in enumerate(jobs):
-        with closing(_attempt(index, job)) as news:
-            for item in news:
-                yield item
-                if index in dropped:
-                    break
+def race_here(jobs: Iterator[Job], dropped: Container[int], lanes: int, *, count: int) -> News:
+    """The same with `lanes` jobs under way at once, however few the cores. This process works too."""
+    children = min(lanes, count) - 1
+    helped = map(partial(with_cores, count=max(1, count // lanes), insist=False), jobs)
+    return _spread(helped, dropped, children=children, here=lanes - children)
 
 
 def with_cores(job: Job, count: int, *, insist: bool) -> Job:
@@ -110,23 +107,42 @@ def _serve(requests: Iterator[Any]) -> Iterator[Any]:
         yield None
 
 
-def _in_children(jobs: Iterable[Job], count: int, dropped: Container[int] = ()) -> News:
+def _spread(jobs: Iterable[Job], dropped: Container[int], *, children: int = 0, here: int = 0) -> News:
+    """So many jobs go to child processes, and so many take turns in this one, from report to report.
+
+    `jobs` may have none to give for now, and more after further news.
+    """
     waiting, inbox = enumerate(jobs), Inbox()
-    children: list[Child] = []
+    own: dict[int, News] = {}
+    started: list[Child] = []
     busy: dict[Child, int] = {}
     idle: list[Child] = []
     try:
         while True:
-            taken = list(islice(waiting, count - len(busy)))
+            for index in [index for index in own if index in dropped]:
+                own.pop(index).close()
+            for child in [child for child, index in busy.items() if index in dropped]:
+                del busy[child]
+                stop([child])
+            own |= {index: _attempt(index, job) for index, job in islice(waiting, here - len(own))}
+            taken = list(islice(waiting, children - len(busy)))
             for _ in range(len(taken) - len(idle)):
-                children.append(Child(_serve, inbox))
-                idle.append(children[-1])
+                started.append(Child(_serve, inbox))
+                idle.append(started[-1])
             for index, job in taken:
                 child = idle.pop()
                 busy[child] = index
                 child.send((index, job))
-            if not busy:
+            if not busy and not own:
                 return
+            if own and inbox.empty():
+                index = next(iter(own))
+                own[index] = own.pop(index)  # to the back of the queue
+                if item := next(own[index], None):
+                    yield item
+                else:
+                    del own[index]
+                continue
             child, message = receive(inbox)
             if child not in busy:
                 continue
@@ -137,8 +153,7 @@ def _in_children(jobs: Iterable[Job], count: int, dropped: Container[int] = ()) 
                 idle.append(child)
             else:
                 yield message
-                if busy[child] in dropped:
-                    del busy[child]
-                    stop([child])
     finally:
-        stop(children)
+        stop(started)
+        for news in own.values():
+            news.close()

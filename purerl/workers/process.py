@@ -20,7 +20,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 
 import cloudpickle
 
-from purerl.core.errors import InputError, MachineError, RunError
+from purerl.core.errors import Diverged, InputError, MachineError, RunError
 from purerl.system.machine import cores, out_of_memory
 from purerl.system.text import harmless
 
@@ -152,7 +152,7 @@ def stop(children: list[Child]) -> None:
 
 def as_failure(error: Exception) -> Failure:
     """An error in a form that can cross to another process."""
-    for kind in (InputError, MachineError, RunError):
+    for kind in (InputError, MachineError, Diverged, RunError):
         if isinstance(error, kind):
             return Failure(kind(str(error)))
     if isinstance(error, MemoryError):

@@ -65,7 +65,7 @@ class Search:
             yield Job(experiment, source, [experiment.seed], starts=starts)
 
     def _experiment(self, number: int, changes: Mapping[str, Any]) -> Experiment:
-        unit, total = self._base.budget
+        unit, total, _ = self._base.budget
         every = {"eval.every": 0, "eval.every_episodes": 0}
         every["eval.every" if unit == "steps" else "eval.every_episodes"] = -(-total // STAGES)
         own = {"seed": self._base.seed + FIRST_TRIAL_SEED + number, "seeds": 1}

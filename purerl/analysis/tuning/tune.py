@@ -107,6 +107,8 @@ def _require_searchable(base: Experiment, trials: int, finalists: int, *, both: 
         raise InputError(f"{min(both)} is in the search space, so its other value would have no effect.")
     if not base.eval.episodes:
         raise InputError("Trials are judged by their evaluations, so eval.episodes cannot be 0.")
+    if base.time is not None:
+        raise InputError("Trials are compared after equal steps, so time would have no effect.")
     if base.stop_at is not None:
         raise InputError("Trials are ranked by their final return, which stop_at would make all alike.")
 

@@ -27,6 +27,7 @@ _OWN_FOLDERS = (
     "before-restart",
     "finalists",
     "runs",
+    "race",
 )
 _DATABASE = ("tune.db", "tune.db-journal", "tune.db-wal", "tune.db-shm")
 

@@ -1,5 +1,6 @@
 """A logged metric as one smoothed curve for each seed, and the picture of a run's returns."""
 
+from collections.abc import Mapping, Sequence
 from math import ceil, floor, log10
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -16,6 +17,7 @@ Against: TypeAlias = Literal["steps", "episodes"]
 BINS = 100
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 1600, 900, 170, 1520, 120, 770  # drawn large, then halved
 BLUE, PALE, ORANGE = "#1f77b4", "#cfe2f1", "#e8710a"
+PALETTE = BLUE, ORANGE, "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2"
 
 
 class Curve(NamedTuple):
@@ -61,20 +63,45 @@ def _means(cells: Array) -> Array:
     return np.asarray((cells[:, 1:] / cells[:, :1]).T)
 
 
+class Line(NamedTuple):
+    points: Array
+    """Rows of x and y."""
+    colour: str
+    width: int
+    """With 0, the points are dots."""
+
+
 def draw_curve(folder: Folder, title: str) -> None:
+    """A run's returns in training and in evaluation."""
+    training = read_curve(folder, "return", "steps")
+    scored = read_curve(folder, "eval_return", "steps") if folder.evaluations.columns() else NO_CURVE
+    lines = [Line(np.c_[training.x, one_seed], PALE, 3) for one_seed in training.y]
+    for curve, colour, width in ((training, BLUE, 5), (scored, ORANGE, 0)):
+        lines += [Line(np.c_[curve.x, curve.y.mean(axis=0)], colour, width)] if curve.x.size else []
+    several = f" (mean of {len(scored.y)} seeds)" if len(scored.y) > 1 else ""
+    legend = {f"training{several}": BLUE, "evaluation": ORANGE}
+    draw_lines(folder, lines, title=title, across="steps", legend=legend)
+
+
+def draw_lines(
+    folder: Folder,
+    lines: Sequence[Line],
+    *,
+    title: str,
+    across: str,
+    legend: Mapping[str, str],
+    lowest: float = -np.inf,
+) -> None:
     """A run's `curve.png`. Pillow draws it, since importing Matplotlib would slow a short run."""
     from PIL import Image, ImageDraw, ImageFont
 
-    training = read_curve(folder, "return", "steps")
-    scored = read_curve(folder, "eval_return", "steps") if folder.evaluations.columns() else NO_CURVE
-    xs = _ticks(0, max(scored.x.max(initial=0), training.x.max(initial=0)))
-    scores = scored.y.mean(axis=0) if scored.x.size else scored.x
-    values = np.concatenate([training.y.ravel(), scores])
-    ys = _ticks(values.min(), values.max()) if values.size else _ticks(0, 1)
+    every = np.concatenate([np.zeros((0, 2)), *(line.points for line in lines)])
+    xs = _ticks(0, every[:, 0].max(initial=0))
+    ys = _ticks(max(lowest, every[:, 1].min()), every[:, 1].max()) if every.size else _ticks(0, 1)
 
     def at(x: Array | float, y: Array | float) -> list[tuple[float, float]]:
-        across, up = np.interp(x, xs[[0, -1]], (LEFT, RIGHT)), np.interp(y, ys[[0, -1]], (BOTTOM, TOP))
-        return list(zip(np.ravel(across).tolist(), np.ravel(up).tolist(), strict=True))
+        right, up = np.interp(x, xs[[0, -1]], (LEFT, RIGHT)), np.interp(y, ys[[0, -1]], (BOTTOM, TOP))
+        return list(zip(np.ravel(right).tolist(), np.ravel(up).tolist(), strict=True))
 
     pen = ImageDraw.Draw(image := Image.new("RGB", (WIDTH, HEIGHT), "white"))
     pen.font = ImageFont.load_default(28)
@@ -84,18 +111,19 @@ def draw_curve(folder: Folder, title: str) -> None:
     for y in ys:
         pen.line(at(xs[0], y) + at(xs[-1], y), "#e4e4e4", 2)
         pen.text((LEFT - 16, at(0, y)[0][1]), f"{y + 0.0:,.10g}", "black", anchor="rm")
-    if training.x.size:
-        for one_seed in training.y:
-            pen.line(at(training.x, one_seed), PALE, 3)
-        pen.line(at(training.x, training.y.mean(axis=0)), BLUE, 5, joint="curve")
-    for point in at(scored.x, scores):
-        pen.circle(point, 9, ORANGE)
+    for points, colour, width in lines:
+        if width and len(points) > 1:
+            pen.line(at(*points.T), colour, width, joint="curve")
+        else:
+            for point in at(*points.T):
+                pen.circle(point, 9, colour)
     pen.text((WIDTH / 2, 36), title, "black", anchor="mm")
-    pen.text(((LEFT + RIGHT) / 2, HEIGHT - 40), "steps", "black", anchor="mm")
+    pen.text(((LEFT + RIGHT) / 2, HEIGHT - 40), across, "black", anchor="mm")
     pen.text((LEFT - 16, TOP - 44), "return", "black", anchor="rm")
-    several = f" (mean of {len(scored.y)} seeds)" if len(scored.y) > 1 else ""
-    pen.text((RIGHT - 170, TOP - 36), f"training{several}", BLUE, anchor="rm")
-    pen.text((RIGHT, TOP - 36), "evaluation", ORANGE, anchor="rm")
+    end: float = RIGHT
+    for name, colour in reversed(list(legend.items())):
+        pen.text((end, TOP - 36), name, colour, anchor="rm")
+        end -= pen.textlength(name) + 36
     with files.replacing(folder.path / "curve.png") as file:
         image.reduce(2).save(file, "png", compress_level=1)
 

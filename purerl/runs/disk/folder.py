@@ -33,9 +33,14 @@ class Folder:
         self.extensions = Log(self.path / "extensions.csv")
         self.edits = Log(self.path / "edits.csv")
         self.start = self.path / "start"
+        self.race = self.path / "race"
 
     def checkpoint(self, seed: int, *, best: bool = False) -> Path:
         return self.path / "checkpoints" / f"seed-{seed}" / f"{'best' if best else 'last'}.safetensors"
+
+    def chosen(self, seed: int) -> Path:
+        """The policy that a run hands over, if evaluations chose it: in a race, or when the time ran out."""
+        return self.checkpoint(seed).with_stem("chosen")
 
     def kept_file(self, seed: int, step: int) -> Path:
         return self.path / "kept" / f"seed-{seed}" / f"step-{step}.safetensors"
@@ -78,7 +83,7 @@ class Folder:
 
     def seeds(self, only: int | None = None) -> list[int]:
         """The seeds that have a last checkpoint, or `only` that one."""
-        if not (seeds := self.stored_seeds()):
+        if not (seeds := sorted({*self.stored_seeds(), *self.stored_seeds("chosen")})):
             if self.result.exists() or self.stored_seeds("best"):
                 raise InputError(f"{self.path} has lost its checkpoints/seed-N/last.safetensors.")
             raise InputError(f"{self.path} has no checkpoint yet. {self.how_to_finish()}")
@@ -91,6 +96,8 @@ class Folder:
             if best:
                 raise InputError("--best and --at each pick a policy. Give one of them.")
             return read_policy(self._nearest(seed, at))
+        if self.chosen(seed).exists():
+            return read_policy(self.chosen(seed))
         if best and not self.checkpoint(seed, best=True).exists():
             raise InputError(f"{self.path} has no best checkpoint for seed {seed}; only the last.")
         return read_policy(self.checkpoint(seed, best=best))
@@ -149,6 +156,7 @@ def load_policy(
 ) -> Policy:
     """A run's last policy, its best, or the kept one nearest to the step `at`.
 
+    A race gives the policy that it chose, and a run whose time ran out gives its best.
     `seed` picks among several; the default is the lowest.
     It also opens a single checkpoint file, or a shipped policy by its preset's name.
     `allow` names the `module:Class` of a policy that is not purerl's own, which is then imported.

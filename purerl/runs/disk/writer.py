@@ -9,6 +9,7 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 from purerl.core.errors import MachineError
 from purerl.envs.source import Source
@@ -35,6 +36,7 @@ class Writer:
         self, folder: Folder, experiment: Experiment, source: Source, first: dict[int, Checkpoint]
     ) -> None:
         self.folder, self.experiment, self.source = folder, experiment, source
+        first = {seed: replace(each, timed_out=None) for seed, each in first.items()}
         self.first, self.latest, self._saved = first, dict(first), dict(first)
         self.recent: deque[float] = deque(maxlen=20 * experiment.seeds)
         self._best: dict[int, Policy] = {}
@@ -50,6 +52,8 @@ class Writer:
         folder = self.folder
         folder.result.unlink(missing_ok=True)
         folder.error.unlink(missing_ok=True)
+        for seed in self.first:
+            folder.chosen(seed).unlink(missing_ok=True)
         for log in folder.logs:
             self._keep_a_copy_if_restarting(log)
             column, limits = counter_of(folder, log, self.first)
@@ -158,6 +162,8 @@ class Writer:
         with nullcontext(home) if home.exists() else files.whole_folder(home) as place:
             if seed in self._best:
                 write_policy(self._best[seed], place / best.name)
+            if self.latest[seed].timed_out and (place / best.name).exists():
+                files.write(place / self.folder.chosen(seed).name, (place / best.name).read_bytes())
             save_checkpoint(self.latest[seed], self.experiment.agent.name, notes, place / last.name)
         self._best.pop(seed, None)
 

@@ -1,0 +1,131 @@
+"""From the settings of `auto` to the ordinary experiment of each entrant."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from purerl.core.errors import InputError
+from purerl.envs.making import EnvFactory
+from purerl.envs.probing import ONE_COPY, TROUBLE
+from purerl.envs.source import Source, source_of
+from purerl.experiments.as_text import as_settings, as_typed
+from purerl.experiments.experiment import EvalConfig, Experiment, RaceConfig
+from purerl.experiments.overrides import configure
+from purerl.experiments.provenance import leaves
+from purerl.experiments.settings_files import preset
+from purerl.runs.prepare import Prepared
+from purerl.runs.race.recipes import USUAL_SPEED, VERY_SLOW, line_up, settled
+from purerl.runs.race.referee import Entrant, Race, Rules, allowance, filled
+from purerl.runs.start_from import require_adoptable, shaped_for
+from purerl.system.commands import command
+from purerl.workers.admission import admit_to, examined, require_copies, require_fit
+from purerl.workers.job import Starts
+
+EVALUATION_SHARE = 0.17
+"""Of the time. With the final score it stays under a fifth."""
+EVALUATED_EVERY = 1000
+EPISODES_IF_SLOW = 5
+
+
+def admit_race(experiment: Experiment, factory: EnvFactory | None, starts: Starts, cores: int) -> Prepared:
+    """A race with its settings complete. Whatever is wrong for every entrant shows here."""
+    source = examined(source_of(experiment.env, factory))
+    is_new = _config(experiment).speed is None
+    if is_new and source.habits.copies in TROUBLE.keys() - {"different"}:
+        logging.getLogger("purerl").info(f"{TROUBLE[source.habits.copies]} So auto sets {ONE_COPY}.")
+        return admit_race(configure(experiment, {"env.copies": 1}), factory, starts, cores)
+    _require_raceable(experiment, source)
+    experiment = settled(experiment, source, cores)
+    is_slow = (_config(experiment).speed or USUAL_SPEED) <= VERY_SLOW
+    if is_new and is_slow and experiment.eval.episodes == EvalConfig.episodes:
+        experiment = configure(experiment, {"eval.episodes": EPISODES_IF_SLOW})
+    prepared, rules = Prepared(experiment, source, starts), rules_of(experiment, source)
+    errors = []
+    for recipe in rules.recipes:
+        alone = replace(rules, recipes=(recipe,), lanes=1)
+        try:
+            entry(prepared, filled(Race(seed=experiment.seed), alone), alone, 0)
+        except InputError as error:
+            errors.append(error)
+        else:
+            return prepared
+    raise errors[0]
+
+
+def _config(experiment: Experiment) -> RaceConfig:
+    assert isinstance(experiment.agent, RaceConfig)
+    return experiment.agent
+
+
+def _require_raceable(experiment: Experiment, source: Source) -> None:
+    config, usual, log = _config(experiment), EvalConfig(), experiment.log
+    require_copies(source.habits, 1)
+    for name, reason in config.without_effect(source.spaces).items():
+        if getattr(config, name) != getattr(RaceConfig, name):
+            raise InputError(f"agent.{name} would have no effect, since {reason}.")
+    if not experiment.eval.episodes or not experiment.eval.every:
+        raise InputError("auto chooses by evaluations, so eval.episodes and eval.every cannot be 0.")
+    if log.keep_every or log.keep_every_episodes or experiment.eval.every_episodes != usual.every_episodes:
+        raise InputError("auto keeps and evaluates policies by its own rules. For yours, name a preset.")
+    if experiment.env.copies == 1 and (config.lanes or 1) > 1:
+        raise InputError(f"agent.lanes would open several environments, which {ONE_COPY} forbids.")
+    if source.habits.overwrites:
+        raise InputError(
+            f"Each method of auto opens the environment anew, and would overwrite "
+            f"{source.habits.overwrites[0]}. Name a preset, or have the environment append to that file."
+        )
+
+
+def is_open_ended(experiment: Experiment) -> bool:
+    return experiment.stop_at is None and experiment.steps is None and experiment.time is None
+
+
+def rules_of(experiment: Experiment, source: Source) -> Rules:
+    config = _config(experiment)
+    return Rules(
+        recipes=tuple(line_up(source.spaces, config, experiment.steps)),
+        lanes=config.lanes or 1,
+        step_seconds=1 / (config.speed or USUAL_SPEED),
+        steps=experiment.steps,
+        rounds=config.rounds if is_open_ended(experiment) else None,
+    )
+
+
+def _changes(entrant: Entrant) -> dict[str, Any]:
+    """What sets an entrant's training apart from its preset's."""
+    changes = {f"agent.{name}": value for name, value in entrant.recipe.changes.items() if name != "name"}
+    return changes | {"cycle": entrant.recipe.cycle}
+
+
+def entry(prepared: Prepared, race: Race, rules: Rules, number: int) -> Prepared:
+    """An entrant's own run. It raises `InputError` if its recipe does not fit the task."""
+    (whole, source, starts), entrant = prepared, race.entrants[number]
+    own = preset(entrant.recipe.preset)
+    share = EVALUATION_SHARE / (1 - EVALUATION_SHARE)
+    ratio = whole.eval.ratio or share * entrant.pace / rules.step_seconds
+    every = EVALUATED_EVERY if whole.eval.every == EvalConfig.every else whole.eval.every
+    experiment = replace(
+        configure(own, _changes(entrant) | {"seed": entrant.seed, "steps": allowance(race, rules, number)}),
+        env=whole.env,
+        stop_at=whole.stop_at,
+        start_from=whole.start_from,
+        eval=replace(whole.eval, ratio=float(f"{ratio:.3g}"), every=every),
+        log=replace(whole.log, every=max(own.log.every, whole.log.every)),
+        changed=(),
+    )
+    experiment = shaped_for(experiment, starts)
+    require_fit(experiment, source.spaces)
+    require_adoptable(experiment, source, starts)
+    return Prepared(experiment, admit_to(experiment, source), starts)
+
+
+def command_for(whole: Experiment, entrant: Entrant, steps: int) -> str:
+    """The ordinary command whose last policy is the one that an entrant had after so many steps."""
+    env = {f"env.{name}": value for name, value in as_settings(whole.env).items() if name != "id"}
+    usual = dict(leaves(as_settings(type(whole.env)()), "env"))
+    changes = {path: value for path, value in env.items() if value not in ({}, [], usual.get(path))}
+    changes |= _changes(entrant)
+    assignments = [word for path, value in changes.items() for word in ("--set", f"{path}={as_typed(value)}")]
+    origin = ["--from", whole.start_from] if whole.start_from else []
+    given = ["--env", whole.env.id, "--seed", entrant.seed, "--steps", max(1, steps), *origin, *assignments]
+    return command("run", entrant.recipe.preset, *given)

@@ -1,0 +1,181 @@
+"""Evaluating a job's seeds: when that is due, whether a target is met, and how each one ends."""
+
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from purerl.core.errors import RunError
+from purerl.core.keys import EPISODE_SEEDS, derive
+from purerl.core.stacks import digest, stack, take
+from purerl.experiments.experiment import EvalConfig
+from purerl.policies import Policy
+from purerl.policies.random_policy import IdlePolicy, RandomPolicy
+from purerl.training.evaluate import Score, beats, falls_far_below, has_not_improved, may_be_idle
+from purerl.training.loop import Episode, TrainState
+from purerl.workers.deadline import Deadline
+from purerl.workers.evaluation import Evaluator, replays_skipped
+from purerl.workers.job import Checkpoint, Job, Reached
+
+RECENT_EPISODES, EARLIEST_EPISODES = 50, 20
+FEWEST_TO_CONFIRM = 20
+GROWTH = 1.05
+"""With `eval.ratio`, a run grows by this factor at least, from one evaluation to the next."""
+SHORTEST_CUT = 1000
+
+
+class Standing:
+    """What a seed's checkpoint holds beside its training."""
+
+    def __init__(self, before: Checkpoint | None, target: float | None, best: Policy | None) -> None:
+        self.recent = deque(before.recent if before else (), RECENT_EPISODES)
+        self.lengths = deque(before.lengths if before else (), RECENT_EPISODES)
+        self.earliest = list(before.earliest if before else ())
+        self.score = before.score if before else None
+        self.best, self.best_return = best, before.best_return if before else None
+        self.confirmations = before.confirmations if before else 0
+        self.evaluated_at = before.evaluated_at if before else 0
+        self.evaluation_steps = before.evaluation_steps if before else 0
+        self.has_learned = before.has_learned if before else False
+        self.watched = target if target is not None and (not before or before.has_watched(target)) else None
+        self.sampled: Score | None = None
+        self.random: Score | None = None
+        self.idle: Score | None = None
+        self.reached: Reached | None = None
+        self.timed_out: str | None = None
+        self._is_timed = target is not None and (not before or before.seconds > 0)
+        self._began = time.monotonic() - (before.seconds if before else 0)
+
+    @property
+    def seconds(self) -> float | None:
+        return max(time.monotonic() - self._began, 1e-6) if self._is_timed else None
+
+    def add(self, episode: Episode) -> None:
+        self.recent.append(episode.total)
+        self.lengths.append(episode.length)
+        if episode.number <= EARLIEST_EPISODES:
+            self.earliest.append(episode.total)
+
+    def as_fields(self) -> dict[str, Any]:
+        """Its part of a `Checkpoint`."""
+        own = {name: value for name, value in vars(self).items() if name[0] != "_" and name != "best"}
+        return own | {"seconds": self.seconds or 0}
+
+
+class Examiner:
+    """Every `state` is a stack of some of the job's seeds, and one that is `alone` has a single seed."""
+
+    def __init__(self, job: Job, evaluator: Evaluator, deadline: Deadline | None) -> None:
+        self._job, self._config, self._evaluator = job, job.experiment.eval, evaluator
+        self._deadline = deadline
+        stored = {int(checkpoint.state.seed): checkpoint for checkpoint in job.checkpoints}
+        target = job.experiment.stop_at
+        self.seeds = {seed: Standing(stored.get(seed), target, job.best.get(seed)) for seed in job.seeds}
+
+    def episode_length(self, seed: int) -> float:
+        """About how long a seed's next evaluation episode will be."""
+        own = self.seeds[seed]
+        return fmean(
+            own.score.lengths if own.score else own.lengths or [min(SHORTEST_CUT, self._config.max_steps)]
+        )
+
+    def steps_needed(self, state: TrainState) -> float:
+        """About how many steps an evaluation will take."""
+        return self._config.episodes * sum(map(self.episode_length, state.seed.tolist()))
+
+    def is_affordable(self, seed: int, steps: int) -> bool:
+        """Whether an evaluation is due by `eval.ratio`."""
+        own, config = self.seeds[seed], self._config
+        if not config.every or steps < max(own.evaluated_at + config.every, GROWTH * own.evaluated_at):
+            return False
+        return (
+            own.evaluation_steps + config.episodes * self.episode_length(seed) <= (config.ratio or 0) * steps
+        )
+
+    def evaluate(self, state: TrainState) -> list[Score]:
+        """A score that is the best so far makes its policy the seed's `best`. Of equals, the later counts."""
+        config, began = self._cut_short(state), time.monotonic()
+        scores = self._evaluator.evaluate(config, state)
+        for member, (seed, score) in enumerate(zip(state.seed.tolist(), scores, strict=True)):
+            own = self.seeds[seed]
+            own.score, own.evaluated_at = score, int(state.steps[member])
+            own.evaluation_steps += sum(score.lengths)
+            if own.best_return is None or score.mean_return >= own.best_return:
+                own.best, own.best_return = take(state.agent.policy, member), score.mean_return
+        if self._deadline and (steps := sum(sum(score.lengths) for score in scores)) >= SHORTEST_CUT:
+            self._deadline.step_seconds = (time.monotonic() - began) / steps
+        return scores
+
+    def _cut_short(self, state: TrainState) -> EvalConfig:
+        """In a race, a greedy policy that is stuck must not use up the evaluations of those after it."""
+        if not self._job.races or not (lengths := self.seeds[int(state.seed[0])].lengths):
+            return self._config
+        longest = max(SHORTEST_CUT, 4 * max(lengths))
+        return replace(self._config, max_steps=min(self._config.max_steps, longest))
+
+    def confirm(self, alone: TrainState, target: float) -> bool:
+        """An evaluation that meets the target may be luck, so episodes never played before must agree.
+
+        They have new seeds. For an environment that walks through its data, they also come after all others.
+        """
+        own, usual = self.seeds[seed := int(alone.seed[0])], self._config
+        if own.score is None or own.score.mean_return < target:
+            return False
+        longer = replace(usual, episodes=max(usual.episodes, FEWEST_TO_CONFIRM))
+        skip = usual.episodes + own.confirmations * longer.episodes
+        steps = (longer.episodes + skip * replays_skipped(self._job.source)) * self.episode_length(seed)
+        if self._deadline and not self._deadline.allows(steps):
+            return False
+        fresh = (derive(alone.seed, "confirm", alone.updates) % EPISODE_SEEDS).astype(np.int64)
+        [score] = self._evaluator.evaluate(longer, alone, seeds=fresh, skip=skip)
+        own.confirmations, own.evaluation_steps = own.confirmations + 1, own.evaluation_steps + round(steps)
+        if score.mean_return >= target:
+            is_first = own.watched == target
+            own.reached = Reached(target=target, seconds=own.seconds, confirmation=score, is_first=is_first)
+        return own.reached is not None
+
+    def hand_over(self, alone: TrainState, waiting: int) -> None:
+        """Score the best policy so far, on episodes that did not choose it, in the time that is left."""
+        own = self.seeds[seed := int(alone.seed[0])]
+        policy = own.best or take(alone.agent.policy, 0)
+        own.timed_out = digest(policy)
+        if self._deadline and self._config.episodes and not self._job.races:
+            config = self._deadline.shortened(self._config, self.episode_length(seed), waiting)
+            skip = self._config.episodes if own.best else 0
+            [own.score] = self._evaluator.evaluate(config, alone, baseline=stack([policy]), skip=skip)
+
+    def look_again(self, alone: TrainState) -> None:
+        """At a seed's end, find out more about a score that seems poor."""
+        if not self._job.races and (
+            not self._deadline or self._deadline.allows(3 * self.steps_needed(alone))
+        ):
+            self._try_sampling(alone)
+            self._try_baselines(alone)
+
+    def _try_sampling(self, state: TrainState) -> None:
+        """Greedy play can be stuck where sampled play works, so a bad last score gets a second look."""
+        own, config = self.seeds[int(state.seed[0])], self._config
+        if own.score and not config.sample and falls_far_below(own.score, own.recent):
+            [sampled] = self._evaluator.evaluate(replace(config, sample=True), state)
+            # Where the evaluation has its own data, that is the likelier cause.
+            own.sampled = sampled if not config.kwargs or beats(sampled, own.score, errors=2) else None
+
+    def _try_baselines(self, state: TrainState) -> None:
+        """A run that seems to have failed is set against random play, and against doing nothing."""
+        own, config = self.seeds[int(state.seed[0])], self._config
+        if own.score is None or own.reached or self._job.experiment.start_from or not own.earliest:
+            return
+        spaces, evaluator = self._evaluator.source.spaces, self._evaluator
+        is_stuck = has_not_improved(own.score, own.earliest, own.recent, episodes=int(state.episodes[0]))
+        if not (is_stuck or (not spaces.mask_size and may_be_idle(own.score, own.earliest))):
+            return
+        with suppress(RunError):  # an environment that a baseline breaks must not cost a finished run
+            random = RandomPolicy(spaces=spaces)
+            [own.random] = evaluator.evaluate(replace(config, sample=True), state, baseline=random)
+            if not spaces.mask_size:
+                idle = IdlePolicy(spaces=spaces)
+                [own.idle] = evaluator.evaluate(replace(config, sample=False), state, baseline=idle)

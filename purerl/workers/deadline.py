@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from purerl.envs.source import Source
 from purerl.experiments.experiment import EvalConfig
+from purerl.workers.evaluation import acting_seconds
 
-ACTING_SECONDS = 3e-5
-"""About what a step of an evaluation takes beside the simulator's own time."""
 MOST_RESERVED = 0.2
 CLOSING_SECONDS = 0.3
 
@@ -18,7 +17,7 @@ class Deadline:
     def __init__(self, seconds: float, source: Source) -> None:
         self._seconds, self._asked = seconds, time.monotonic()
         self._end = self._asked + seconds - min(CLOSING_SECONDS, seconds / 10)
-        self.step_seconds = source.habits.step_seconds + ACTING_SECONDS
+        self.step_seconds = source.habits.step_seconds + acting_seconds(source)
         """Those of a step of an evaluation. Whoever has timed one corrects this."""
 
     @property

@@ -1,7 +1,7 @@
 """Scoring policies in environments that are opened for that."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class Evaluator(NamedTuple):
     source: Source
     recorder: Recorder
     scorers: Sequence[Caller]
-    """The processes that can share out an evaluation."""
+    """The processes that share out an evaluation, of which this one is the first."""
 
     def evaluate(
         self,
@@ -84,8 +84,9 @@ def tally_stack(
     if replays_skipped(source):
         from_the_first = replace(config, episodes=skip + config.episodes)
         return _in_new(None, source, from_the_first, policy, seeds, 0)[:, skip:]
-    if (count := min(len(callers), config.episodes // 2)) < 2 or not _forgets(source):
+    if not callers:
         return _in_new(None, source, config, policy, seeds, skip)
+    count = max(1, min(len(callers), config.episodes // 2)) if plays_side_by_side(source) else 1
     shares = pairwise(config.episodes * i // count for i in range(count + 1))
     pending = [
         call(_in_new, source, replace(config, episodes=end - start), policy, seeds, skip + start)
@@ -94,25 +95,43 @@ def tally_stack(
     return np.concatenate([result() for result in pending], axis=1)
 
 
+def acting_seconds(source: Source) -> float:
+    """About what a step of an evaluation takes beside the simulator's own time."""
+    return 5e-6 if plays_side_by_side(source) else 4e-5
+
+
 def replays_skipped(source: Source) -> bool:
     """Whether an episode can be reached only by playing all those before it."""
-    return not (_forgets(source) or source.habits.forgets)
+    return not (plays_side_by_side(source) or source.habits.forgets)
 
 
-def _forgets(source: Source) -> bool:
+def plays_side_by_side(source: Source) -> bool:
     return source.from_a_library and source.config.copies != 1
 
 
 def _in_new(
     desk: Desk | None, source: Source, config: EvalConfig, policy: Behaviour, seeds: Array, first: int
 ) -> Array:
-    at_once = min(config.episodes, EVALUATED_AT_ONCE) if _forgets(source) else 1
+    at_once = min(config.episodes, EVALUATED_AT_ONCE) if plays_side_by_side(source) else 1
     together = at_once if source.batching and source.batching.seeded else 1
     try:
-        with source.open(len(seeds) * at_once, together=together) as simulator:
+        with _opened(desk, source, len(seeds) * at_once, together) as simulator:
             return _tally(simulator, source, config, policy, seeds, first=first, at_once=at_once)
     except VoidStep:
         return _in_new(desk, source.guarded(), config, policy, seeds, first)
+
+
+def _opened(desk: Desk | None, source: Source, count: int, together: int) -> AbstractContextManager[Simulator]:
+    """Opening can take longer than playing. So a job keeps copies that forget, for its next evaluation."""
+    if desk is None or not source.habits.forgets:
+        return source.open(count, together=together)
+    wanted, (kept, closing, simulator) = (count, source.habits), desk.kept.get("evaluation", (None, None, None))
+    if kept != wanted:
+        closing = closing or desk.enter_context(ExitStack())
+        closing.close()
+        simulator = closing.enter_context(source.open(count, together=together))
+        desk.kept["evaluation"] = wanted, closing, simulator
+    return nullcontext(simulator)
 
 
 def _tally(

@@ -88,7 +88,7 @@ def started(job: Job) -> Iterator[OpenJob]:
         iterations = iterate(
             agent, config, budget, state, recorder, replay or Feed(), stopped=stopped, restrain=restrain
         )
-        evaluator = Evaluator(source, recorder, pool.everyone if job.shares else ())
+        evaluator = Evaluator(source, recorder, pool.everyone[: None if job.shares else 1])
         yield OpenJob(source, state, iterations, recorder, replay, notices, stopped, evaluator)
 
 

@@ -42,7 +42,7 @@ def concluded(
     if race.reached_by is not None:
         [last] = track.writers[number].latest.values()
         reached = last.reached and replace(last.reached, seconds=seconds)
-    is_gaining = any(race.entrants[each].marks and gain_of(race, each, share=1 / 2) for each in race.running)
+    is_gaining = any(race.entrants[each].marks and gain_of(race, each) for each in race.running)
     failure = None
     if not reached and (
         not deadline or deadline.allows(config.episodes * length - 1 / deadline.step_seconds)
@@ -78,7 +78,7 @@ def concluded(
             winner=number,
             winner_steps=steps,
             command=command_for(whole, race.entrants[number], steps),
-            is_gaining=number in race.running and bool(chosen) and gain_of(race, number, share=1 / 2) > 0,
+            is_gaining=number in race.running and bool(chosen) and gain_of(race, number) > 0,
             failure=failure,
         ),
     )

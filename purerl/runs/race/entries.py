@@ -19,6 +19,7 @@ from purerl.runs.race.referee import Entrant, Race, Rules, allowance, filled
 from purerl.runs.start_from import require_adoptable, shaped_for
 from purerl.system.commands import command
 from purerl.workers.admission import admit_to, examined, require_copies, require_fit
+from purerl.workers.evaluation import acting_seconds
 from purerl.workers.job import Starts
 
 EVALUATION_SHARE = 0.17
@@ -102,7 +103,7 @@ def entry(prepared: Prepared, race: Race, rules: Rules, number: int) -> Prepared
     (whole, source, starts), entrant = prepared, race.entrants[number]
     own = preset(entrant.recipe.preset)
     share = EVALUATION_SHARE / (1 - EVALUATION_SHARE)
-    ratio = whole.eval.ratio or share * entrant.pace / rules.step_seconds
+    ratio = whole.eval.ratio or share * entrant.pace / (rules.step_seconds + acting_seconds(source))
     every = EVALUATED_EVERY if whole.eval.every == EvalConfig.every else whole.eval.every
     experiment = replace(
         configure(own, _changes(entrant) | {"seed": entrant.seed, "steps": allowance(race, rules, number)}),

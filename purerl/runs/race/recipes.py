@@ -35,6 +35,8 @@ class Recipe:
     """The steps that it gets in any case."""
     seconds: NonNegative
     """About how long it computes for each step, beside the simulator."""
+    shortest: NonNegative = 0
+    """It is passed over if all evaluations so far had shorter episodes than this."""
 
 
 def _variant(recipe: Recipe, name: str, words: str, **changes: Any) -> Recipe:
@@ -61,7 +63,9 @@ MEMORY = Recipe(
     name="ppo-memory", words="PPO with a memory", preset="ppo-memory", changes={},
     cycle=500_000, patience=400_000, seconds=3e-5,
 )  # fmt: skip
-FAR = _variant(PPO, "far", "with a long horizon", gamma=0.9999, gae_lambda=0.98, rollout_steps=512)
+FAR = replace(
+    _variant(PPO, "far", "with a long horizon", gamma=0.9999, gae_lambda=0.98, rollout_steps=512), shortest=200
+)
 NEAR = _variant(PPO, "near", "with a short horizon", gamma=0.9)
 
 

@@ -25,11 +25,12 @@ NEXT_SEED = 1000
 
 @settings
 class Mark:
-    """One evaluation: the mean return, and its standard error."""
+    """One evaluation: the mean return, its standard error, and the mean length of its episodes."""
 
     step: Whole
     score: float
     error: float
+    length: float
 
 
 @settings
@@ -63,6 +64,8 @@ class Race:
     seed: Seed
     entrants: tuple[Entrant, ...] = ()
     clock: NonNegative = 0
+    place: Whole = 0
+    """How many recipes have been entered or passed over."""
     reached_by: Whole | None = None
     """The entrant whose latest evaluation met the target, and was confirmed."""
 
@@ -98,35 +101,42 @@ class News(NamedTuple):
 
 def allowance(race: Race, rules: Rules, number: int) -> int:
     """An entrant's budget: what those before it have left of its lane's steps."""
+    return _left_in(race.entrants[number].lane, race.entrants[:number], rules)
+
+
+def _left_in(lane: int, before: Sequence[Entrant], rules: Rules) -> int:
     if rules.steps is None:
         return ENDLESS
-    before = [each for each in race.entrants[:number] if each.lane == race.entrants[number].lane]
-    return max(1, rules.steps // rules.lanes - sum(each.steps for each in before))
+    return max(1, rules.steps // rules.lanes - sum(each.steps for each in before if each.lane == lane))
 
 
 def filled(race: Race, rules: Rules) -> Race:
-    """The race with the next recipe in each empty lane. One that comes again has a new seed and more time."""
-    for lane in sorted(set(range(rules.lanes)) - {race.entrants[number].lane for number in race.running}):
-        turn, place = divmod(len(race.entrants), len(rules.recipes))
-        recipe = rules.recipes[place]
-        earlier = [each.ending for each in race.entrants if each.recipe.name == recipe.name]
-        has_failed = [each.ending in ("diverged", "did not fit") for each in race.entrants]
-        if turn and all(has_failed):
+    """The race with the next recipe in each empty lane."""
+    while empty := set(range(rules.lanes)) - {race.entrants[number].lane for number in race.running}:
+        turn, place = divmod(race.place, len(rules.recipes))
+        all_failed = all(each.ending in ("diverged", "did not fit") for each in race.entrants)
+        if (turn and all_failed) or (turn >= (rules.rounds or inf) and len(race.entrants) >= rules.lanes):
             break
-        if turn >= (rules.rounds or inf) and len(race.entrants) >= rules.lanes:
-            break
-        longer = 2 ** (earlier.count("stalled") + earlier.count("fell behind"))
-        entrant = Entrant(
-            recipe=replace(recipe, cycle=longer * recipe.cycle, patience=longer * recipe.patience),
-            seed=(race.seed + NEXT_SEED * turn) % 2**32,
-            lane=lane,
-            start=race.clock or HEAD_START * bool(lane),
-            pace=rules.step_seconds + recipe.seconds,
-        )
-        race = race.with_entrant(number := len(race.entrants), entrant)
-        fitted = replace(entrant.recipe, cycle=min(entrant.recipe.cycle, allowance(race, rules, number)))
-        race = race.with_entrant(number, replace(entrant, recipe=fitted))
+        longest = max((mark.length for each in race.entrants for mark in each.marks), default=inf)
+        race = replace(race, place=race.place + 1)
+        if longest >= rules.recipes[place].shortest:
+            race = _entered(race, rules, rules.recipes[place], lane=min(empty), turn=turn)
     return race
+
+
+def _entered(race: Race, rules: Rules, recipe: Recipe, *, lane: int, turn: int) -> Race:
+    """A recipe that comes again has a new seed, and twice the time for each time that it was dropped."""
+    earlier = [each.ending for each in race.entrants if each.recipe.name == recipe.name]
+    longer = 2 ** min(10, earlier.count("stalled") + earlier.count("fell behind"))
+    cycle = min(longer * recipe.cycle, _left_in(lane, race.entrants, rules))
+    entrant = Entrant(
+        recipe=replace(recipe, cycle=cycle, patience=longer * recipe.patience),
+        seed=(race.seed + NEXT_SEED * turn) % 2**32,
+        lane=lane,
+        start=race.clock or HEAD_START * bool(lane),
+        pace=rules.step_seconds + recipe.seconds,
+    )
+    return race.with_entrant(len(race.entrants), entrant)
 
 
 def judged(race: Race, rules: Rules, news: Mapping[int, News], *, is_closing: bool = False) -> Race:
@@ -175,24 +185,19 @@ def _after_turn(race: Race, rules: Rules, number: int, news: News, *, may_drop: 
 
 
 def _verdict(race: Race, number: int) -> Literal["stalled", "fell behind"] | None:
-    """The leader goes on while the last two thirds of its run have brought a gain.
-
-    Any other goes on while it would catch up by gaining once more what the last half of its run has brought.
-    """
-    entrant, first = race.entrants[number], leader(race)
+    """An entrant goes on while it gains, and would catch up with the leader by gaining as much once more."""
+    entrant, first, gain = race.entrants[number], leader(race), gain_of(race, number)
     assert first is not None
-    if (gain := gain_of(race, number, share=2 / 3 if number == first else 1 / 2)) == 0:
+    if gain == 0:
         return "stalled"
     return "fell behind" if entrant.best.score + gain < race.entrants[first].best.score else None
 
 
-def gain_of(race: Race, number: int, *, share: float) -> float:
-    """What the last `share` of an entrant's run added to its best or its usual score, if that is clear."""
+def gain_of(race: Race, number: int) -> float:
+    """What the second half of an entrant's run added to its best or its usual score, if that is clear."""
     entrant = race.entrants[number]
-    border = (1 - share) * entrant.steps
-    late = [mark for mark in entrant.marks if mark.step > border]
-    early = [mark.score for mark in entrant.marks if mark.step <= border]
-    if not early or not late:
+    early = [mark.score for mark in entrant.marks if mark.step <= entrant.steps / 2]
+    if not early or not (late := entrant.marks[len(early) :]):
         return inf
     usual = fmean(mark.score for mark in late) - fmean(early[len(early) // 2 :])
     gain = max(max(mark.score for mark in late) - max(early), usual)

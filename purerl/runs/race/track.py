@@ -35,6 +35,7 @@ from purerl.workers.job import Job, Report
 from purerl.workers.process import Failure
 
 FIRST_SAVE_SECONDS = 1.0
+COLUMNS = "eval_return", "eval_return_std", "eval_length"
 
 
 def record_file(root: Folder, seed: int) -> Path:
@@ -146,17 +147,14 @@ class Track:
         self.writers[number] = writer = opened(folder, prepared)
         writer.begin()
         self.news[number] = News(0)
-        self._note(number, folder.evaluations.read("step", "eval_return", "eval_return_std"))
+        self._note(number, folder.evaluations.read("step", *COLUMNS))
         self._waiting += [(number, job) for job in jobs_of(writer, 1)]
         logging.getLogger("purerl").info(f"Trying {entrant.recipe.words}.")
 
     def _take(self, number: int, item: Report | Failure) -> None:
         if not isinstance(item, Failure):
             self.writers[number].add(item)
-            rows = [
-                (row.step, row.values["eval_return"], row.values["eval_return_std"])
-                for row in item.evaluations
-            ]
+            rows = [(row.step, *(row.values[name] for name in COLUMNS)) for row in item.evaluations]
             self._note(number, rows)
         elif isinstance(item.error, Diverged):
             self._failures.append(item.error)
@@ -170,7 +168,7 @@ class Track:
         if (last := writer.latest.get(writer.experiment.seed)) is None:
             return
         root = writer.experiment.eval.episodes**0.5
-        marks = [Mark(step=step, score=mean, error=spread / root) for step, mean, spread in evaluations]
+        marks = [Mark(step=step, score=mean, error=spread / root, length=length) for step, mean, spread, length in evaluations]
         news = News(int(last.state.steps), [*self.news[number].marks, *marks])
         if last.has_reached(writer.experiment.stop_at):
             news = news._replace(ending="reached")

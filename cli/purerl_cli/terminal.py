@@ -192,7 +192,7 @@ def _carry_on(out: Path | None, rerun_resumes: bool) -> str:
 
     if not rerun_resumes:
         # The run has begun, so all that its settings name was given or allowed.
-        begun = with_provenance(Folder(out).experiment(), None, None)
+        begun = with_provenance(Folder(out).experiment(), lambda _: None)
         return f"\nCarry on with: {command_on('resume', out, begun)}"
     has_out = any(word.partition("=")[0] == "--out" for word in sys.argv)
     return f"\nCarry on with: {command(*sys.argv[1:], *([] if has_out else ['--out', out]))}"

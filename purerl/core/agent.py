@@ -103,6 +103,10 @@ class Behaviour:
         """
         return self.choose(observation, noise=noise, mask=mask), memory
 
+    def remembered(self, memory: Array, observation: Array, action: Array) -> Array:
+        """The next memory, had it taken this action."""
+        return self.step(memory, observation)[1] if self.memory_size else memory
+
     def rewarded(self, memory: Array, reward: Array) -> Array:
         """That next memory, once the step's reward is known."""
         return memory
@@ -116,7 +120,7 @@ class Behaviour:
 
 
 class AgentState(Protocol):
-    """An agent's state is a `@record` with a field `policy`."""
+    """An agent's state is a `@record` with a field `policy`. If it has `is_finished`, that can end a run."""
 
     @property
     def policy(self) -> Behaviour: ...

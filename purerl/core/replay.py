@@ -37,6 +37,8 @@ class ReplayConfig(AgentConfig):
 
     usual_rate: ClassVar[float] = 0.25
     usual_random_steps: ClassVar[int] = 5000
+    learns_from: ClassVar[Literal["rewards", "a teacher", "a log's rewards", "a log's actions"]] = "rewards"
+    """With a log, the last two take no step in an environment, even if they are given one."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -102,6 +104,14 @@ class Windows(_Drawn):
     """Whether the last step ended the episode, so that nothing follows."""
     extras: ByName[Frozen] = field(default_factory=dict)
     """The columns that the agent's `annotate` gave."""
+
+
+@record
+class Examples(Windows):
+    """Windows of a log, for an agent that learns from its actions."""
+
+    held_back: Windows
+    """One large batch from episodes that are never learned from. It is the same each time."""
 
 
 @record

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from itertools import accumulate
 from pathlib import Path, PurePath
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 
@@ -22,7 +22,7 @@ from purerl.core.agent import Agent, AnyAgent
 from purerl.core.errors import InputError, suggestion
 from purerl.envs.tasks import ANT
 from purerl.envs.trust import Role, objection_to_argument, objection_to_calling, objection_to_importing
-from purerl.experiments.experiment import EnvConfig, Experiment, UnloadedConfig, Wrapper
+from purerl.experiments.experiment import EnvConfig, Experiment, TeacherConfig, UnloadedConfig, Wrapper
 from purerl.experiments.provenance import Provenance, leaves
 from purerl.experiments.settings_files import from_toml, to_toml
 from purerl.system.commands import quoted, require
@@ -35,7 +35,7 @@ _PORTED = re.compile(
 )
 """The ids of pybulletgym's tasks that pybullet-envs-gymnasium has too."""
 _DIFFERENCES = {"HalfCheetahPyBulletEnv-v0": "pybulletgym's episodes end on a fall, and these do not. "}
-_SETTINGS: dict[Role, str] = {"environment": "env.id", "wrapper": "env.wrappers.name", "agent": "agent.name"}
+_SETTINGS: dict[Role, str] = {"environment": "env.id", "wrapper": "env.wrappers.name", "agent": "agent.name", "teacher": "teacher.name"}
 _OLD_SETUPTOOLS = '"setuptools<81"'
 _PYBULLETGYM = (
     f"It needs Python 3.11, pip install gym==0.23.1 {_OLD_SETUPTOOLS} pybullet, "
@@ -109,6 +109,16 @@ def find_agent(config: UnloadedConfig) -> AnyAgent:
     raise InputError(f"agent.name: {config.name} is no purerl.Agent. {hint}")
 
 
+def find_rule(teacher: TeacherConfig) -> Callable[..., Any]:
+    """The function that `module:function` names, as a teacher or as a baseline."""
+    module, found = _code_named(teacher.name, "teacher", teacher.provenance)
+    if not callable(found):
+        module_name, _, attribute = teacher.name.rpartition(":")
+        functions = [each for each, value in vars(module).items() if callable(value)]
+        raise InputError(f"{module_name} has no function {attribute!r}. {suggestion(attribute, functions)}")
+    return cast(Callable[..., Any], found)
+
+
 def import_allowed(allow: Collection[str]) -> None:
     """A stored policy may be of a class that one of these names brings with it."""
     for name in [allow] if isinstance(allow, str) else allow:
@@ -159,6 +169,7 @@ def refusals(experiment: Experiment) -> dict[str, Refused]:
     searches = [partial(find_agent, agent)] if isinstance(agent, UnloadedConfig) else []
     searches += [partial(find_env, each) for each in (env, experiment.eval.applied_to(env))]
     searches += [partial(find_wrapper, env, wrapper) for wrapper in env.wrappers]
+    searches += [partial(find_rule, experiment.teacher)] if experiment.teacher else []
     refused = {}
     for search in searches:
         with suppress(InputError):  # what cannot be found needs no leave

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-Role: TypeAlias = Literal["environment", "wrapper", "agent"]
+Role: TypeAlias = Literal["environment", "wrapper", "agent", "teacher"]
 _BASES: dict[Role, set[str]] = {
     "environment": {"gymnasium.core.Env", "gym.core.Env"},
     "wrapper": {"gymnasium.core.Wrapper", "gym.core.Wrapper"},
@@ -45,7 +45,11 @@ def objection_to_importing(module: str, settings_file: Path) -> str | None:
 
 def objection_to_calling(found: Any, role: Role) -> str | None:
     # An agent is a record, which is not callable. Whatever is no such record is refused uncalled.
-    if role == "agent" or not callable(found) or _plays(found, role) or _is_users(_defining_file(found)):
+    if role == "agent" or not callable(found) or _is_users(_defining_file(found)):
+        return None
+    if role == "teacher":
+        return "it is not defined in your code under the current folder"
+    if _plays(found, role):
         return None
     return f"it is no {role} class, and is not defined in your code under the current folder"
 

@@ -14,6 +14,7 @@ from purerl.core.errors import InputError
 from purerl.core.numbers import Count, Fraction, NonNegative, Positive, Real, Seconds, Whole, named
 from purerl.core.records import FrozenMapping, settings
 from purerl.core.spaces import Spaces
+from purerl.experiments.data_config import DataConfig
 from purerl.experiments.provenance import FromFile
 from purerl.learning.per_head import init_per_head, update_per_head
 from purerl.training.loop import Budget
@@ -118,6 +119,15 @@ class LogConfig:
 
 
 @settings
+class TeacherConfig:
+    """Whom `dagger` asks."""
+
+    name: str
+    """A run folder, a policy file, or `module:function`."""
+    provenance: FromFile = field(default=None, compare=False, repr=False)
+
+
+@settings
 class UnloadedConfig(AgentConfig):
     """An outside agent's settings as they were written. Only its own config can tell what they mean.
 
@@ -209,6 +219,8 @@ class Experiment:
     env: Annotated[EnvConfig, BeforeValidator(lambda env: {"id": env} if isinstance(env, str) else env)] = (
         EnvConfig()
     )
+    data: Annotated[DataConfig, BeforeValidator(lambda data: {"file": data} if isinstance(data, str) else data)] | None = None
+    teacher: Annotated[TeacherConfig, BeforeValidator(named)] | None = None
     agent: Annotated[AgentConfig, PlainValidator(_agent_config)]
     eval: EvalConfig = EvalConfig()
     log: LogConfig = LogConfig()
@@ -245,6 +257,12 @@ class Experiment:
         if not getattr(self.agent, "separate_heads", False):
             return agent
         return replace(agent, init=init_per_head(agent.init), update=update_per_head(agent.update))
+
+    @property
+    def is_offline(self) -> bool:
+        """Whether it learns from its log alone. Any environment then only evaluates."""
+        learns_from = getattr(self.agent, "learns_from", "")
+        return self.data is not None and (not self.env.id or learns_from.startswith("a log"))
 
     @property
     def budget(self) -> Budget:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import typing
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -112,35 +112,35 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
         raise InputError("agent.envs would have no effect, since env.copies=1 allows only one environment.")
     new = dataclasses.replace(new, changed=tuple(sorted({*changed, *experiment.changed * same})))
     # What a file gave stays the file's, unless it is the very setting that was replaced.
-    of_env, of_agent = (each and each.without(changes) for each in provenance_of(experiment))
+    origins = {name: each and each.without(changes) for name, each in provenance_of(experiment).items()}
     if isinstance(changes.get("env"), EnvConfig):
-        of_env = changes["env"].provenance or of_env
-    if isinstance(changes.get("agent"), UnloadedConfig):
-        of_agent = changes["agent"].provenance
-    return with_provenance(new, of_env, of_agent)
+        origins["env"] = changes["env"].provenance or origins["env"]
+    for name in ("agent", "teacher"):
+        if hasattr(changes.get(name), "provenance"):
+            origins[name] = changes[name].provenance
+    return with_provenance(new, origins.get)
 
 
-def provenance_of(experiment: Experiment) -> tuple[Provenance | None, Provenance | None]:
-    """That of the environment and that of the agent. An agent that is loaded needs none."""
-    agent = experiment.agent
-    return experiment.env.provenance, agent.provenance if isinstance(agent, UnloadedConfig) else None
+def provenance_of(experiment: Experiment) -> dict[str, Provenance | None]:
+    """That of each part which names code. An agent that is loaded needs none."""
+    parts = {name: getattr(experiment, name) for name in ("env", "agent", "teacher")}
+    return {name: part.provenance for name, part in parts.items() if hasattr(part, "provenance")}
 
 
-def with_provenance(
-    experiment: Experiment, of_env: Provenance | None, of_agent: Provenance | None
-) -> Experiment:
-    agent = experiment.agent
-    if isinstance(agent, UnloadedConfig):
-        agent = dataclasses.replace(agent, provenance=of_agent)
-    env = dataclasses.replace(experiment.env, provenance=of_env)
-    return dataclasses.replace(experiment, env=env, agent=agent)
+def with_provenance(experiment: Experiment, of_part: Callable[[str], Provenance | None]) -> Experiment:
+    parts = {
+        name: dataclasses.replace(getattr(experiment, name), provenance=of_part(name))
+        for name in provenance_of(experiment)
+    }
+    return dataclasses.replace(experiment, **parts)
 
 
 def allowing(experiment: Experiment, names: Collection[str]) -> Experiment:
     """A copy whose settings file may call these names, with any arguments."""
     allowed = {names} if isinstance(names, str) else set(names)
-    lifted = (each and each._replace(allowed=each.allowed | allowed) for each in provenance_of(experiment))
-    return with_provenance(experiment, *lifted)
+    origins = provenance_of(experiment).items()
+    lifted = {name: each and each._replace(allowed=each.allowed | allowed) for name, each in origins}
+    return with_provenance(experiment, lifted.get)
 
 
 def from_table(table: Mapping[str, Any], algorithm: AnyAgent | None = None) -> Experiment:

@@ -49,7 +49,7 @@ def from_toml(text: str, file: Path | None) -> Experiment:
     except InputError as error:
         raise InputError(f"In {file}: {error}" if file else error) from None
     provenance = Provenance.of(as_settings(experiment), file) if file else None
-    return with_provenance(experiment, provenance, provenance)
+    return with_provenance(experiment, lambda _: provenance)
 
 
 def _migrated(table: dict[str, Any]) -> dict[str, Any]:

@@ -37,6 +37,13 @@ def adopted(fresh: Any, stored: Policy) -> Any:
     return replace(map_arrays(followed, fresh), policy=policy)
 
 
+def can_adopt(fresh: Policy, stored: Policy) -> bool:
+    """Whether the stored actor's parameters mean the same to this agent. If not, it can still be cloned."""
+    if stored.spaces.columns and stored.spaces.columns.inferred and stored.spaces.action != fresh.spaces.action:
+        return False  # its actions are scaled to what its table happened to hold
+    return _form(fresh) == _form(stored)
+
+
 def lacks_critic(fresh: Policy, stored: Policy) -> bool:
     """Whether the agent has a critic that the stored policy cannot supply."""
     if not isinstance(fresh, NetworkPolicy) or not isinstance(stored, NetworkPolicy):
@@ -162,8 +169,6 @@ def shape_settings(stored: Policy) -> dict[str, Any]:
 
 
 def _adopted_policy(fresh: Policy, stored: Policy) -> Policy:
-    if _form(fresh) != _form(stored):
-        raise InputError("its policy is of another kind or shape than this agent's")
     if isinstance(fresh, TablePolicy) or isinstance(stored, TablePolicy):
         return replace(stored, spaces=fresh.spaces)
     learned = {

@@ -59,16 +59,30 @@ class CriticsState:
 S = TypeVar("S", bound=CriticsState)
 
 
-def _action_parts(config: CriticsConfig, spaces: Spaces) -> int:
-    """How many numbers an action has. There must be some, and they must be bounded."""
+def _require_bounded_numbers(config: CriticsConfig, spaces: Spaces) -> None:
     who = config.name or "This agent"
     if not spaces.action_numbers:
         raise InputError(f"{who} needs a Box of actions, not a {spaces.action.kind}. Use 'dqn' or 'ppo'.")
     if not decoder(spaces, 0).bounded:
         raise InputError(f"{who} needs finite bounds on its actions. Give the Box some, or use 'ppo'.")
-    if prod(spaces.action_counts) > MAX_COMBINATIONS:
-        raise InputError(f"{who} takes up to {MAX_COMBINATIONS:,} combinations of choices. Use 'ppo'.")
-    return spaces.action_numbers
+
+
+def init_action_values(
+    config: OffPolicyConfig, spaces: Spaces, key: Key, *, copies: int, quantiles: int = 1, dtype: DTypeLike
+) -> Network:
+    """So many critics Q(s, a) side by side, as one network."""
+    if (options := prod(spaces.action_counts) if spaces.action_counts else 0) > MAX_COMBINATIONS:
+        who, other = config.name or "This agent", "ppo" if config.learns_from == "rewards" else "bc"
+        raise InputError(f"{who} takes up to {MAX_COMBINATIONS:,} combinations of choices. Use '{other}'.")
+
+    def last(inputs: int) -> list[Module]:
+        critic: Module = config.dense(inputs, quantiles, critic=True)
+        if options:  # it has an output for each combination of choices
+            critic = Expectation(module=config.dense(inputs - options, options, critic=True), options=options)
+        return [Ensemble(module=critic, copies=copies)]
+
+    layers = build_layers(config, spaces, last, cell=1, action=spaces.action_numbers + options)
+    return init_network(layers, derive(key, "critic"), scheme=config.critic_init, dtype=dtype)
 
 
 def init_critics(
@@ -81,25 +95,12 @@ def init_critics(
     dtype: DTypeLike = np.float32,
 ) -> CriticsState:
     """A fresh actor with this `head`, and critics that each give one value, or so many `quantiles`."""
-    parts, options = _action_parts(config, spaces), prod(spaces.action_counts) if spaces.action_counts else 0
+    _require_bounded_numbers(config, spaces)
     if not isinstance(head, MixedHead):
         refuse_mixed(spaces, config.name or "This agent", "Use 'sac'.")
-
-    def critic(inputs: int) -> Module:
-        if options:  # it has an output for each combination of choices
-            return Expectation(module=config.dense(inputs - options, options, critic=True), options=options)
-        return config.dense(inputs, quantiles, critic=True)
-
     layers = build_layers(config, spaces, lambda inputs: [config.dense(inputs, head.outputs, critic=False)])
     actor = init_network(layers, derive(key, "actor"), output_gain=0.01, dtype=dtype)
-    layers = build_layers(
-        config,
-        spaces,
-        lambda inputs: [Ensemble(module=critic(inputs), copies=config.critics)],
-        cell=1,
-        action=parts + options,
-    )
-    critics = init_network(layers, derive(key, "critic"), scheme=config.critic_init, dtype=dtype)
+    critics = init_action_values(config, spaces, key, copies=config.critics, quantiles=quantiles, dtype=dtype)
     model = Model(networks={"actor": Actor(**fields_of(actor), head=head), "critics": critics})
     return CriticsState(
         policy=ActorCriticsPolicy(
@@ -111,7 +112,7 @@ def init_critics(
     )
 
 
-def critics_loss(config: CriticsConfig, critics: Network, batch: Batch, *, target: Array) -> Loss:
+def critics_loss(config: OffPolicyConfig, critics: Network, batch: Batch, *, target: Array) -> Loss:
     """The batch's mean of (Q(s, a) − y)², summed over the critics, and its gradient. y is `[sample, 1]`."""
     q, tape = critics_forward(critics, batch.x, batch.action)
     loss, d_q = squared_error(q, target=target)

@@ -143,15 +143,20 @@ def with_trained(
 ) -> L:
     """The learner with these networks and their optimizers. No σ is left below `min_std`."""
     if config.min_std and (numbers := state.policy.decoder.numbers):
-        floor = np.maximum(scheduled(config.min_std_schedule, config.min_std, progress), 1e-30)
-        parameters = actor.network.parameters.copy()
-        log_std = parameters[..., -numbers:]
-        log_std[...] = np.maximum(log_std, align(np.log(floor), log_std.ndim))
-        actor = actor._replace(network=moved(actor.network, parameters))
+        floor = scheduled(config.min_std_schedule, config.min_std, progress)
+        actor = with_least_std(actor, floor, numbers)
     trained: dict[str, Trainee[Any]] = {"actor": actor} | ({"critic": critic} if critic else {})
     policy = state.policy.with_networks(**{name: each.network for name, each in trained.items()})
     optimizers = state.optimizer | {name: each.moments for name, each in trained.items()}
     return replace(state, policy=policy, optimizer=optimizers)
+
+
+def with_least_std(actor: Trainee[Actor], floor: Array, numbers: int) -> Trainee[Actor]:
+    """A Gaussian actor, whose last parameters are ln σ for its `numbers`, with no σ below `floor`."""
+    parameters = actor.network.parameters.copy()
+    log_std = parameters[..., parameters.shape[-1] - numbers :]
+    log_std[...] = np.maximum(log_std, align(np.log(np.maximum(floor, 1e-30)), log_std.ndim))
+    return actor._replace(network=moved(actor.network, parameters))
 
 
 def seed_by_seed(function: Callable[[Actor, Samples], Array], actor: Actor, samples: Samples) -> Actor:

@@ -1,6 +1,6 @@
 """The settings and state that the policy-gradient agents share, and how that state begins."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Annotated, ClassVar, Literal, TypeVar
 
@@ -120,21 +120,14 @@ def init_learner(
     config: NetworkConfig, spaces: Spaces, key: Key, *, critic: bool = True, dtype: DTypeLike = np.float32
 ) -> Learner:
     """A fresh learner; an array of keys gives a stack of them."""
-    actions = decoder(spaces, config.levels)
-    choices = CategoricalHead(counts=actions.counts)
-    numbers = GaussianHead(parts=actions.numbers, correlation=config.noise_correlation)
-    log_std = [Constants(size=numbers.parts, start=config.initial_log_std)] if numbers.parts else []
-    head: Head = numbers if numbers.parts else choices
-    if numbers.parts and choices.counts:
-        head = MixedHead(choices=choices, numbers=numbers)
 
     def dense(inputs: int, outputs: int) -> Layers:
         return Layers(sizes=(inputs, *config.hidden, outputs), hidden=config.activation)
 
-    # A small last layer starts the policy close to uniform, whatever the observations.
-    layers = build_layers(config, spaces, lambda n: [dense(n, choices.outputs + numbers.parts), *log_std])
-    actor = init_network(layers, derive(key, "actor"), scheme=config.init, output_gain=0.01, dtype=dtype)
-    networks: dict[str, Network] = {"actor": Actor(**fields_of(actor), head=head)}
+    actor = init_actor(
+        config, spaces, key, dense, scheme=config.init, log_std=config.initial_log_std, dtype=dtype
+    )
+    networks: dict[str, Network] = {"actor": actor}
     if critic or config.memory:
         layers = build_layers(config, spaces, lambda n: [dense(n, 1)], cell=1)
         networks["critic"] = init_network(layers, derive(key, "critic"), scheme=config.init, dtype=dtype)
@@ -143,6 +136,30 @@ def init_learner(
         optimizer={name: init_optimizer(network.parameters) for name, network in networks.items()},
         running_return=np.zeros((*np.shape(key), config.envs)),
     )
+
+
+def init_actor(
+    config: ModelConfig,
+    spaces: Spaces,
+    key: Key,
+    dense: Callable[[int, int], Layers],
+    *,
+    scheme: Initialisation = "orthogonal",
+    log_std: float = -0.5,
+    dtype: DTypeLike = np.float32,
+) -> Actor:
+    """An actor with a softmax for each choice, and for each number a normal with a learned, constant σ."""
+    actions = decoder(spaces, getattr(config, "levels", 0))
+    choices = CategoricalHead(counts=actions.counts)
+    numbers = GaussianHead(parts=actions.numbers, correlation=getattr(config, "noise_correlation", 0.0))
+    spread = [Constants(size=numbers.parts, start=log_std)] if numbers.parts else []
+    head: Head = numbers if numbers.parts else choices
+    if numbers.parts and choices.counts:
+        head = MixedHead(choices=choices, numbers=numbers)
+    layers = build_layers(config, spaces, lambda n: [dense(n, choices.outputs + numbers.parts), *spread])
+    # A small last layer starts the policy close to uniform, whatever the observations.
+    network = init_network(layers, derive(key, "actor"), scheme=scheme, output_gain=0.01, dtype=dtype)
+    return Actor(**fields_of(network), head=head)
 
 
 def update_normalisers(config: NetworkConfig, state: L, rollout: Rollout) -> L:

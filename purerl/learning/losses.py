@@ -57,3 +57,10 @@ def quantile_loss(quantiles: Array, *, targets: Array, kappa: float = 1) -> tupl
         weight, (size, slope) = np.where(error > 0, 1 - tau, tau), huber_loss(error, kappa)
         loss, d_quantiles = loss + (weight * size).sum(axis=0), d_quantiles + (weight * slope).sum(axis=0)
     return loss / len(each), d_quantiles / len(each)
+
+
+def expectile_loss(value: Array, *, target: Array, expectile: float) -> tuple[Array, Array]:
+    """|τ − 1[v > y]| · (v − y)², and its derivative by v. With τ above ½, its minimum lies above the mean."""
+    loss, d_value = squared_error(value, target=target)
+    weight = np.where(d_value > 0, 1 - expectile, expectile).astype(loss.dtype)
+    return weight * loss, weight * d_value

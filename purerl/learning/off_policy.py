@@ -22,6 +22,7 @@ from purerl.nn.modules import Initialisation, LayerNorm, Layers
 from purerl.nn.moments import Moments, merge, moments_of
 from purerl.nn.network import N, Network, moved
 from purerl.nn.optimizers import OptimizerState
+from purerl.policies.network_policy import NetworkPolicy
 from purerl.policies.replay_policies import ReplayPolicy
 
 S = TypeVar("S")
@@ -86,8 +87,8 @@ def observe_rollout(config: OffPolicyConfig, state: S, rollout: Rollout) -> S:
         seen = np.concatenate([seen, seen], axis=-3)
         seen[..., rollout.reward.shape[-2] :, :, desired] = rollout.next_observation[..., achieved]
     observations, rewards = (
-        _merged(policy.observations, seen),
-        _merged(policy.returns, rollout.reward[..., None]),
+        merged(policy.observations, seen),
+        merged(policy.returns, rollout.reward[..., None]),
     )
     policy = replace(
         policy, spaces=rollout.noted_in(policy.spaces), observations=observations, returns=rewards
@@ -95,7 +96,8 @@ def observe_rollout(config: OffPolicyConfig, state: S, rollout: Rollout) -> S:
     return replace(state, policy=policy)  # type: ignore[type-var]
 
 
-def _merged(moments: Moments | None, values: Array) -> Moments | None:
+def merged(moments: Moments | None, values: Array) -> Moments | None:
+    """Statistics that have taken in `values`, `[*stack, time, env, features]`."""
     rows = values.reshape((*values.shape[:-3], -1, values.shape[-1]))
     return moments and merge(moments, moments_of(rows, np.ones(rows.shape[:-1], bool)))
 
@@ -107,7 +109,7 @@ def with_relabelled_rewards(config: OffPolicyConfig, policy: P, batches: Transit
     """Relabelled goals earn rewards that no rollout may ever have seen, so their scale counts too."""
     if not config.relabels(policy.spaces):
         return policy
-    return replace(policy, returns=_merged(policy.returns, batches.reward[..., None]))
+    return replace(policy, returns=merged(policy.returns, batches.reward[..., None]))
 
 
 def return_bounds(config: OffPolicyConfig, policy: ReplayPolicy, batches: Transitions) -> tuple[Array, Array]:
@@ -150,7 +152,7 @@ class Batch(NamedTuple):
 
 
 def each_batch(
-    policy: ReplayPolicy, steps: Transitions, key: Key, extra: Array | None = None
+    policy: NetworkPolicy, steps: Transitions, key: Key, extra: Array | None = None
 ) -> Iterator[Batch]:
     """The batches in turn, normalised by the policy's statistics as they are now."""
     dtype, lead = policy.model.dtype, steps.reward.ndim - 2
@@ -210,12 +212,12 @@ def towards(target: N, learning: Network, tau: float) -> N:
     return moved(target, parameters)
 
 
-def mean_metrics(policy: ReplayPolicy, **each: list[Array]) -> dict[str, Array]:
+def mean_metrics(policy: NetworkPolicy, **each: list[Array]) -> dict[str, Array]:
     """Each seed's mean of each list, over an update's gradient steps and their samples.
 
     Any `q_value` goes back into the environment's units.
     """
-    stack = policy.epsilon.shape
+    stack = policy.model.acting.parameters.shape[:-1]
     rows = {name: np.stack(values, axis=len(stack)).reshape((*stack, -1)) for name, values in each.items()}
     means = {name: row.mean(axis=-1) for name, row in rows.items()}
     return {name: mean * policy.reward_scale if name == "q_value" else mean for name, mean in means.items()}

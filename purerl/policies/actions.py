@@ -56,6 +56,14 @@ class Decoder(NamedTuple):
             action = np.where(self.whole, np.rint(action), action)
         return np.asarray(action, self.dtype).reshape(chosen.shape[:-1] + self.shape)
 
+    def encoded(self, action: Array) -> Array:
+        """The reverse, for an environment's actions `[..., numbers]`. Each goes to the nearest that there is."""
+        chosen = (within(action, self.low, self.high) - self.offset) / np.where(self.scale, self.scale, 1)
+        chosen = chosen if self.order is None else chosen[..., self.order.argsort()]
+        choices = len(self.counts)
+        chosen = np.concatenate([np.rint(chosen[..., :choices]), chosen[..., choices:]], axis=-1)
+        return chosen.astype(np.float32 if self.numbers else np.int64)
+
 
 def decoder(spaces: Spaces, levels: int) -> Decoder:
     """Choices count from 0. A bounded Box is spread over [−1, 1], or over `levels` evenly spaced values."""

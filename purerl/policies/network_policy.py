@@ -165,6 +165,13 @@ class NetworkPolicy(Behaviour):
         action = self.decide(outputs, noise, mask)
         return action, self.memory.after(action, h)
 
+    def remembered(self, memory: Array, observation: Array, action: Array) -> Array:
+        return self.memory.after(action, self.recall(memory, observation)[1]) if self.memory else memory
+
+    def for_critics(self, action: Array) -> Array:
+        """Stored actions in the form in which a batch holds them."""
+        return action
+
     def rewarded(self, memory: Array, reward: Array) -> Array:
         return self.memory.rewarded(memory, reward) if self.memory else memory
 

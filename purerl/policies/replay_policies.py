@@ -30,10 +30,6 @@ class ReplayPolicy(NetworkPolicy):
         scale = REWARD_SPREADS * np.sqrt(self.returns.mean_square)[..., 0]
         return np.where(scale > 0, scale, 1)
 
-    def for_critics(self, action: Array) -> Array:
-        """Stored actions in the form in which a batch holds them."""
-        return action
-
 
 @record
 class QNetworkPolicy(EpsilonGreedy, ReplayPolicy):

@@ -1,5 +1,6 @@
 """Who plays in an evaluation or a film, and where: a run's policies, a policy file, or a baseline."""
 
+from purerl.runs.baselines import Rule, baseline_named, is_baseline
 import inspect
 import re
 import traceback
@@ -29,8 +30,6 @@ from purerl.runs.disk.folder import Folder, find_run, load_policy
 from purerl.runs.factory_ids import id_and_factory, say_if_other
 from purerl.runs.prepare import load_experiment
 
-Rule: TypeAlias = Callable[..., Any]
-"""A function from an observation to an action. If it has a parameter `mask`, that gets the action mask."""
 Player: TypeAlias = Policy | Rule | Literal["random"]
 """What can be scored: a policy, a rule, or random actions."""
 PLAYING = ("seed", "eval.episodes", "eval.max_steps", "eval.sample")
@@ -110,96 +109,3 @@ def _players(
     return {0: baseline_named(str(what)) if is_baseline(what) else load_policy(what)}, None
 
 
-def is_baseline(what: str | Path) -> bool:
-    """Whether it is `random` or `module:function`. A run or a file of that name comes first."""
-    is_stored = Path(what).is_file() or Folder(what).config.is_file()
-    return not is_stored and bool(re.fullmatch(r"random|[\w./-]+:\w+", str(what)))
-
-
-def baseline_named(name: str) -> Rule | Literal["random"]:
-    if name == "random":
-        return "random"
-    module_name, _, attribute = name.rpartition(":")
-    module = import_module(module_name)
-    found: Callable[..., Any] | None = getattr(module, attribute, None)
-    if not callable(found):
-        functions = [each for each, value in vars(module).items() if callable(value)]
-        raise InputError(f"{module_name} has no function {attribute!r}. {suggestion(attribute, functions)}")
-    return found
-
-
-class RulePolicy(Behaviour):
-    """Asks a rule about each row, with the observation put together again from its features."""
-
-    def __init__(self, rule: Rule, spaces: Spaces) -> None:
-        self._rule, self._name = rule, getattr(rule, "__name__", type(rule).__name__)
-        self._takes_mask, self._actions = _takes_mask(rule), gymnasium_space(spaces.action)
-        self._declared = spaces.observation
-        self._spaces = replace(spaces, observation=in_double(spaces.observation))
-
-    @property
-    def spaces(self) -> Spaces:
-        """Their features keep every digit that the environment gives."""
-        return self._spaces
-
-    def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return np.zeros((*shape, 1))
-
-    def choose(self, observation: Array, *, noise: Array | None = None, mask: Array | None = None) -> Array:
-        rows = observation.shape[:-1]
-        actions = [
-            self._ask(observation[row], None if mask is None else mask[row]) for row in np.ndindex(rows)
-        ]
-        return np.reshape(actions, (*rows, -1))
-
-    def for_env(self, action: Array) -> Array:
-        return in_the_space(self.spaces.action, action)
-
-    def _ask(self, features: Array, mask: Array | None) -> Array:
-        parts = [part[0] for part in packed(self.spaces.observation, features[None])]
-        observation = nested(self._declared, map(_as_declared, leaves(self._declared), parts))
-        keywords = {"mask": None if mask is None else mask.copy()} if self._takes_mask else {}
-        try:
-            action = self._rule(observation, **keywords)
-        except Exception as error:
-            raise RunError(f"The rule {self._name} failed:\n{traceback.format_exc().rstrip()}") from error
-        try:
-            return _numbers(self._actions, action)
-        except (TypeError, ValueError, LookupError):
-            raise InputError(
-                f"The rule {self._name} returned {action!r:.80}, which is no action of {self._actions}."
-            ) from None
-
-
-def _as_declared(leaf: Box | Choices, value: Array) -> Any:
-    """In the space's own dtype, unless that would lose a digit."""
-    if leaf.kind == "Discrete":
-        return int(value)
-    with np.errstate(all="ignore"):
-        narrow = np.asarray(value).astype(leaf.dtype)
-    return narrow if np.array_equal(narrow, value) else value
-
-
-def _takes_mask(rule: Rule) -> bool:
-    try:
-        return "mask" in inspect.signature(rule).parameters
-    except ValueError:  # a built-in with no signature
-        return False
-
-
-def _numbers(space: gymnasium.Space[Any], action: Any) -> Array:
-    """An action's numbers, side by side. Those past a Box's bounds are clipped, as a policy's are."""
-    if isinstance(space, gymnasium.spaces.Dict):
-        return np.concatenate([_numbers(part, action[key]) for key, part in space.spaces.items()])
-    if isinstance(space, gymnasium.spaces.Tuple):
-        return np.concatenate([_numbers(part, each) for part, each in zip(space.spaces, action, strict=True)])
-    numbers = np.asarray(action, float).reshape(space.shape or ())
-    if isinstance(space, gymnasium.spaces.Box):
-        numbers = np.clip(numbers, space.low, space.high)
-    is_whole = np.issubdtype(space.dtype, np.integer)
-    if not np.isfinite(numbers).all() or (is_whole and (numbers % 1).any()):
-        raise ValueError(action)
-    member = int(numbers) if isinstance(space, gymnasium.spaces.Discrete) else numbers.astype(space.dtype)
-    if not space.contains(member):
-        raise ValueError(action)
-    return np.ravel(numbers)

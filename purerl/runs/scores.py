@@ -18,7 +18,8 @@ from purerl.experiments.experiment import EnvConfig, EvalConfig
 from purerl.experiments.overrides import given
 from purerl.policies import as_policy
 from purerl.policies.random_policy import RandomPolicy
-from purerl.runs.players import Player, RulePolicy, arrange, baseline_named, is_baseline
+from purerl.runs.baselines import RulePolicy, baseline_named, is_baseline
+from purerl.runs.players import Player, arrange
 from purerl.system.machine import one_thread
 from purerl.training.evaluate import Score, scores_of
 from purerl.workers.evaluation import tally_stack

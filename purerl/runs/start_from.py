@@ -1,5 +1,8 @@
 """Starting a run from stored policies. The run keeps its own copy of them, so their origin may go."""
 
+from collections.abc import Mapping
+from typing import Any
+from purerl.core.spaces import Spaces
 import json
 import logging
 from dataclasses import replace
@@ -11,8 +14,8 @@ from purerl.envs.source import Source
 from purerl.experiments.as_text import as_typed, env_text
 from purerl.experiments.experiment import FIRST_WEIGHTS, Experiment, RaceConfig
 from purerl.experiments.overrides import configure
-from purerl.learning.adopting import adopted, shape_settings
-from purerl.policies import Policy, as_policy
+from purerl.learning.adopting import can_adopt, shape_settings
+from purerl.policies import NetworkPolicy, Policy, TablePolicy, as_policy
 from purerl.runs.disk.checkpoints import read_policy, write_policy
 from purerl.runs.disk.folder import Folder, find_policies
 from purerl.system import files
@@ -39,25 +42,38 @@ def with_start(
 
 
 def shaped_for(experiment: Experiment, starts: Starts) -> Experiment:
-    """The experiment with the shape of its networks taken from these policies."""
+    """The experiment with the shape of these policies, if its agent can then take their networks over.
+
+    Otherwise it will clone them, and takes only what a clone needs: any memory, and any levels.
+    """
     if not starts or isinstance(config := experiment.agent, RaceConfig):
         return experiment
+    for setting in set(experiment.changed) & set(FIRST_WEIGHTS):
+        raise InputError(f"agent.{setting} would have no effect, since the run starts from a policy.")
+    stored = starts[min(starts)]
     shape = {
-        setting: value
-        for setting, value in shape_settings(starts[min(starts)]).items()
-        if getattr(config, setting, value) != value
+        f"agent.{setting}": value
+        for setting, value in shape_settings(stored).items()
+        if getattr(config, setting, value) != value and setting not in experiment.changed
     }
-    for setting in experiment.changed:
-        if setting in shape:
-            raise InputError(
-                f"agent.{setting} cannot change: the policy to start from has {as_typed(shape[setting])}."
-            )
-        if setting in FIRST_WEIGHTS:
-            raise InputError(f"agent.{setting} would have no effect, since the run starts from a policy.")
-    changes = {f"agent.{setting}": value for setting, value in shape.items()}
-    for path, value in changes.items():
+    if not _takes_over(experiment, shape, stored):
+        needed = ("agent.levels", "agent.memory", "agent.memory_sees_reward")
+        shape = {path: value for path, value in shape.items() if value and path in needed}
+    for path, value in shape.items():
         logging.getLogger("purerl").info(f"Taking {path}={as_typed(value)} from the policy to start from.")
-    return replace(configure(experiment, changes), changed=experiment.changed)
+    return replace(configure(experiment, shape), changed=experiment.changed)
+
+
+def _takes_over(experiment: Experiment, shape: Mapping[str, Any], stored: Policy) -> bool:
+    try:
+        return can_adopt(_fresh(configure(experiment, shape), stored.spaces), stored)
+    except InputError:
+        return False
+
+
+def _fresh(experiment: Experiment, spaces: Spaces) -> Policy:
+    with one_thread():
+        return as_policy(experiment.working_agent().init(experiment.agent, spaces, 0))
 
 
 def _say_where(origin: str | Path, experiment: Experiment) -> None:
@@ -69,17 +85,16 @@ def _say_where(origin: str | Path, experiment: Experiment) -> None:
 
 
 def require_adoptable(experiment: Experiment, source: Source, starts: Starts) -> None:
+    """The spaces must fit. Where the networks do not, the agent's policy must be of a kind that can clone."""
     for stored in starts.values():
-        spaces = source.as_learned_on_by(stored.spaces).spaces
-        with one_thread():
-            fresh = experiment.working_agent().init(experiment.agent, spaces, 0)
-        try:
-            adopted(fresh, stored)
-        except InputError as error:
-            raise InputError(
-                f"{experiment.agent.name} cannot start from {experiment.start_from}: {error}. Train with "
-                "the agent and the network that made it, as its run's config.toml has them."
-            ) from None
+        fresh = _fresh(experiment, source.as_learned_on_by(stored.spaces).spaces)
+        if can_adopt(fresh, stored):
+            continue
+        if not isinstance(fresh, NetworkPolicy | TablePolicy):
+            raise InputError(f"{experiment.agent.name} cannot start from {experiment.start_from}: its policy is of another kind.")
+        logging.getLogger("purerl").info(
+            f"The networks of {experiment.start_from} are not this agent's, so it first clones that policy."
+        )
 
 
 def keep_starts(folder: Folder, experiment: Experiment, starts: Starts) -> None:

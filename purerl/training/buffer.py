@@ -83,6 +83,15 @@ def joined(chunks: Sequence[Chunk]) -> Chunk:
     return map_arrays(lambda *arrays: np.concatenate(arrays), *chunks)
 
 
+def in_batches(each: Sequence[Windows], batches: int) -> Windows:
+    """Each seed's windows, as one record with the axes `[seed, batch, sample]`."""
+
+    def stacked(*own: Array) -> Array:
+        return seal(np.stack(own).reshape((len(own), batches, len(own[0]) // batches, *own[0].shape[1:])))
+
+    return map_arrays(stacked, *each)
+
+
 def is_worth_storing(config: AgentConfig, new_rows: int) -> bool:
     """Stored rows go a chunk at a time. Chunks this small keep the disk's share under twice the buffer."""
     return isinstance(config, ReplayConfig) and new_rows >= config.buffer_size / 8
@@ -189,6 +198,10 @@ class Buffer:
     def steps_left(self, rows: Array) -> Array:
         """How many steps of each row's episode the buffer holds, counting from that row."""
         return np.asarray((self._last_row[self._episode[rows]] - rows) // self.envs + 1)
+
+    def steps_before(self, rows: Array) -> Array:
+        """How many steps each row's episode had taken before it."""
+        return np.asarray((rows - self._first_row[self._episode[rows]]) // self.envs)
 
     def reached(self, rows: Array) -> Array:
         """The observations that these steps led to."""

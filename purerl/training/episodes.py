@@ -31,6 +31,19 @@ class Position:
     """What the policy remembers of the episode."""
 
 
+def first_position(seeds: Array, policy: Behaviour) -> Position:
+    """That of episodes with these `seeds`, before their reset."""
+    spaces = policy.spaces
+    return Position(
+        seed=seeds,
+        age=np.zeros(seeds.shape, np.int64),
+        total=np.zeros(seeds.shape),
+        observation=np.zeros((*seeds.shape, spaces.features), spaces.row_dtype),
+        mask=np.ones((*seeds.shape, spaces.mask_size), bool),
+        memory=np.zeros((*seeds.shape, policy.memory_size), np.float32),
+    )
+
+
 def join_positions(parts: Sequence[Position]) -> Position:
     """Stacked positions of neighbouring environments, as one."""
     return map_arrays(lambda *arrays: np.concatenate(arrays, axis=1), *parts)
@@ -63,16 +76,7 @@ class Episodes:
     @classmethod
     def unstarted(cls, simulator: Simulator, slots: Array, seeds: Array, policy: Behaviour) -> Self:
         """Episodes with these `seeds`, waiting for `reset`."""
-        spaces = policy.spaces
-        position = Position(
-            seed=seeds,
-            age=np.zeros(seeds.shape, np.int64),
-            total=np.zeros(seeds.shape),
-            observation=np.zeros((*seeds.shape, spaces.features), spaces.row_dtype),
-            mask=np.ones((*seeds.shape, spaces.mask_size), bool),
-            memory=np.zeros((*seeds.shape, policy.memory_size), np.float32),
-        )
-        return cls(simulator, slots, position)
+        return cls(simulator, slots, first_position(seeds, policy))
 
     def position(self) -> Position:
         arrays = {name: getattr(self, name) for name in field_names(Position)}

@@ -37,7 +37,8 @@ class Budget(NamedTuple):
         return state.steps if self.unit == "steps" else state.episodes
 
     def is_spent(self, state: "TrainState") -> Array:
-        return self.used(state) >= self.total
+        """An agent may also find that it has nothing more to learn."""
+        return np.asarray((self.used(state) >= self.total) | getattr(state.agent, "is_finished", False))
 
 
 @record
@@ -129,15 +130,15 @@ def iterate(
         experience = feed.draw(state, learning, gathering.rollout)
         learned, metrics = _update(agent, config, state.agent, experience, learning, progress)
         position, rollout, ended = gathering.collected
-        feed.add(state, learning, rollout)
-        if agent.observe:
-            learned = agent.observe(config, learned, rollout)
-        real = rollout.real.reshape(len(state.seed), -1)
+        real = rollout.real.reshape(len(state.seed), rollout.reward[0].size)
+        if real.size:  # a run from a log alone has no steps to take in, and counts its gradient steps
+            feed.add(state, learning, rollout)
+            learned = agent.observe(config, learned, rollout) if agent.observe else learned
         episodes, counts = _number(state, real.cumsum(axis=1) if ended else real, config.envs, ended)
         after = TrainState(
             seed=state.seed,
             updates=state.updates + 1,
-            steps=state.steps + real.sum(axis=1),
+            steps=state.steps + (real.sum(axis=1) if real.size else config.rollout_size),
             episodes=counts,
             agent=learned,
             position=position,

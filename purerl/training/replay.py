@@ -1,12 +1,15 @@
 """Feeding an agent from replay buffers, which a collector fills as it goes."""
 
+from dataclasses import replace
+from purerl.training.logs import Logs
+from purerl.training.teaching import advice
 from collections.abc import Callable, Iterable, Mapping
 from math import floor
 from typing import Any
 
 import numpy as np
 
-from purerl.core.agent import AnyAgent
+from purerl.core.agent import AnyAgent, Behaviour
 from purerl.core.errors import RunError
 from purerl.core.keys import Key, derive, draw, generators
 from purerl.core.records import Array, seal
@@ -14,7 +17,7 @@ from purerl.core.replay import ReplayConfig, Windows
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import map_arrays, take
-from purerl.training.buffer import Buffer, Chunk, chunk_of
+from purerl.training.buffer import Buffer, Chunk, chunk_of, in_batches
 from purerl.training.hindsight import Judge, arrival_in, relabelled
 from purerl.training.loop import Budget, Feed, TrainState
 
@@ -47,6 +50,7 @@ class Replay(Feed):
     """A buffer for each seed of a stack. All of them have taken `steps` steps.
 
     `stored` has the chunks that each seed had gathered by then, as far as they still exist.
+    With `logs`, half of each batch comes from there. A `teacher` is asked about every new step.
     """
 
     def __init__(
@@ -58,7 +62,11 @@ class Replay(Feed):
         judge: Judge | None,
         stored: Mapping[int, Iterable[Chunk]],
         steps: int,
+        *,
+        logs: Logs | None = None,
+        teacher: Behaviour | None = None,
     ) -> None:
+        self._logs, self._teacher = logs, teacher
         self._agent, self._config, self._spaces = agent, config, spaces
         self._budget, self._judge = budget, judge
         self.buffers: dict[int, Buffer] = {}
@@ -75,10 +83,7 @@ class Replay(Feed):
         return self.buffers[seed]
 
     def add(self, state: TrainState, key: Array, rollout: Rollout) -> None:
-        self.store(state.agent, key, rollout)
-
-    def store(self, learner: Any, key: Array, rollout: Rollout) -> None:
-        annotate = self._agent.annotate
+        annotate, learner = self._agent.annotate, state.agent
         extras = annotate(self._config, learner, rollout, derive(key, "annotate")) if annotate else {}
         if not isinstance(extras, dict) or any(
             np.shape(c)[:3] != rollout.reward.shape for c in extras.values()
@@ -86,33 +91,49 @@ class Replay(Feed):
             raise RunError("The agent's annotate should give a dict of arrays [*stack, time, env, ...].")
         for member, (seed, buffer) in enumerate(self.buffers.items()):
             own, noted = take((rollout, extras), member)
+            if self._teacher:
+                noted |= self._asked(self._teacher, buffer, learner.policy, own)
             chunk = chunk_of(self._spaces, own, buffer.rows.stop, opening=not buffer.rows, extras=noted)
             buffer.add(chunk)
             self.latest[seed] = chunk
+
+    def _asked(self, teacher: Behaviour, buffer: Buffer, learner: Any, rollout: Rollout) -> dict[str, Array]:
+        """The teacher's memory is kept in the buffer too, so that a resumed run finds it there."""
+        memory = np.zeros((buffer.envs, teacher.memory_size), np.float32)
+        if memory.size and buffer.rows:
+            memory = buffer.windows(np.array(buffer.rows[-buffer.envs :]), 1).extras["teacher_memory"][:, 0]
+        actions, memories = advice(teacher, memory, learner, rollout)
+        return {"advice": actions} | ({"teacher_memory": memories} if memory.size else {})
 
     def draw(self, state: TrainState, key: Array, rollout: Callable[[], Rollout]) -> Windows | None:
         """From the earlier rollouts. None until the buffers hold enough to learn from."""
         self.buffers = {seed: self.buffers[seed] for seed in state.seed.tolist()}
         steps, episodes, held = int(state.steps[0]), int(state.episodes[0]), len(self._rows)
         batches = batches_due(self._config, self._budget, steps=steps, episodes=episodes, held=held)
-        return self.windows(state.agent, key, batches) if batches else None
+        if not batches:
+            return None
+        config = self._config
+        from_log = config.batch_size // config.sequence // 2 * config.sequence if self._logs else 0
+        own = self._windows(state.agent, key, batches, config.batch_size - from_log)
+        if not (self._logs and from_log):
+            return own
+        logged = self._logs.windows(state.agent.policy, key, batches, from_log, own.reward.shape[-1])
+        return _together(own, logged)
 
     @property
     def _rows(self) -> range:
         return next(iter(self.buffers.values())).rows
 
-    def windows(self, learner: Any, key: Array, batches: int) -> Windows:
+    def _windows(self, learner: Any, key: Array, batches: int, size: int) -> Windows:
         """So many batches for each seed. With memory, each is made of whole sequences."""
         config, sequence = self._config, self._config.envs * np.arange(self._config.sequence)
         firsts = range(self._rows.start, self._rows.stop - sequence[-1])
-        count = batches * config.batch_size // config.sequence
+        count = batches * size // config.sequence
         picked = (self._agent.pick or recent_rows)(config, learner, firsts, count, derive(key, "draw"))
         if picked.shape != (len(key), count) or picked.min() < firsts.start or picked.max() >= firsts.stop:
             raise RunError(f"The agent's pick should give {count} of the rows in {firsts} for each seed.")
         rows = (picked[..., None] + sequence).reshape(len(key), -1)
-        each = map(self._own_windows, self.buffers.values(), rows, derive(key, "relabel"))
-        shape = len(key), batches, config.batch_size
-        return map_arrays(lambda *own: seal(np.stack(own).reshape(shape + own[0].shape[1:])), *each)
+        return in_batches([*map(self._own_windows, self.buffers.values(), rows, derive(key, "relabel"))], batches)
 
     def _own_windows(self, buffer: Buffer, rows: Array, key: Key) -> Windows:
         if not self._judge:
@@ -124,6 +145,15 @@ class Replay(Feed):
         return relabelled(
             self._spaces, buffer.windows(rows, 1), self._judge, arrival, chosen=chosen, later=later
         )
+
+
+def _together(own: Windows, logged: Windows) -> Windows:
+    """A log's steps have no row in the buffer, and their extras are 0. Their actions are their own advice."""
+    samples = logged.length.shape
+    extras = {name: np.zeros(samples + each.shape[3:], each.dtype) for name, each in own.extras.items()}
+    extras |= {"advice": logged.action} if "advice" in extras else {}
+    logged = replace(logged, extras=extras, row=np.full(samples, -1))
+    return map_arrays(lambda a, b: seal(np.concatenate([a, b], axis=2, dtype=a.dtype, casting="unsafe")), own, logged)
 
 
 def _telling_rows(buffer: Buffer) -> Array:

@@ -150,7 +150,7 @@ def _rest(job: Job, report: Report) -> Job:
         seed: each for seed, each in sorted(report.checkpoints.items()) if not each.is_done(job.experiment)
     }
     experience = {}
-    if isinstance(config := job.experiment.agent, ReplayConfig):
+    if isinstance(config := job.experiment.agent, ReplayConfig) and not job.experiment.is_offline:
         for seed, checkpoint in left.items():
             new = joined([chunk for owner, chunk in report.chunks if owner == seed])
             oldest = oldest_needed(config, int(checkpoint.state.steps))

@@ -45,7 +45,7 @@ class Evaluator(NamedTuple):
         A `baseline` plays in the policy's place. `seeds` and `skip` pick other episodes than the usual ones.
         """
         policy, seeds = baseline or state.agent.policy, state.seed if seeds is None else seeds
-        if self.source.config.copies != 1:
+        if self.source.config.copies != 1 or not isinstance(self.recorder.collector, Collector):
             source = self.source._replace(config=config.applied_to(self.source.config))
             tallies = tally_stack(source, config, policy, seeds, skip=skip, callers=self.scorers)
             return scores_of(tallies, source.info)

@@ -1,5 +1,6 @@
 """Training on from stored policies, without losing what they can do, and in the units of the new task."""
 
+from purerl.workers.cloning import MOST_STEPS, cloned, cloning_steps, in_the_environment, in_the_log
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +9,13 @@ import numpy as np
 from purerl.core.records import Array
 from purerl.core.rollout import Rollout
 from purerl.core.stacks import align, select, stack, take
-from purerl.learning.adopting import adopted, in_new_units, lacks_critic, with_actor_slowed
+from purerl.learning.adopting import adopted, can_adopt, in_new_units, lacks_critic, with_actor_slowed
 from purerl.learning.returns import discounted_sum, td_error
-from purerl.policies import NetworkPolicy
+from purerl.policies import NetworkPolicy, Policy
 from purerl.policies.replay_policies import ReplayPolicy
 from purerl.training.collect import Collects
 from purerl.training.loop import Budget, FineTuning, TrainState
-from purerl.workers.job import Starts
+from purerl.workers.job import Job
 
 WARM_UP_STEPS, WARM_UP_SHARE = 10_000, 0.25
 """A new critic learns alone for so many steps, or for this share of the budget if that is less."""
@@ -29,14 +30,21 @@ OTHER_UNITS = 5
 """Rewards are in other units if even the largest is so many times smaller than the stored ones."""
 
 
-def warm_started(state: TrainState, starts: Starts, collector: Collects) -> TrainState:
-    """A first state with the stored policies in it.
+def warm_started(state: TrainState, job: Job, collector: Collects) -> TrainState:
+    """A first state with the stored policies in it, or with their clones.
 
     A seed starts from the policy of its own number, or else from the lowest's, whatever its companions.
     """
-    seeds, lowest = state.seed.tolist(), starts[min(starts)]
-    stored = [starts.get(seed, lowest) for seed in seeds]
+    seeds, lowest = state.seed.tolist(), job.starts[min(job.starts)]
+    stored, fresh = [job.starts.get(seed, lowest) for seed in seeds], take(state.agent.policy, 0)
+    new_critic = lacks_critic(fresh, lowest)
+    if not can_adopt(fresh, lowest):
+        stored = [_clone(take(state.agent.policy, i), each, job, collector, seeds[i]) for i, each in enumerate(stored)]
+        lowest, new_critic = stored[0], isinstance(fresh, NetworkPolicy) and len(fresh.model.networks) > 1
+        state = replace(state, position=collector.start(state.agent.policy, state.seed, None, None, False)[0])
     agent = stack([adopted(take(state.agent, member), policy) for member, policy in enumerate(stored)])
+    if job.experiment.is_offline:  # its own steps will never show that it has gone wrong
+        return replace(state, agent=agent)
     seen, position = state.position.observation, state.position
     if (
         agent.policy.spaces.observation != lowest.spaces.observation
@@ -50,11 +58,18 @@ def warm_started(state: TrainState, starts: Starts, collector: Collects) -> Trai
         for member, policy in enumerate(stored)
     ]
     tuning = FineTuning(
-        new_critic=lacks_critic(state.agent.policy, lowest),
+        new_critic=new_critic,
         errors=np.zeros((len(seeds), 4)),
         largest_reward=np.zeros(len(seeds)),
     )
     return replace(state, agent=replace(agent, policy=stack(policies)), position=position, fine_tuning=tuning)
+
+
+def _clone(fresh: Policy, stored: Policy, job: Job, collector: Collects, seed: int) -> Policy:
+    experiment, logged = job.experiment, job.guidance.logged
+    gather = in_the_log(logged) if logged and experiment.is_offline else in_the_environment(collector, seed)
+    steps = cloning_steps(experiment.budget.planned if experiment.steps else MOST_STEPS)
+    return cloned(fresh, stored, gather, gamma=experiment.agent.gamma, steps=steps, seed=seed)
 
 
 def restrained(

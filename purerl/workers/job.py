@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from purerl.core.agent import Behaviour
+from purerl.core.logged import Logged
 from purerl.core.records import Frozen, record, settings
 from purerl.core.replay import ReplayConfig
 from purerl.envs.source import Source
@@ -89,6 +91,15 @@ def steps_of(checkpoints: Mapping[int, Checkpoint], seed: int) -> int:
     return int(checkpoints[seed].state.steps) if seed in checkpoints else 0
 
 
+class Guidance(NamedTuple):
+    """What a run learns from beside the rewards of its own steps."""
+
+    logged: Logged | None = None
+    held_back: Logged | None = None
+    """The part of its log that it never learns from."""
+    teacher: Behaviour | None = None
+
+
 class Job(NamedTuple):
     experiment: Experiment
     source: Source
@@ -105,6 +116,7 @@ class Job(NamedTuple):
     """Whether a child process fits PPO's critic."""
     starts: Mapping[int, Policy] = {}
     """What seeds without a checkpoint start from, if not from nothing."""
+    guidance: Guidance = Guidance()
     best: Mapping[int, Policy] = {}
     """The best policy of each seed with a checkpoint, if the job may have to hand that over."""
     seconds: float | None = None

@@ -81,7 +81,7 @@ def race_here(jobs: Iterator[Job], dropped: Container[int], lanes: int, *, count
 def with_cores(job: Job, count: int, *, insist: bool) -> Job:
     """A job that uses `count` cores for those parts of its work where that pays, or for all."""
     config = job.experiment.agent
-    if count == 1:
+    if count == 1 or job.experiment.is_offline:
         return job
     if isinstance(config, ReplayConfig):  # this process learns while the others collect
         shares = job.source.config.copies != 1

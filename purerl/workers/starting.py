@@ -1,5 +1,7 @@
 """A job with its environments open: started afresh, or brought back to its checkpoints."""
 
+from purerl.core.agent import AnyAgent
+from purerl.training.logs import Logs, NoCollector, rollouts_of
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -56,12 +58,14 @@ def started(job: Job) -> Iterator[OpenJob]:
         source = source.as_learned_on_by(job.starts[min(job.starts)].spaces)
     with ExitStack() as held:
         pool = held.enter_context(open_pool(job.children))
-        callers = pool.everyone if job.collects_here else pool.children
-        collector: Collects = (
-            SharedCollector(callers, source, config, job.seeds)
-            if job.shares
-            else held.enter_context(open_collector(source, config, job.seeds, range(config.envs)))
-        )
+        collector: Collects
+        if job.experiment.is_offline:
+            collector = NoCollector(config.envs)
+        elif job.shares:
+            callers = pool.everyone if job.collects_here else pool.children
+            collector = SharedCollector(callers, source, config, job.seeds)
+        else:
+            collector = held.enter_context(open_collector(source, config, job.seeds, range(config.envs)))
         if job.splits:
             agent = replace(agent, update=SplitUpdate(pool))
         recorder = Recorder(collector, {int(each.state.seed): each.trail for each in job.checkpoints})
@@ -69,15 +73,8 @@ def started(job: Job) -> Iterator[OpenJob]:
             state, notices = _resumed(job, recorder)
         else:
             state, notices = _begun(job, source, collector), []
-        replay = None
-        if isinstance(config, ReplayConfig):
-            judge = (
-                held.enter_context(_open_judge(source, collector)) if config.relabels(source.spaces) else None
-            )
-            stored = {seed: job.experience.get(seed, ()) for seed in job.seeds}
-            replay = Replay(
-                agent, config, source.spaces, job.experiment.budget, judge, stored, int(state.steps[0])
-            )
+        feed = _feed(job, agent, source, collector, int(state.steps[0]), held)
+        replay = feed if isinstance(feed, Replay) else None
         if replay and job.checkpoints and not replay.buffers[job.seeds[0]].rows:
             notices.append("The replay buffer was dropped, so it fills again before learning goes on.")
         budget, stopped, restrain = job.experiment.budget, set[int](), None
@@ -86,7 +83,7 @@ def started(job: Job) -> Iterator[OpenJob]:
 
             restrain = partial(restrained, config.gamma, budget)
         iterations = iterate(
-            agent, config, budget, state, recorder, replay or Feed(), stopped=stopped, restrain=restrain
+            agent, config, budget, state, recorder, feed, stopped=stopped, restrain=restrain
         )
         evaluator = Evaluator(source, recorder, pool.everyone[: None if job.shares else 1])
         yield OpenJob(source, state, iterations, recorder, replay, notices, stopped, evaluator)
@@ -96,11 +93,31 @@ def _begun(job: Job, source: Source, collector: Collects) -> TrainState:
     seeds = np.array(job.seeds)
     learner = job.experiment.working_agent().init(job.experiment.agent, source.spaces, derive(seeds, "init"))
     state = first_state(job.seeds, learner, collector.start(learner.policy, seeds, None, None, False)[0])
-    if not job.starts:
-        return state
-    from purerl.workers.fine_tuning import warm_started
+    if job.starts:
+        from purerl.workers.fine_tuning import warm_started
 
-    return warm_started(state, job.starts, collector)
+        return warm_started(state, job, collector)
+    observe, logged = job.experiment.working_agent().observe, job.guidance.logged
+    if not (observe and logged):
+        return state
+    for steps in rollouts_of(logged, bootstraps=False):
+        learner = observe(source.fitted(job.experiment.agent), learner, stack([steps] * len(seeds)))
+    return replace(state, agent=learner)
+
+
+def _feed(job: Job, agent: AnyAgent, source: Source, collector: Collects, steps: int, held: ExitStack) -> Feed:
+    config, (logged, held_back, teacher) = source.fitted(job.experiment.agent), job.guidance
+    if not isinstance(config, ReplayConfig):
+        return Feed()
+    logs = Logs(config, logged, held_back) if logged else None
+    if logs and job.experiment.is_offline:
+        return logs
+    if logs and config.random_steps is None:  # the log has filled the buffer
+        config = replace(config, random_steps=0)
+    judge = held.enter_context(_open_judge(source, collector)) if config.relabels(source.spaces) else None
+    stored = {seed: job.experience.get(seed, ()) for seed in job.seeds}
+    budget = job.experiment.budget
+    return Replay(agent, config, source.spaces, budget, judge, stored, steps, logs=logs, teacher=teacher)
 
 
 @contextmanager

@@ -110,8 +110,8 @@ def box(size, bound=1):
     [
         (box(8), spaces.Discrete(2), {}, ["ppo", "dqn"]),
         (box(8), spaces.Discrete(2), {"speed": 100}, ["dqn", "ppo"]),
-        (spaces.Discrete(50), spaces.Discrete(2), {}, ["q-learning"]),
-        (spaces.Discrete(50), spaces.Discrete(2), {"memory": 8}, ["dqn", "ppo-memory"]),
+        (spaces.Discrete(50), spaces.Discrete(2), {}, ["q-learning", "ppo-memory"]),
+        (spaces.Discrete(50), spaces.Discrete(2), {"memory": 8}, ["ppo-memory", "dqn"]),
         (box(3), box(1), {}, ["sac-small"]),
         (box(8), box(1), {}, ["sac", "ppo"]),
         (box(8), box(1, np.inf), {}, ["ppo"]),

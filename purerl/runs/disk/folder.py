@@ -33,6 +33,7 @@ class Folder:
         self.extensions = Log(self.path / "extensions.csv")
         self.edits = Log(self.path / "edits.csv")
         self.start = self.path / "start"
+        self.teacher = self.path / "teacher.safetensors"
         self.race = self.path / "race"
 
     def checkpoint(self, seed: int, *, best: bool = False) -> Path:
@@ -62,7 +63,7 @@ class Folder:
         self, experiment: Experiment, checkpoints: Mapping[int, Checkpoint]
     ) -> dict[int, StoredBuffer]:
         """Each seed's replay buffer as of its checkpoint, if the agent has one."""
-        if not isinstance(config := experiment.agent, ReplayConfig):
+        if not isinstance(config := experiment.agent, ReplayConfig) or experiment.is_offline:
             return {}
         return {
             seed: StoredBuffer(self.path / "buffers" / f"seed-{seed}", config, steps_of(checkpoints, seed))

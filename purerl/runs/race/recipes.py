@@ -49,7 +49,7 @@ def _variant(recipe: Recipe, name: str, words: str, **changes: Any) -> Recipe:
 
 
 TABLE = Recipe(
-    name="q-learning", words="Q-learning in a table", preset="q-learning", changes={},
+    name="q-learning", words="Q-learning in a table", preset="q-learning", changes={"rollout_steps": 8},
     cycle=200_000, patience=300_000, seconds=4e-6,
 )  # fmt: skip
 PPO = Recipe(name="ppo", words="PPO", preset="ppo", changes={}, cycle=300_000, patience=150_000, seconds=8e-6)
@@ -64,7 +64,7 @@ MEMORY = Recipe(
     cycle=500_000, patience=400_000, seconds=3e-5,
 )  # fmt: skip
 FAR = replace(
-    _variant(PPO, "far", "with a long horizon", gamma=0.9999, gae_lambda=0.98, rollout_steps=512), shortest=200
+    _variant(PPO, "far", "with a long horizon", gamma=0.9999, gae_lambda=0.98, rollout_steps=512), shortest=200, cycle=500_000, patience=300_000
 )
 NEAR = _variant(PPO, "near", "with a short horizon", gamma=0.9)
 
@@ -81,7 +81,9 @@ def line_up(spaces: Spaces, config: RaceConfig, steps: int | None) -> list[Recip
     replay_first = is_slow or _are_few(steps) or spaces.goals or spaces.action_numbers
     first = [*replay[:1], PPO] if replay_first and not has_image(spaces.observation) else [PPO, *replay[:1]]
     later = [FAR, NEAR, MEMORY] if spaces.action_numbers else [MEMORY, FAR, NEAR]
-    recipes = [*[TABLE] * _fits_a_table(spaces), *first, *replay[1:], *later]
+    recipes = [*first, *replay[1:], *later]
+    if _fits_a_table(spaces):  # all that a table lacks is a memory
+        recipes = [TABLE, *replay, MEMORY, PPO] if is_slow else [TABLE, MEMORY, *replay, PPO]
     if config.gamma is not None:
         recipes = [each for each in recipes if "gamma" not in each.changes]
     if config.memory is not None:

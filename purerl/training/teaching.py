@@ -1,0 +1,29 @@
+"""Asking a teacher what it would have done, in the states that another policy reached."""
+
+from typing import Any
+
+import numpy as np
+
+from purerl.core.agent import Behaviour
+from purerl.core.records import Array
+from purerl.core.rollout import Rollout
+
+
+def advice(teacher: Behaviour, memory: Array, learner: Any, rollout: Rollout) -> tuple[Array, Array]:
+    """For one seed's rollout `[time, env]`: the teacher's greedy actions as the learner codes them, and its
+    memory after each step. `memory` is the one that it had before the first.
+    """
+    actions, memories, ages = [], [], rollout.t
+    for t, observation in enumerate(rollout.observation):
+        memory = memory * (ages[t] > 0)[:, None]
+        chosen, _ = teacher.step(memory, observation, mask=None if rollout.mask is None else rollout.mask[t])
+        actions.append(teacher.for_env(chosen).reshape(len(chosen), -1))
+        if memory.size:  # it remembers the action that was really taken
+            taken = _coded_for(teacher, learner.for_env(rollout.action[t]).reshape(len(chosen), -1))
+            memory = teacher.rewarded(teacher.remembered(memory, observation, taken), rollout.reward[t])
+        memories.append(memory)
+    return _coded_for(learner, np.array(actions)), np.array(memories)
+
+
+def _coded_for(policy: Any, actions: Array) -> Array:
+    return np.asarray(policy.decoder.encoded(actions))

@@ -1,0 +1,101 @@
+"""The inputs and outputs of an exported policy. Every target takes their names and types from here."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from purerl.core.errors import InputError
+from purerl.core.nesting import leaf_names
+from purerl.core.spaces import Box, Choices, Group, flat_size, leaves
+from purerl.nn.moments import CLIP
+from purerl.policies import Policy, TablePolicy
+
+
+class Port(NamedTuple):
+    """An input or an output, for one observation."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    meaning: str
+    parts: tuple[tuple[str, int], ...] = ()
+    """The name and size of each thing that stands side by side in it."""
+    space: Box | Choices | None = None
+    """For a part of the action, its space."""
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+
+def input_ports(policy: Policy, *, masks: bool = False) -> list[Port]:
+    spaces, single = policy.spaces, np.dtype(np.float32)
+    if masks and not spaces.mask_size:
+        raise InputError("This policy's actions are a Box, which has no masks.")
+    ports = [_observation_port(policy)]
+    if masks or spaces.masks == "given":
+        meaning = "1 for each value of each choice that is allowed. Every choice needs one."
+        ports.append(Port("mask", np.dtype(bool), (spaces.mask_size,), meaning))
+    if width := _memory_width(policy):
+        meaning = "Zeros when an episode begins, and then the last next_memory."
+        ports.append(Port("memory", single, (width,), meaning))
+    if policy.sees_reward:
+        ports.append(Port("reward", single, (), "What came with the observation. 0 when an episode begins."))
+    return ports
+
+
+def output_ports(policy: Policy) -> list[Port]:
+    """One for each simple part of the action, and then the memory."""
+    space = policy.spaces.action
+    ports = [
+        Port(name, np.dtype(leaf.dtype), leaf.shape, "Greedy, in the environment's own units.", space=leaf)
+        for name, leaf in zip(leaf_names(space, "action"), leaves(space), strict=True)
+    ]
+    if width := _memory_width(policy):
+        ports.append(Port("next_memory", np.dtype(np.float32), (width,), "The memory for the next step."))
+    return ports
+
+
+def _observation_port(policy: Policy) -> Port:
+    space, dtype = policy.spaces.observation, np.dtype(_input_dtype(policy))
+    meaning = "Raw and finite, as the environment gives it. A choice is its number."
+    if not isinstance(space, Group):
+        return Port("observation", dtype, space.shape, meaning)
+    sizes = [prod(leaf.shape) for leaf in leaves(space)]
+    parts = tuple(zip(leaf_names(space, ""), sizes, strict=True))
+    return Port("observation", dtype, (sum(sizes),), meaning, parts)
+
+
+def _memory_width(policy: Policy) -> int:
+    """The last action and the acting network's h. The reward is an input of its own."""
+    if isinstance(policy, TablePolicy) or not (form := policy.memory):
+        return 0
+    return form.inputs - form.sees_reward + form.size
+
+
+def _input_dtype(policy: Policy) -> str:
+    """float64 only where rounding to float32 would move a feature by over a thousandth of its spread."""
+    parts = list(leaves(policy.spaces.observation))
+    if any(
+        abs(start) + n > 2**24
+        for leaf in parts
+        if isinstance(leaf, Choices)
+        for start, n in zip(leaf.starts, leaf.counts, strict=True)
+    ):
+        return "float64"
+    size, spread = np.zeros(policy.spaces.features), np.zeros(policy.spaces.features)
+    if isinstance(policy, TablePolicy):
+        for axis in policy.axes:
+            size[axis.first_feature], spread[axis.first_feature] = abs(axis.low), axis.spacing
+    elif policy.observations is not None:
+        size, spread = np.abs(policy.observations.mean), np.sqrt(policy.observations.variance)
+    wide = np.repeat([not np.can_cast(leaf.dtype, np.float32) for leaf in parts], list(map(flat_size, parts)))
+    limits = np.finfo(np.float32)
+    lost = (spread > 0) & (np.maximum(size * float(limits.eps), float(limits.tiny)) > spread / 1000)
+    # A constant must stay the very same number, or it would count as far from its mean.
+    with np.errstate(over="ignore"):
+        lost |= ((spread == 0) & (size.astype(np.float32) != size)) | (
+            size + CLIP * spread > float(limits.max)
+        )
+    return "float64" if (wide & lost).any() else "float32"

@@ -144,7 +144,10 @@ def watch(
 
 def export(
     run_dir: o.PolicyDir,
-    onnx: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.")],
+    onnx: Annotated[Path | None, Option(metavar="FILE", help="The ONNX file to write.")] = None,
+    c: Annotated[
+        Path | None, Option("--c", metavar="FILE", help="The C header to write, such as policy.h.")
+    ] = None,
     best: o.Best = False,
     at: o.At = None,
     run_seed: Annotated[
@@ -159,10 +162,27 @@ def export(
     """Write a policy that runs without purerl: raw observations in, greedy actions out."""
     with session(as_json) as terminal:
         import purerl
+        from purerl.core.errors import InputError
+        from purerl.deploy.c_header import export_c, summary_of
         from purerl.deploy.onnx_model import input_layout
+        from purerl.system.files import output_file
 
+        if onnx is None and c is None:
+            raise InputError("Say what to write: --onnx policy.onnx, --c policy.h, or both.")
+        # The header's name is checked first, so that a refusal writes neither file.
+        if c and onnx and output_file(c, ".h").resolve() == onnx.resolve():
+            raise InputError(f"--onnx and --c both name {c}. Give each a file of its own.")
         policy = purerl.load_policy(run_dir, run_seed, best=best, at=at, allow=allow or ())
-        path, layout = purerl.export_onnx(policy, onnx, masks=masks), input_layout(policy, masks=masks)
         seed = "the lowest seed" if run_seed is None else f"seed {run_seed}"
         which = f"the {'best' if best else 'last' if at is None else 'kept'} policy of {seed}"
-        terminal.result({"onnx": path, "input": layout}, f"Wrote {path}, from {which}.\n{layout}")
+        data: dict[str, Any] = {}
+        texts = []
+        if onnx:
+            data["onnx"] = purerl.export_onnx(policy, onnx, masks=masks)
+            data["input"] = input_layout(policy, masks=masks)
+            texts.append(f"Wrote {onnx}, from {which}.\n{data['input']}")
+        if c:
+            data["c"] = export_c(policy, c, masks=masks)
+            data["interface"] = summary_of(c)
+            texts.append(f"Wrote {c}, from {which}.\n{data['interface']}")
+        terminal.result(data, "\n\n".join(texts))

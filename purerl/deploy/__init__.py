@@ -1,1 +1,1 @@
-"""Using a trained policy: on raw observations, behind Stable-Baselines3's interface, or as ONNX."""
+"""Using a trained policy: on raw observations, behind Stable-Baselines3's interface, as ONNX or as C."""

@@ -15,7 +15,10 @@ from typing import IO
 from purerl.core.errors import InputError
 
 PARTIAL = ".partial"
+C_MARK = "/* A policy exported by purerl. Exporting again replaces this file."
+"""The first line of an exported header. A header without it is someone's own work."""
 _BEGINNINGS = {
+    ".h": re.escape(C_MARK.encode()),
     ".png": rb"\x89PNG",
     ".jpg": rb"\xff\xd8",
     ".gif": rb"GIF8",
@@ -52,8 +55,9 @@ def output_file(path: str | Path, *suffixes: str, kind: str = "") -> Path:
         raise InputError(f"{path} cannot be written, since {blocking[0]} is a file.")
     if _belongs_to_a_run(path.resolve()):
         raise InputError(f"{path} is one of a run's own files. Choose another name.")
-    if path.exists() and not _may_replace(path, kind or path.suffix.lower()):
-        raise InputError(f"{path} exists, and is a file of another type. Choose another name.")
+    if path.exists() and not _may_replace(path, kind := kind or path.suffix.lower()):
+        reason = "is not a header that purerl exported" if kind == ".h" else "is a file of another type"
+        raise InputError(f"{path} exists, and {reason}. Choose another name.")
     return path
 
 

@@ -112,6 +112,36 @@ def flat_dtype(space: Space) -> np.dtype[Any]:
 
 
 @settings
+class Columns:
+    """What a table calls each raw number of an observation and of an action, in the order of their leaves."""
+
+    observation: tuple[str, ...]
+    action: tuple[str, ...]
+    texts: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Each column of text, with its values in the order of their numbers."""
+    inferred: bool = False
+    """The spaces are only what the table showed, so an environment's may differ from them."""
+    alphabetical: bool = False
+    """Some texts are numbered by the alphabet, which says nothing of how an environment numbers them."""
+
+
+def plain(name: object) -> str:
+    """A column's name or a text choice, as it is compared: neither letter case nor spacing counts."""
+    return "_".join(str(name).casefold().split())
+
+
+def raw_parts(space: Space) -> list[range | None]:
+    """For each number of a value before it is flattened: what it chooses among, or None for a Box's."""
+    parts: list[range | None] = []
+    for leaf in leaves(space):
+        if isinstance(leaf, Box):
+            parts += [None] * len(leaf.low)
+        else:
+            parts += [range(start, start + n) for start, n in zip(leaf.starts, leaf.counts, strict=True)]
+    return parts
+
+
+@settings
 class Spaces:
     """What an environment shows and what it accepts."""
 
@@ -121,6 +151,8 @@ class Spaces:
     """Where action masks come from: beside the observation, or from its part `action_mask`."""
     widest_action: float = inf
     """An action whose bounds lie further apart than this counts as unbounded."""
+    columns: Columns | None = None
+    """For a policy that learned from a table."""
 
     @derived
     def features(self) -> int:

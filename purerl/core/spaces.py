@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from math import inf, prod
 from typing import Annotated, Any, Literal, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 from pydantic import Field
@@ -126,8 +127,8 @@ class Columns:
 
 
 def plain(name: object) -> str:
-    """A column's name or a text choice, as it is compared: neither letter case nor spacing counts."""
-    return "_".join(str(name).casefold().split())
+    """A column's name or a text, as it is compared: letter case, spacing and a full stop do not count."""
+    return "_".join(normalize("NFKC", str(name)).casefold().split()).removesuffix(".")
 
 
 def raw_parts(space: Space) -> list[range | None]:

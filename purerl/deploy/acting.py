@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from purerl.core.errors import InputError
+from purerl.core.errors import InputError, suggestion
 from purerl.core.keys import Key, derive, generators
+from purerl.core.nesting import leaf_columns, nested
 from purerl.core.records import Array
-from purerl.core.spaces import Group, Space
+from purerl.core.spaces import Group, Space, Spaces, leaves, plain, raw_parts
 from purerl.envs.adapters.singles import as_env_actions
 from purerl.envs.adapters.values import flattener, mask_for, not_finite
 from purerl.nn.squashed import DeterministicHead
@@ -25,6 +26,9 @@ def act(policy: Policy, observation: Any, key: Key | None = None, *, mask: Any =
 
     `mask` is the environment's action mask: an action that it forbids is never returned. A policy that
     trained with masks needs it, unless it is part of the observation.
+
+    A policy that learned from a table also takes a row, as a dict or a pandas Series. It returns a text
+    choice as its text, and an action of several columns that has one as a dict by their names.
     """
     if (policy := as_policy(policy)).memory_size:
         raise InputError(NEEDS_STEP)
@@ -48,7 +52,48 @@ def step(
     noise = None if key is None else policy.noise(_generator(key), (1,))
     x, flags = _batch(policy, observation, mask)
     action, after = policy.step(_recalled(policy, memory, reward)[None], x, noise=noise, mask=flags)
-    return as_env_actions(policy.spaces, policy.for_env(action))[0], after[0]
+    return _in_words(policy.spaces, policy.for_env(action)), after[0]
+
+
+def _in_words(spaces: Spaces, batch: Array) -> Any:
+    """The one action of a batch from `for_env`, with any text choice as its text."""
+    columns = spaces.columns
+    if columns is None or not (texts := dict(columns.texts)).keys() & set(columns.action):
+        return as_env_actions(spaces, batch)[0]
+    cells = {
+        name: texts[name][int(cell) - own.start] if own and name in texts else int(cell) if own else cell
+        for name, own, cell in zip(
+            columns.action, raw_parts(spaces.action), batch.ravel().tolist(), strict=True
+        )
+    }
+    return cells if len(cells) > 1 else cells[columns.action[0]]
+
+
+def _from_row(spaces: Spaces, row: Any) -> Any:
+    """A row by its columns' names as an observation. Anything else is one already."""
+    space, columns = spaces.observation, spaces.columns
+    if columns is None or not hasattr(row, "keys"):
+        return row
+    cells = {plain(name): cell for name, cell in row.items()}
+    if lacking := [name for name in columns.observation if plain(name) not in cells]:
+        if space.kind == "Dict":
+            return row
+        raise ValueError(f"the row has no {lacking[0]!r}")
+    texts, numbers = dict(columns.texts), []
+    for name, own in zip(columns.observation, raw_parts(space), strict=True):
+        cell = row[name] if name in row else cells[plain(name)]
+        if own and name in texts:
+            if plain(cell) not in (known := [plain(text) for text in texts[name]]):
+                raise ValueError(f"{name} is {cell!r:.60}. {suggestion(str(cell), texts[name]).rstrip('.')}")
+            cell = own.start + known.index(plain(cell))
+        try:
+            numbers.append(float(cell))
+        except (TypeError, ValueError):
+            numbers.append(np.nan)
+        if not np.isfinite(numbers[-1]):
+            raise ValueError(f"{name} is {cell!r:.60}, which is no finite number")
+    parts = zip(leaves(space), leaf_columns(space), strict=True)
+    return nested(space, (np.reshape(numbers[own], leaf.shape) for leaf, own in parts))
 
 
 def _recalled(policy: Policy, memory: Any, reward: float | None) -> Array:
@@ -106,6 +151,7 @@ def _batch(
         )
     try:
         flatten = flattener(spaces.observation)
+        observation = _from_row(spaces, observation) if size is None else observation
         x = (flatten(observation)[None] if size is None else flatten(observation, (size,))).astype(np.float64)
         if np.count_nonzero(finite := np.isfinite(x)) < x.size:
             raise ValueError(not_finite(spaces.observation, x[finite.all(axis=1).argmin()]))

@@ -6,33 +6,64 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from purerl.core.agent import Config
 from purerl.core.errors import InputError
+from purerl.core.records import Array
 from purerl.core.replay import ReplayConfig
+from purerl.core.simulator import Outcome, Simulator
 from purerl.core.spaces import Spaces
 from purerl.envs.adapters.batches import Batches, Batching, Rows, SelfResettingBatches, instance_starts
 from purerl.envs.adapters.checked import Checked
 from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.adapters.singles import Singles
+from purerl.envs.adapters.values import allows_an_action
 from purerl.envs.attributes import Bookmarks, is_from_a_library, layers
 from purerl.envs.goals import Relabelling
 from purerl.envs.making import Env, EnvFactory, opened
 from purerl.envs.names import canonical, imported_modules, say_if_swapped
 from purerl.envs.probing import ONE_COPY, Habits, find_habits
-from purerl.envs.spaces import describe, in_double, same_form, space_text
+from purerl.envs.spaces import Fit, describe, in_double, same_form, space_text
 from purerl.envs.tasks import ANT, TIME_LIMITS
 from purerl.envs.tasks.ant import Ants
 from purerl.envs.tasks.control import Copies
 from purerl.envs.tasks.registered import TASKS
 from purerl.experiments.experiment import EnvConfig
 
+T = TypeVar("T", bound=Simulator)
 Opened: TypeAlias = Checked | Copies | Ants
 """A `Simulator` that also has `envs`, the live objects behind it. A built-in task has none."""
+
+
+class Fitted:
+    """A simulator as a policy that learned from a table sees it. All else is the simulator's own."""
+
+    def __init__(self, simulator: Simulator, fit: Fit) -> None:
+        self._simulator, self._fit = simulator, fit
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._simulator, name)
+
+    def reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
+        observation, mask = self._simulator.reset(slots, seeds)
+        return self._fit.observations(observation), self._masks(mask, np.zeros(len(slots), bool))
+
+    def step(self, slots: Array, actions: Array) -> Outcome:
+        own = self._simulator.step(slots, self._fit.actions(actions))
+        mask = self._masks(own.mask, own.terminated | own.truncated)
+        return own._replace(observation=self._fit.observations(own.observation), mask=mask)
+
+    def _masks(self, given: Array | None, done: Array) -> Array | None:
+        if (mask := self._fit.masks(given, len(done))) is None:
+            return None
+        if not allows_an_action(self._fit.inferred, mask := mask | done[:, None]).all():
+            raise InputError("The environment allows only actions that the policy's table never showed.")
+        return mask
 
 
 class Source(NamedTuple):
@@ -50,6 +81,8 @@ class Source(NamedTuple):
     """For a `VectorEnv`, or a user's `Simulator`."""
     relabelling: Relabelling | None = None
     """For a goal task, if its goals are to be relabelled and can be."""
+    fit: Fit | None = None
+    """Where `spaces` are not the environment's own, but were inferred from a table."""
 
     def fitted(self, config: Config) -> Config:
         """An agent's settings as they apply here. Where no goal can be judged, none is relabelled."""
@@ -75,8 +108,20 @@ class Source(NamedTuple):
 
     def as_seen_by(self, trained: Spaces) -> "Source":
         """The environment as a trained policy reads it. A policy for other spaces is refused."""
-        self._require_spaces(trained, self.spaces.action == trained.action)
-        return self._replace(spaces=trained if self.config.masks else replace(trained, masks="none"))
+        seen = trained if self.config.masks else replace(trained, masks="none")
+        if trained.columns is None or not trained.columns.inferred:
+            self._require_spaces(trained, self.spaces.action == trained.action)
+            return self._replace(spaces=seen)
+        fit = Fit(self._own_spaces, trained)
+        self._require_spaces(trained, fit.actions_fit, fit.observations_fit)
+        return self._replace(spaces=seen, fit=fit)
+
+    @property
+    def _own_spaces(self) -> Spaces:
+        return self.fit.real if self.fit else self.spaces
+
+    def _as_seen(self, simulator: T) -> T:
+        return cast(T, Fitted(simulator, self.fit)) if self.fit else simulator
 
     def as_learned_on_by(self, trained: Spaces) -> "Source":
         """The environment as a trained policy goes on learning in it. The bounds of its Boxes may differ."""
@@ -84,8 +129,15 @@ class Source(NamedTuple):
         masks = trained.masks if self.config.masks else "none"
         return self._replace(spaces=replace(self.spaces, masks=masks, widest_action=trained.widest_action))
 
-    def _require_spaces(self, trained: Spaces, actions_fit: bool) -> None:
-        observations_fit = same_form(self.spaces.observation, trained.observation)
+    def _require_spaces(self, trained: Spaces, actions_fit: bool, observations_fit: bool = False) -> None:
+        if trained.columns and trained.columns.alphabetical:
+            name, texts = trained.columns.texts[-1]
+            raise InputError(
+                f"The policy knows texts, but not which numbers {self.config.id} has for them. Train it "
+                "with each column's values in their numbers' order, as in "
+                f"--set data.choices.{name}={','.join(texts)}"
+            )
+        observations_fit |= same_form(self.spaces.observation, trained.observation)
         for name, fits in (("observation", observations_fit), ("action", actions_fit)):
             if not fits:
                 now, then = (space_text(getattr(each, name)) for each in (self.spaces, trained))
@@ -133,15 +185,15 @@ class Source(NamedTuple):
         kwargs = dict(self.config.kwargs)
         limit = int(kwargs.pop("max_episode_steps", None) or TIME_LIMITS[canonical(self.config.id)])
         if self.is_pure:
-            yield Copies(TASKS[canonical(self.config.id)], count, limit)
+            yield self._as_seen(Copies(TASKS[canonical(self.config.id)], count, limit))
         else:
             with closing(Ants(count, limit, **kwargs)) as ants:
-                yield ants
+                yield self._as_seen(ants)
 
     @contextmanager
     def checked(self, count: int, *, together: int = 1, render: bool = False) -> Iterator[Checked]:
         """As `open`, but even a built-in task is made of live environments."""
-        batching, spaces, masks = self.batching, self.spaces, self.config.masks
+        batching, spaces, masks = self.batching, self._own_spaces, self.config.masks
         draws = render or self.habits.draws or not self.habits.repeats
         starts = instance_starts(count, together=together, rows=batching.rows if batching else 1)
         for spec in self.registered:
@@ -158,7 +210,7 @@ class Source(NamedTuple):
                 checked = Singles(_require_distinct(envs), spaces, masks=masks, draws=draws)
             checked.bookmarks = Bookmarks(checked.envs[0], self.habits.rewound)
             stack.callback(checked.turns.close)
-            yield checked
+            yield self._as_seen(checked)
 
 
 def _separate_rows(instances: list[Rows], borders: list[int]) -> list[Env]:

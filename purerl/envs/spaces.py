@@ -2,13 +2,17 @@
 
 from dataclasses import replace
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium.spaces as gs
 import numpy as np
 
 from purerl.core.errors import InputError, NeedsWrapper
-from purerl.core.spaces import Box, Choices, Group, Space, Spaces, leaves
+from purerl.core.nesting import packed
+from purerl.core.records import Array
+from purerl.core.spaces import Box, Choices, Group, Space, Spaces, leaves, raw_parts
+from purerl.policies.actions import decoder
+from purerl.policies.random_policy import in_the_space
 
 MAX_FEATURES, MAX_CHOICES = 1_000_000, 100_000
 MAX_IMAGE = 2**17
@@ -66,6 +70,73 @@ def in_double(space: Space) -> Space:
 def same_form(a: Space, b: Space) -> bool:
     """Whether both flatten alike. The bounds and the dtype of a Box do not matter to that."""
     return gymnasium_space(in_double(a), lossless=True) == gymnasium_space(in_double(b), lossless=True)
+
+
+def raw_rows(space: Space, features: Array) -> Array:
+    """Flattened observations as a table holds them, where a choice is one number."""
+    parts = packed(in_double(space), features)
+    return np.concatenate([part.reshape(len(features), -1) for part in parts], axis=1)
+
+
+class Fit(NamedTuple):
+    """Between an environment's spaces and those that were inferred from a table, number by number."""
+
+    real: Spaces
+    inferred: Spaces
+
+    @property
+    def observations_fit(self) -> bool:
+        real, inferred = self.real.observation, self.inferred.observation
+        return same_form(real, inferred) or (
+            isinstance(inferred, Box) and len(inferred.low) == len(raw_parts(real))
+        )
+
+    @property
+    def actions_fit(self) -> bool:
+        """A log may use few of the choices, or one more. Its numbers may overshoot, but not tenfold."""
+        real, seen = decoder(self.real, 0), decoder(self.inferred, 0)
+        if real.low.size != seen.low.size:
+            return False
+        reach = 5 * (real.high - real.low)
+        overlap = (seen.low <= real.high) & (seen.high >= real.low)
+        near = overlap & (seen.low >= real.low - reach) & (seen.high <= real.high + reach)
+        return bool(near.all()) and all(
+            set(own) <= set(theirs) or own == range(theirs.start, theirs.stop + 1)
+            for own, theirs in self._parts
+            if own and theirs
+        )
+
+    @property
+    def _parts(self) -> list[tuple[range | None, range | None]]:
+        return list(zip(raw_parts(self.inferred.action), raw_parts(self.real.action), strict=True))
+
+    def observations(self, features: Array) -> Array:
+        alike = isinstance(self.real.observation, Box) or not isinstance(self.inferred.observation, Box)
+        return features if alike else raw_rows(self.real.observation, features)
+
+    def actions(self, given: Array) -> Array:
+        """The nearest members of the environment's space."""
+        real = decoder(self.real, 0)
+        numbers = np.clip(given.reshape(len(given), -1), real.low, real.high)
+        whole = real.dtype.kind != "f" if real.whole is None else real.whole
+        return in_the_space(self.real.action, np.where(whole, np.rint(numbers), numbers))
+
+    def masks(self, given: Array | None, rows: int) -> Array | None:
+        """A flag for each choice that the policy knows. One that the environment lacks is forbidden."""
+        if given is None and all(own.stop <= theirs.stop for own, theirs in self._parts if own and theirs):
+            return None
+        flags = np.ones((rows, self.real.mask_size), bool) if given is None else given
+        columns, start = [], 0
+        for own, theirs in self._parts:
+            if theirs and not own and not flags[:, start : start + len(theirs)].all():
+                raise InputError("The environment masks an action that the policy learned as a number.")
+            for value in own or ():
+                known = theirs and value in theirs
+                columns.append(
+                    flags[:, start + value - theirs.start] if theirs and known else np.full(rows, not theirs)
+                )
+            start += len(theirs or ())
+        return np.stack(columns, axis=1) if columns else None
 
 
 def space_text(space: Space) -> str:

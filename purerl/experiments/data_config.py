@@ -16,7 +16,9 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, int | float) else value
 
 
-Names: TypeAlias = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Names: TypeAlias = Annotated[
+    tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...], BeforeValidator(_listed)
+]
 Bounds: TypeAlias = Annotated[tuple[Real, ...], BeforeValidator(_listed)]
 
 

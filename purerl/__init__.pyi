@@ -53,6 +53,7 @@ from .agents.tqc import (
 from .agents.trpo import TRPOConfig as TRPOConfig, trpo_loss as trpo_loss
 from .analysis.compare import Comparison as Comparison, Pair as Pair, Ranked as Ranked, compare as compare
 from .analysis.figures import plot as plot
+from .analysis.recording import Recording as Recording, record_table as record_table
 from .analysis.sweep import SweepResult as SweepResult, sweep as sweep
 from .analysis.tuning.outcome import Finalist as Finalist, Trial as Trial, TuneResult as TuneResult
 from .analysis.tuning.tune import tune as tune
@@ -73,6 +74,7 @@ from .core.agent import (
 )
 from .core.errors import InputError as InputError, RunError as RunError
 from .core.keys import Key as Key, derive as derive, draw as draw
+from .core.logged import Logged as Logged
 from .core.numbers import (
     Count as Count,
     Fraction as Fraction,
@@ -90,8 +92,10 @@ from .core.records import (
 from .core.replay import ReplayConfig as ReplayConfig, Transitions as Transitions, Windows as Windows
 from .core.rollout import Rollout as Rollout
 from .core.simulator import Outcome as Outcome, Simulator as Simulator
-from .core.spaces import Box as Box, Choices as Choices, Group as Group, Spaces as Spaces
+from .core.spaces import Box as Box, Choices as Choices, Columns as Columns, Group as Group, Spaces as Spaces
 from .core.stacks import digest as digest
+from .data.checking import DataFindings as DataFindings, check_data as check_data
+from .data.reading import read_data as read_data
 from .deploy.acting import (
     Predictor as Predictor,
     act as act,
@@ -104,6 +108,7 @@ from .deploy.onnx_model import export_onnx as export_onnx
 from .envs.probing import Habits as Habits
 from .envs.spaces import describe as describe
 from .envs.tasks.cartpole import cartpole_reset as cartpole_reset, cartpole_step as cartpole_step
+from .experiments.data_config import DataConfig as DataConfig
 from .experiments.experiment import (
     EnvConfig as EnvConfig,
     EvalConfig as EvalConfig,

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Exit, Option, Typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
-from purerl_cli import policies, studies, training
+from purerl_cli import logs, policies, studies, training
 
 
 def _hide_types(parameters: list[Any]) -> None:
@@ -44,6 +44,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "eval": policies.evaluate,
     "resume": training.resume,
     "watch": policies.watch,
+    "record": logs.record,
     "plot": studies.plot,
     "compare": studies.compare,
     "sweep": studies.sweep,

@@ -19,6 +19,7 @@ from tests.support.make import AGENTS, agent_config, random_rollout, random_stat
 EFFECTS = {"compare", "evaluate", "evaluate_run", "export_onnx", "load_policy", "plot", "reproduce", "resume"}
 EFFECTS |= {"check", "check_agent", "record", "settings", "run", "save_policy", "sweep", "train", "watch"}
 EFFECTS |= {"tune", "versus"}
+EFFECTS |= {"check_data", "read_data", "record_table"}
 
 
 @record

@@ -1,0 +1,1 @@
+"""Tables of logged steps: reading them, and saying what they hold."""

@@ -1,0 +1,9 @@
+from typing import IO
+
+from pyarrow import Table
+
+class ParquetFile:
+    def __init__(self, source: IO[bytes]) -> None: ...
+    def read(self) -> Table: ...
+
+def write_table(table: Table, where: IO[bytes]) -> None: ...

@@ -89,7 +89,12 @@ from .core.records import (
     record as record,
     settings as settings,
 )
-from .core.replay import ReplayConfig as ReplayConfig, Transitions as Transitions, Windows as Windows
+from .core.replay import (
+    Examples as Examples,
+    ReplayConfig as ReplayConfig,
+    Transitions as Transitions,
+    Windows as Windows,
+)
 from .core.rollout import Rollout as Rollout
 from .core.simulator import Outcome as Outcome, Simulator as Simulator
 from .core.spaces import Box as Box, Choices as Choices, Columns as Columns, Group as Group, Spaces as Spaces
@@ -114,6 +119,8 @@ from .experiments.experiment import (
     EvalConfig as EvalConfig,
     Experiment as Experiment,
     LogConfig as LogConfig,
+    RaceConfig as RaceConfig,
+    TeacherConfig as TeacherConfig,
     Wrapper as Wrapper,
 )
 from .experiments.overrides import configure as configure
@@ -271,17 +278,36 @@ from .policies.replay_policies import (
     critics_forward as critics_forward,
 )
 from .policies.table_policy import Axis as Axis, TablePolicy as TablePolicy
+from .runs.baselines import Rule as Rule
 from .runs.check import Findings as Findings, check as check
 from .runs.disk.checkpoints import save_policy as save_policy
 from .runs.disk.folder import load_policy as load_policy
 from .runs.drive import Status as Status
-from .runs.players import Player as Player, Rule as Rule
+from .runs.players import Player as Player
 from .runs.results import RunResult as RunResult, SeedResult as SeedResult
 from .runs.run import resume as resume, run as run
 from .runs.scores import evaluate as evaluate, evaluate_run as evaluate_run
 from .runs.train import Snapshot as Snapshot, train as train
 from .training.evaluate import Score as Score
-from .training.stored import learn_from as learn_from
 from .workers.job import Reached as Reached
 
 __version__: str
+
+from .agents.bc import BCConfig as BCConfig, BCState as BCState, bc_init as bc_init, bc_update as bc_update
+from .agents.dagger import (
+    DAggerConfig as DAggerConfig,
+    DAggerState as DAggerState,
+    dagger_init as dagger_init,
+    dagger_update as dagger_update,
+)
+from .agents.iql import (
+    IQLConfig as IQLConfig,
+    IQLState as IQLState,
+    iql_init as iql_init,
+    iql_update as iql_update,
+    iql_value_loss as iql_value_loss,
+)
+from .deploy.c_header import export_c as export_c
+from .learning.imitation import ImitationConfig as ImitationConfig, imitation_loss as imitation_loss
+from .learning.losses import expectile_loss as expectile_loss
+from .runs.results import RaceResult as RaceResult, Tried as Tried

@@ -66,6 +66,9 @@ Time = Annotated[
     str | None,
     Option("--time", metavar="90s", help="Stop by then, with the best policy so far: 90s, 3m or 2h."),
 ]
+Data = Annotated[
+    str | None, Option(metavar="FILE", help="A log, as a table with a row for each step, or minari:ID.")
+]
 RunSeed = Annotated[int | None, number("Which of the run's seeds to take the policy from.")]
 
 

@@ -53,7 +53,7 @@ def evaluate(
     """Score the policy of each of a run's seeds, or a baseline, or one against the other."""
     with session(as_json) as terminal:
         import purerl
-        from purerl.runs.players import is_baseline
+        from purerl.runs.baselines import is_baseline
 
         own: dict[str, Any] = {"seed": seed, "eval.episodes": episodes, "eval.max_steps": max_steps}
         changes = o.changes(assignments, env, **own)

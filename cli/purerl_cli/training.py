@@ -3,7 +3,7 @@
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from purerl_cli import options as o
 from purerl_cli.terminal import Terminal, command_on, say, session
@@ -30,6 +30,11 @@ def run(
     episodes: o.Episodes = None,
     assignments: o.Set = None,
     start_from: o.StartFrom = None,
+    data: o.Data = None,
+    teacher: Annotated[
+        str | None,
+        Option(metavar="WHO", help="Whom dagger asks: a run, a policy file or my_module:function."),
+    ] = None,
     stop_at: o.StopAt = None,
     time: o.Time = None,
     workers: o.Workers = None,
@@ -54,6 +59,7 @@ def run(
             episodes=episodes,
             stop_at=stop_at,
             time=time,
+            **{"data.file": data, "teacher.name": teacher},
         )
         chosen = load_experiment(what, changes, allow=allow or (), start_from=start_from)
         result = purerl.run(
@@ -68,6 +74,7 @@ def resume(
     episodes: Annotated[int | None, o.number("Raise each seed's total to this many episodes.")] = None,
     stop_at: o.StopAt = None,
     time: o.Time = None,
+    data: Annotated[str | None, Option(metavar="FILE", help="The run's own log, if that has moved.")] = None,
     workers: o.Workers = None,
     cluster: o.Cluster = None,
     allow: o.Allow = None,
@@ -79,6 +86,7 @@ def resume(
 
         result = purerl.resume(
             run_dir,
+            data=data,
             steps=steps,
             episodes=episodes,
             stop_at=stop_at,
@@ -131,25 +139,49 @@ def _report(terminal: Terminal, result: "RunResult", *, resumed: bool = False) -
     terminal.display.close()
     say_if_cut([run.score for run in result.runs], "eval.max_steps")
     next_command = command_on("eval", result.out, result.experiment, "--episodes", 100)
+    if not result.experiment.env.id:
+        next_command = command_on("export", result.out, result.experiment, "--c", "policy.h")
     terminal.result(result.as_json(resumed=resumed), f"{result}\nNext: {next_command}")
 
 
 def check(
-    env: Annotated[str, Argument(metavar="ID", help="A Gymnasium id, or my_module:MyEnv for your own.")],
+    env: Annotated[
+        str | None,
+        Argument(metavar="[ID]", help="A Gymnasium id, or my_module:MyEnv for your own.", show_default=False),
+    ] = None,
+    also_env: Annotated[
+        str | None, Option("--env", metavar="ID", help="The same, as in other commands.")
+    ] = None,
+    log: Annotated[
+        str | None, Option("--data", metavar="FILE", help="A table of steps, or minari:ID.")
+    ] = None,
     assignments: o.Set = None,
     as_json: o.Json = False,
 ) -> None:
-    """Try an environment for a few steps, and say how it behaves and what to run on it."""
+    """Try an environment or read a log, and say what was found and what to run on it."""
     with session(as_json) as terminal:
         import purerl
         from purerl.core.records import as_table
         from purerl.system.commands import command
 
-        changes = o.changes(assignments, env)
-        if others := [path for path in changes if not path.startswith("env.")]:
+        if env and also_env:
+            raise purerl.InputError("Name the environment once.")
+        if not (env := env or also_env) and log is None:
             raise purerl.InputError(
-                f"check takes only the settings of env, so {others[0]} would have no effect."
+                "Name an environment, as in purerl check CartPole-v1, or a log: --data FILE"
             )
+        changes, taken = o.changes(assignments, env), ["env"] * bool(env) + ["data"] * (log is not None)
+        if others := [path for path in changes if path.partition(".")[0] not in taken]:
+            raise purerl.InputError(
+                f"{others[0]} would have no effect: check takes the settings of {' and '.join(taken)}."
+            )
+        if log is not None:
+            of_data = {path: changes.pop(path) for path in list(changes) if path.startswith("data.")}
+            read = purerl.check_data(
+                log, of_data, env=purerl.configure(purerl.preset("ppo"), changes).env if env else None
+            )
+            terminal.result(read.as_json(), str(read))
+            return
         found = purerl.check(purerl.configure(purerl.preset("ppo"), changes).env)
         needed = [*(assignments or ()), *(f"{path}={value}" for path, value in found.changes.items())]
         advice = command("run", "--env", env, *(word for each in needed for word in ("--set", each)))

@@ -5,7 +5,20 @@ from importlib import import_module
 from purerl.core.agent import AnyAgent
 from purerl.core.errors import InputError, suggestion
 
-NAMES = ("q-learning", "reinforce", "actor-critic", "trpo", "ppo", "dqn", "sac", "td3", "tqc", "bc", "dagger", "iql")
+NAMES = (
+    "q-learning",
+    "reinforce",
+    "actor-critic",
+    "trpo",
+    "ppo",
+    "dqn",
+    "sac",
+    "td3",
+    "tqc",
+    "bc",
+    "dagger",
+    "iql",
+)
 
 
 def agent_named(name: str) -> AnyAgent:

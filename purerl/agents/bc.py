@@ -6,20 +6,21 @@ lower rate no longer helps.
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
+from pydantic import Field
 
 from purerl.core.agent import START, Agent, Metrics, Progress
 from purerl.core.keys import Key
-from purerl.core.numbers import Count
+from purerl.core.numbers import Count, Real
 from purerl.core.records import Array, Frozen, Reals, record, settings
 from purerl.core.replay import Examples, Windows
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import align, select
 from purerl.learning.descent import Loss, stepped, with_least_std
-from purerl.learning.imitation import HeldBack, ImitationConfig, imitation_loss, init_imitator
+from purerl.learning.imitation import ImitationConfig, imitation_loss, init_imitator
 from purerl.learning.off_policy import batch_mean, each_batch, mean_metrics, observe_rollout, replay_trainee
 from purerl.learning.returns import n_step
 from purerl.learning.schedules import Constant, Schedule
@@ -39,7 +40,7 @@ class BCConfig(ImitationConfig):
 
     name: str = "bc"
     schedule: Schedule = Constant()
-    held_back: HeldBack = 0.1
+    held_back: Annotated[Real, Field(gt=0, le=0.5)] = 0.1
     """The share of the log that is not learned from, and shows when to stop."""
     patience: Count = 30
     """After so many updates without a gain on that share, the rate falls to 0.3 of itself. The third such
@@ -90,7 +91,9 @@ def held_back_error(policy: NetworkPolicy, actor: Actor, held_back: Windows) -> 
     squares = np.square(rest[..., : numbers.shape[-1]] - numbers).mean(axis=-2, dtype=float)
     error = 0.5 * np.log(squares + 1e-6).sum(axis=-1)
     if counts:
-        error -= batch_mean(CategoricalHead(counts=counts).distribution(logits, batch.mask).log_prob(choices)[0])
+        error -= batch_mean(
+            CategoricalHead(counts=counts).distribution(logits, batch.mask).log_prob(choices)[0]
+        )
     return np.asarray(error)
 
 

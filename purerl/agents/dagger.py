@@ -45,7 +45,9 @@ class DAggerState:
     moments: OptimizerState
 
 
-def dagger_init(config: DAggerConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float32) -> DAggerState:
+def dagger_init(
+    config: DAggerConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float32
+) -> DAggerState:
     """The first state."""
     policy = init_imitator(config, spaces, key, dtype=dtype)
     return DAggerState(policy=policy, moments=init_optimizer(policy.model.actor.parameters))
@@ -65,7 +67,9 @@ def dagger_update(
     actor = replay_trainee(config, policy.model.actor, state.moments, progress)
     answers = replace(windows, action=windows.extras["advice"])
     for batch in each_batch(policy, n_step(answers, 1), key):
-        value, gradient = loss(config, actor.network, batch, action=batch.action)  # −ln π(the teacher's a | s)
+        value, gradient = loss(
+            config, actor.network, batch, action=batch.action
+        )  # −ln π(the teacher's a | s)
         actor = stepped(actor, gradient)
         losses.append(value)
     actor = with_least_std(actor, np.array(config.min_std), policy.decoder.numbers)

@@ -1,7 +1,7 @@
-"""Implicit Q-learning (Kostrikov, Nair and Levine, 2022): improve on a log, asking only about its own actions.
+"""Implicit Q-learning (Kostrikov, Nair and Levine, 2022): improve on a log, with its own actions alone.
 
-V(s) is a high expectile of the values of the actions that the log took at s. That stands in for their maximum,
-so no critic is ever asked about an action that it has not seen.
+V(s) is a high expectile of the values of the actions that the log took at s. That stands in for their
+maximum, so no critic is ever asked about an action that it has not seen.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from pydantic import Field
 
 from purerl.core.agent import START, Agent, Metrics, Progress, SearchSpace
 from purerl.core.keys import Key, derive
-from purerl.core.numbers import Count, Fraction, NonNegative, Positive, Real
+from purerl.core.numbers import Fraction, NonNegative, Positive, Real
 from purerl.core.records import Array, ByName, record, settings
 from purerl.core.replay import Windows
 from purerl.core.spaces import Spaces
@@ -48,7 +48,7 @@ class IQLConfig(ImitationConfig):
     name: str = "iql"
     gamma: Fraction = 0.99
     expectile: Annotated[Real, Field(gt=0, lt=1)] = 0.8
-    """The paper's τ. With ½, V is the value of the log's own policy, and towards 1 that of its best actions."""
+    """The paper's τ. With ½, V is the value of the log's policy, and towards 1 that of its best actions."""
     sharpness: NonNegative = 2.0
     """β: an action's weight is exp(β · advantage). 0 is cloning. The paper has advantages in the reward's
     units. Here they are in units of their root mean square, so that one β serves every task."""

@@ -119,9 +119,7 @@ def actions(
             f"bounds, and are clipped. The first is at "
             f"{table.place(row, names[place])}, whose bounds are {bounds}."
         )
-    chosen = (np.clip(raw, code.low, code.high) - code.offset) / scale
-    choices_first = np.argsort([own is None for own in raw_parts(spaces.action)], kind="stable")
-    return np.asarray(chosen[:, choices_first].astype(np.float32 if code.numbers else np.int64)), notes
+    return code.encoded(raw), notes
 
 
 def masks(

@@ -1,5 +1,6 @@
 """The inputs and outputs of an exported policy. Every target takes their names and types from here."""
 
+from collections.abc import Collection
 from math import prod
 from typing import Any, NamedTuple
 
@@ -47,9 +48,10 @@ def input_ports(policy: Policy, *, masks: bool = False) -> list[Port]:
 
 def output_ports(policy: Policy) -> list[Port]:
     """One for each simple part of the action, and then the memory."""
-    space = policy.spaces.action
+    space, columns = policy.spaces.action, policy.spaces.columns
+    meaning = "Greedy, in the environment's own units." + _texts(policy, columns.action if columns else ())
     ports = [
-        Port(name, np.dtype(leaf.dtype), leaf.shape, "Greedy, in the environment's own units.", space=leaf)
+        Port(name, np.dtype(leaf.dtype), leaf.shape, meaning, space=leaf)
         for name, leaf in zip(leaf_names(space, "action"), leaves(space), strict=True)
     ]
     if width := _memory_width(policy):
@@ -60,11 +62,27 @@ def output_ports(policy: Policy) -> list[Port]:
 def _observation_port(policy: Policy) -> Port:
     space, dtype = policy.spaces.observation, np.dtype(_input_dtype(policy))
     meaning = "Raw and finite, as the environment gives it. A choice is its number."
-    if not isinstance(space, Group):
-        return Port("observation", dtype, space.shape, meaning)
-    sizes = [prod(leaf.shape) for leaf in leaves(space)]
-    parts = tuple(zip(leaf_names(space, ""), sizes, strict=True))
-    return Port("observation", dtype, (sum(sizes),), meaning, parts)
+    sizes, columns = [prod(leaf.shape) for leaf in leaves(space)], policy.spaces.columns
+    parts = tuple(zip(leaf_names(space, ""), sizes, strict=True)) if isinstance(space, Group) else ()
+    if columns and columns.inferred:
+        parts, meaning = (
+            tuple((name, 1) for name in columns.observation),
+            meaning + _texts(policy, columns.observation),
+        )
+    return Port(
+        "observation", dtype, (sum(sizes),) if isinstance(space, Group) else space.shape, meaning, parts
+    )
+
+
+def _texts(policy: Policy, names: Collection[str]) -> str:
+    """Which number stands for which text, in those of these columns that held text."""
+    texts = policy.spaces.columns.texts if policy.spaces.columns else ()
+    numbered = (
+        (name, (f"{i} is {each!r}" for i, each in enumerate(values)))
+        for name, values in texts
+        if name in names
+    )
+    return "".join(f" In {name!r}, {', '.join(values)}." for name, values in numbered)
 
 
 def _memory_width(policy: Policy) -> int:

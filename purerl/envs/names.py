@@ -35,7 +35,12 @@ _PORTED = re.compile(
 )
 """The ids of pybulletgym's tasks that pybullet-envs-gymnasium has too."""
 _DIFFERENCES = {"HalfCheetahPyBulletEnv-v0": "pybulletgym's episodes end on a fall, and these do not. "}
-_SETTINGS: dict[Role, str] = {"environment": "env.id", "wrapper": "env.wrappers.name", "agent": "agent.name", "teacher": "teacher.name"}
+_SETTINGS: dict[Role, str] = {
+    "environment": "env.id",
+    "wrapper": "env.wrappers.name",
+    "agent": "agent.name",
+    "teacher": "teacher.name",
+}
 _OLD_SETUPTOOLS = '"setuptools<81"'
 _PYBULLETGYM = (
     f"It needs Python 3.11, pip install gym==0.23.1 {_OLD_SETUPTOOLS} pybullet, "
@@ -166,7 +171,8 @@ def _refuse(name: str, role: Role, provenance: Provenance, objection: str | None
 def refusals(experiment: Experiment) -> dict[str, Refused]:
     """The names that the experiment's settings file would have to be allowed. Nothing is called."""
     env, agent = experiment.env, experiment.agent
-    searches = [partial(find_agent, agent)] if isinstance(agent, UnloadedConfig) else []
+    searches: list[Callable[[], Any]] = []
+    searches += [partial(find_agent, agent)] if isinstance(agent, UnloadedConfig) else []
     searches += [partial(find_env, each) for each in (env, experiment.eval.applied_to(env))]
     searches += [partial(find_wrapper, env, wrapper) for wrapper in env.wrappers]
     searches += [partial(find_rule, experiment.teacher)] if experiment.teacher else []

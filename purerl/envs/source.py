@@ -108,6 +108,8 @@ class Source(NamedTuple):
 
     def as_seen_by(self, trained: Spaces) -> "Source":
         """The environment as a trained policy reads it. A policy for other spaces is refused."""
+        if not self.has_env:
+            return self._replace(spaces=trained)
         seen = trained if self.config.masks else replace(trained, masks="none")
         if trained.columns is None or not trained.columns.inferred:
             self._require_spaces(trained, self.spaces.action == trained.action)
@@ -115,6 +117,11 @@ class Source(NamedTuple):
         fit = Fit(self._own_spaces, trained)
         self._require_spaces(trained, fit.actions_fit, fit.observations_fit)
         return self._replace(spaces=seen, fit=fit)
+
+    @property
+    def has_env(self) -> bool:
+        """A run from a log alone has only that log's spaces."""
+        return bool(self.config.id or self.factory)
 
     @property
     def _own_spaces(self) -> Spaces:
@@ -125,9 +132,17 @@ class Source(NamedTuple):
 
     def as_learned_on_by(self, trained: Spaces) -> "Source":
         """The environment as a trained policy goes on learning in it. The bounds of its Boxes may differ."""
-        self._require_spaces(trained, same_form(self.spaces.action, trained.action))
-        masks = trained.masks if self.config.masks else "none"
-        return self._replace(spaces=replace(self.spaces, masks=masks, widest_action=trained.widest_action))
+        if not self.has_env:
+            return self
+        own, columns, masks = self.spaces, trained.columns, trained.masks if self.config.masks else "none"
+        actions_fit = same_form(own.action, trained.action)
+        if columns and columns.inferred:
+            actions_fit, masks = Fit(own, trained).actions_fit, own.masks
+        self._require_spaces(trained, actions_fit)
+        columns = own.columns or (columns and replace(columns, inferred=False))
+        return self._replace(
+            spaces=replace(own, masks=masks, widest_action=trained.widest_action, columns=columns)
+        )
 
     def _require_spaces(self, trained: Spaces, actions_fit: bool, observations_fit: bool = False) -> None:
         if trained.columns and trained.columns.alphabetical:

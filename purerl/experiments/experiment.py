@@ -219,7 +219,10 @@ class Experiment:
     env: Annotated[EnvConfig, BeforeValidator(lambda env: {"id": env} if isinstance(env, str) else env)] = (
         EnvConfig()
     )
-    data: Annotated[DataConfig, BeforeValidator(lambda data: {"file": data} if isinstance(data, str) else data)] | None = None
+    data: (
+        Annotated[DataConfig, BeforeValidator(lambda data: {"file": data} if isinstance(data, str) else data)]
+        | None
+    ) = None
     teacher: Annotated[TeacherConfig, BeforeValidator(named)] | None = None
     agent: Annotated[AgentConfig, PlainValidator(_agent_config)]
     eval: EvalConfig = EvalConfig()

@@ -14,7 +14,7 @@ from purerl.core.errors import InputError, suggestion
 from purerl.core.numbers import named
 from purerl.core.records import field_names
 from purerl.experiments.as_text import as_settings
-from purerl.experiments.experiment import EnvConfig, Experiment, RaceConfig, UnloadedConfig, adapter, name_of
+from purerl.experiments.experiment import EnvConfig, Experiment, RaceConfig, adapter, name_of
 from purerl.experiments.provenance import Provenance
 
 _OTHER_BUDGET = {"steps": "episodes", "episodes": "steps"}
@@ -93,6 +93,8 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
     for path in sorted(changes, key=lambda path: path.removesuffix(".name").count(".")):
         *parents, last = path.split(".")
         inner, value = table, changes[path]
+        if path == "data.file" and "data.sha256" not in changes:  # the hash was that of the file before
+            table.get("data", {}).pop("sha256", None)
         for depth, name in enumerate(parents, start=1):
             has_a_name = name.endswith(("optimizer", "schedule", "agent"))
             if isinstance(inner.setdefault(name, {}), str) and has_a_name:

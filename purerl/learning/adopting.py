@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from purerl.core.errors import InputError
 from purerl.core.records import Array, as_table, fields_of
 from purerl.core.spaces import Box, Spaces, is_bound, leaf_features, leaves
 from purerl.core.stacks import align, map_arrays, named_arrays, select
@@ -39,7 +38,11 @@ def adopted(fresh: Any, stored: Policy) -> Any:
 
 def can_adopt(fresh: Policy, stored: Policy) -> bool:
     """Whether the stored actor's parameters mean the same to this agent. If not, it can still be cloned."""
-    if stored.spaces.columns and stored.spaces.columns.inferred and stored.spaces.action != fresh.spaces.action:
+    if (
+        stored.spaces.columns
+        and stored.spaces.columns.inferred
+        and stored.spaces.action != fresh.spaces.action
+    ):
         return False  # its actions are scaled to what its table happened to hold
     return _form(fresh) == _form(stored)
 

@@ -151,7 +151,7 @@ def with_trained(
     return replace(state, policy=policy, optimizer=optimizers)
 
 
-def with_least_std(actor: Trainee[Actor], floor: Array, numbers: int) -> Trainee[Actor]:
+def with_least_std(actor: Trainee[N], floor: Array, numbers: int) -> Trainee[N]:
     """A Gaussian actor, whose last parameters are ln σ for its `numbers`, with no σ below `floor`."""
     parameters = actor.network.parameters.copy()
     log_std = parameters[..., parameters.shape[-1] - numbers :]

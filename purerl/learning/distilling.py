@@ -42,17 +42,22 @@ def taught(policy: Policy, lessons: Lessons, key: Key, *, steps: int, rate: floa
         return _table(policy, lessons)
     [(name, network), *_], [random] = policy.model.networks.items(), generators(key)
     length, (time, envs) = policy.memory.steps if policy.memory else 1, lessons.value.shape
-    starts = True if lessons.memory is None else ~lessons.memory.any(axis=-1)
+    starts = True if lessons.memory is None else np.asarray(~lessons.memory.any(axis=-1))
     x = policy.inputs(lessons.observation, lessons.memory, starts)
     trainee = Trainee(network, init_optimizer(network.parameters), Adam(), np.array(rate), 1.0)
     for _ in range(steps):
         first, env = random.integers([max(1, time - length + 1), envs], size=(-(-BATCH_SIZE // length), 2)).T
         rows = np.minimum(first[:, None] + np.arange(length), time - 1).ravel(), env.repeat(length)
-        batch = Lessons(x[rows], None, None if lessons.mask is None else lessons.mask[rows], *(each[rows] for each in lessons[3:]))
+        batch = Lessons(
+            x[rows],
+            None,
+            None if lessons.mask is None else lessons.mask[rows],
+            *(each[rows] for each in lessons[3:]),
+        )
         trainee = stepped(trainee, _gradient(policy, trainee.network, batch))
         if isinstance(network, Actor) and not _is_squashed(network):
-            numbers = network.head.outputs // 2 if isinstance(policy, SeparateHeads) else policy.decoder.numbers
-            trainee = with_least_std(trainee, np.array(LEAST_STD), numbers * bool(policy.decoder.numbers))
+            numbers = (policy.apart if isinstance(policy, SeparateHeads) else policy).decoder.numbers
+            trainee = with_least_std(trainee, np.array(LEAST_STD), numbers)
     return policy.with_networks(**{name: trainee.network})
 
 
@@ -81,7 +86,9 @@ def _of_values(policy: QNetworkPolicy, q: Array, batch: Lessons) -> Array:
     """The teacher's action descends ½(Q − G)², and a cross-entropy puts it a margin above the others."""
     value, chosen = batch.value / policy.reward_scale, policy.number_of(batch.action)[:, None]
     softness = MARGIN * max(1, float(np.abs(value).mean())) / 4
-    _, score = Categorical(outputs=np.maximum(policy.masked(q, batch.mask) / softness, -1e30)).log_prob(chosen)
+    _, score = Categorical(outputs=np.maximum(policy.masked(q, batch.mask) / softness, -1e30)).log_prob(
+        chosen
+    )
     return np.asarray((chosen == np.arange(q.shape[-1])) * (q - value[:, None]) - score)
 
 
@@ -89,7 +96,9 @@ def _of_squashed(counts: tuple[int, ...], outputs: Array, action: Array, mask: A
     """A cross-entropy for the choices, and squared errors for tanh μ and for what sets σ."""
     choices, numbers = np.split(action, [len(counts)], axis=-1)
     logits, mean, spread = np.split(outputs, [sum(counts), sum(counts) + numbers.shape[-1]], axis=-1)
-    d_logits = -CategoricalHead(counts=counts).distribution(logits, mask).log_prob(choices)[1] if counts else logits
+    d_logits = (
+        -CategoricalHead(counts=counts).distribution(logits, mask).log_prob(choices)[1] if counts else logits
+    )
     squashed = np.tanh(mean)
     d_mean = tanh_chain(squashed, squashed - np.clip(numbers, -0.995, 0.995)) / LEAST_STD**2
     return np.concatenate([d_logits, d_mean, spread - SQUASHED_SPREAD], axis=-1)
@@ -102,4 +111,6 @@ def _table(policy: TablePolicy, lessons: Lessons) -> TablePolicy:
     visits = votes.sum(axis=1, keepdims=True)
     value = np.bincount(states, lessons.value.ravel(), len(votes))[:, None] / np.maximum(visits, 1)
     margin = MARGIN * (np.abs(lessons.value).mean() or 1)
-    return replace(policy, q=np.where(visits, value - margin * (votes < votes.max(axis=1, keepdims=True)), policy.q))
+    return replace(
+        policy, q=np.where(visits, value - margin * (votes < votes.max(axis=1, keepdims=True)), policy.q)
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,7 +10,7 @@ from pydantic import Field
 
 from purerl.core.agent import Envs, SearchSpace
 from purerl.core.keys import Key
-from purerl.core.numbers import Count, Fraction, NonNegative, Real, Whole
+from purerl.core.numbers import Count, Fraction, NonNegative, Whole
 from purerl.core.records import Array, settings
 from purerl.core.spaces import Spaces
 from purerl.learning.descent import Loss
@@ -22,8 +22,6 @@ from purerl.policies.network_policy import Actor, Model, NetworkPolicy
 
 _FOR_CRITICS = "gamma", "tau", "n_steps", "layer_norm", "critic_init", "normalize_rewards"
 _FOR_COLLECTING = "envs", "buffer_size", "updates_per_step", "least_updates", "random_steps", "recency"
-
-HeldBack = Annotated[Real, Field(ge=0, le=0.9)]
 
 
 @settings
@@ -57,7 +55,7 @@ class ImitationConfig(OffPolicyConfig):
 def init_imitator(config: ImitationConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike) -> NetworkPolicy:
     """A policy with an actor alone. It is of PPO's kind, so PPO can train it on."""
     actor = init_actor(config, spaces, key, partial(config.dense, critic=False), dtype=dtype)
-    fields = policy_fields(config, spaces, key) | {"returns": None}
+    fields: dict[str, Any] = policy_fields(config, spaces, key) | {"returns": None}
     return NetworkPolicy(model=Model(networks={"actor": actor}), **fields)
 
 

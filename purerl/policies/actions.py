@@ -57,7 +57,7 @@ class Decoder(NamedTuple):
         return np.asarray(action, self.dtype).reshape(chosen.shape[:-1] + self.shape)
 
     def encoded(self, action: Array) -> Array:
-        """The reverse, for an environment's actions `[..., numbers]`. Each goes to the nearest that there is."""
+        """The reverse: the nearest choice for each of an environment's actions `[..., numbers]`."""
         chosen = (within(action, self.low, self.high) - self.offset) / np.where(self.scale, self.scale, 1)
         chosen = chosen if self.order is None else chosen[..., self.order.argsort()]
         choices = len(self.counts)

@@ -3,29 +3,24 @@
 import inspect
 import re
 import traceback
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import gymnasium
 import numpy as np
 
 from purerl.core.agent import Behaviour
-from purerl.core.errors import InputError, RunError, suggestion
+from purerl.core.errors import InputError, RunError
 from purerl.core.nesting import nested, packed
 from purerl.core.records import Array
 from purerl.core.spaces import Box, Choices, Spaces, leaves
-from purerl.envs.making import EnvFactory
 from purerl.envs.names import find_rule
-from purerl.envs.source import Source, source_of
 from purerl.envs.spaces import gymnasium_space, in_double
 from purerl.experiments.experiment import TeacherConfig
-from purerl.experiments.overrides import given
-from purerl.experiments.settings_files import preset
-from purerl.policies import Policy
 from purerl.policies.random_policy import in_the_space
-from purerl.runs.disk.folder import Folder, find_run, load_policy
+from purerl.runs.disk.folder import Folder
 
 Rule: TypeAlias = Callable[..., Any]
 """A function from an observation to an action. If it has a parameter `mask`, that gets the action mask."""

@@ -139,7 +139,10 @@ def jobs_of(writer: Writer, places: int) -> list[Job]:
         jobs = [job if job.checkpoints else job._replace(starts=starts) for job in jobs]
     rivals = writer.first.keys() & folder.stored_seeds("best") if experiment.time else ()
     best = {seed: folder.policy(seed, best=True) for seed in rivals}
-    return [job._replace(experience=folder.buffers(experiment, writer.first), best=best) for job in jobs]
+    return [
+        job._replace(experience=folder.buffers(experiment, writer.first), best=best, guidance=writer.guidance)
+        for job in jobs
+    ]
 
 
 class Meter:

@@ -4,16 +4,18 @@ import hashlib
 import inspect
 import logging
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import CodeType
+from typing import Any
 
 from purerl.core.errors import InputError
 from purerl.envs.making import EnvFactory
-from purerl.envs.names import FROM_PYTHON, find_env
+from purerl.envs.names import FROM_PYTHON, find_env, find_rule
 from purerl.envs.source import require_factory
-from purerl.experiments.experiment import EnvConfig
+from purerl.experiments.experiment import EnvConfig, TeacherConfig
 from purerl.experiments.provenance import Provenance
 
 
@@ -34,6 +36,16 @@ def _id_of(factory: EnvFactory) -> str:
             find_env(EnvConfig(id=name, provenance=provenance))
             return name
     return _described(factory)
+
+
+def name_of_rule(rule: Callable[..., Any]) -> str:
+    """The same for a teacher."""
+    if name := _importable_name(rule):
+        provenance = Provenance.of({"teacher": {"name": name}}, Path("settings.toml"))
+        with suppress(InputError):
+            find_rule(TeacherConfig(name=name, provenance=provenance))
+            return name
+    return _described(rule)
 
 
 def require_same(factory: EnvFactory, stored_id: str) -> None:

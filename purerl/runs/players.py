@@ -1,31 +1,20 @@
 """Who plays in an evaluation or a film, and where: a run's policies, a policy file, or a baseline."""
 
-from purerl.runs.baselines import Rule, baseline_named, is_baseline
-import inspect
 import re
-import traceback
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-import gymnasium
-import numpy as np
-
-from purerl.core.agent import Behaviour
-from purerl.core.errors import InputError, RunError, suggestion
-from purerl.core.nesting import nested, packed
-from purerl.core.records import Array
-from purerl.core.spaces import Box, Choices, Spaces, leaves
+from purerl.core.errors import InputError
 from purerl.envs.making import EnvFactory
-from purerl.envs.names import import_allowed, import_module
+from purerl.envs.names import import_allowed
 from purerl.envs.source import Source, source_of
-from purerl.envs.spaces import gymnasium_space, in_double
 from purerl.experiments.experiment import EvalConfig, Experiment
 from purerl.experiments.overrides import given
 from purerl.experiments.settings_files import preset
 from purerl.policies import Policy
-from purerl.policies.random_policy import in_the_space
+from purerl.runs.baselines import Rule, baseline_named, is_baseline
 from purerl.runs.disk.folder import Folder, find_run, load_policy
 from purerl.runs.factory_ids import id_and_factory, say_if_other
 from purerl.runs.prepare import load_experiment
@@ -107,5 +96,3 @@ def _players(
     if best or at is not None or run_seed is not None:
         raise InputError(f"--best, --at and --run-seed pick among a run's policies, and {what} is no run.")
     return {0: baseline_named(str(what)) if is_baseline(what) else load_policy(what)}, None
-
-

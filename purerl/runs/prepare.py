@@ -1,6 +1,7 @@
 """From what a caller gave to a run that is ready to train. No folder is made or changed here."""
 
-from collections.abc import Collection, Mapping
+import logging
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,27 +25,41 @@ from purerl.experiments.settings_files import (
 from purerl.policies import Policy
 from purerl.runs.disk.tensorboard import require_tensorboard
 from purerl.runs.factory_ids import id_and_factory
+from purerl.runs.guidance import (
+    Data,
+    Given,
+    Teacher,
+    as_given,
+    read_log,
+    require_guidance_fits,
+    with_guidance,
+)
 from purerl.runs.start_from import require_adoptable, with_start
-from purerl.workers.admission import admit, require_fit
-from purerl.workers.job import Starts
+from purerl.workers.admission import admit, admit_to, require_fit
+from purerl.workers.job import Guidance, Job, Starts
 
 CHANCES_TO_STOP = 20
 
 
 class Prepared(NamedTuple):
-    """An experiment that has passed every check, its environment, and any policies that it starts from."""
+    """An experiment that has passed every check, its environment, and whatever else it learns from."""
 
     experiment: Experiment
     source: Source
     starts: Starts
+    guidance: Guidance = Guidance()
 
     def varied(self, experiment: Experiment) -> "Prepared":
-        """Other settings, from the same policies. The environment is examined again only if it differs."""
-        if experiment.env != self.experiment.env:
-            return admitted(experiment, self.source.factory, self.starts)
+        """Other settings, from the same policies. Only another environment or log is read anew."""
+        if (experiment.env, experiment.data) != (self.experiment.env, self.experiment.data):
+            return admitted(experiment, Given(self.source.factory, self.starts))
         require_fit(experiment, self.source.spaces)
         require_adoptable(experiment, self.source, self.starts)
         return self._replace(experiment=experiment)
+
+    def job(self, seeds: Sequence[int]) -> Job:
+        """That of some seeds, from their start."""
+        return Job(self.experiment, self.source, seeds, starts=self.starts, guidance=self.guidance)
 
 
 def prepare(
@@ -52,12 +67,11 @@ def prepare(
     env: str | EnvFactory | None = None,
     changes: Mapping[str, Any] | None = None,
     *,
-    start_from: str | Path | Policy | None = None,
-    allow: Collection[str] = (),
     stored: bool = True,
+    **options: Any,
 ) -> Prepared:
     """A new run. One that is not to be `stored` may have settings that no folder could hold."""
-    prepared = admitted(*chosen_run(what, env, changes, start_from=start_from, allow=allow, stored=stored))
+    prepared = admitted(*chosen_run(what, env, changes, stored=stored, **options))
     if stored:
         require_storable(prepared)
     return prepared
@@ -68,18 +82,34 @@ def chosen_run(
     env: str | EnvFactory | None,
     changes: Mapping[str, Any] | None,
     *,
-    start_from: str | Path | Policy | None,
-    allow: Collection[str],
+    start_from: str | Path | Policy | None = None,
+    data: Data = None,
+    teacher: Teacher | None = None,
+    allow: Collection[str] = (),
     stored: bool = True,
-) -> tuple[Experiment, EnvFactory | None, Starts]:
-    """The first half of `prepare`, which opens no environment."""
-    env_id, factory = id_and_factory(env)
-    changes = {**(changes or {}), **given(**{"env.id": env_id})}
+) -> tuple[Experiment, Given]:
+    """The first half of `prepare`, which opens no environment and no log."""
+    (env_id, factory), (named, objects) = id_and_factory(env), as_given(data, teacher)
+    changes = {**(changes or {}), **given(**{"env.id": env_id}), **named}
     experiment = load_experiment(what, changes, allow=allow, start_from=start_from)
+    if isinstance(experiment.agent, RaceConfig) and experiment.data and not experiment.env.id:
+        experiment = _without_a_race(experiment)
+    require_guidance_fits(experiment)
     experiment, starts = with_start(as_stored(experiment) if stored else experiment, start_from)
     if stored and experiment.log.tensorboard:
         require_tensorboard()
-    return experiment, factory, starts
+    return experiment, objects._replace(factory=factory, starts=starts)
+
+
+def _without_a_race(race: Experiment) -> Experiment:
+    """Only evaluations could tell which entrant leads, so `auto` with a log alone is `offline`."""
+    offline = preset("offline")
+    fixed = {
+        f"agent.{name}": value for name, value in as_settings(race.agent).items() if name in race.changed
+    }
+    logging.getLogger("purerl").info("Without an environment, auto is the preset offline.")
+    own = replace(race, agent=offline.agent, steps=race.steps or offline.steps, changed=())
+    return configure(own, fixed)
 
 
 def require_storable(prepared: Prepared) -> None:
@@ -100,11 +130,22 @@ def prepare_all(experiments: Mapping[str, Experiment]) -> dict[str, Prepared]:
     return prepared
 
 
-def admitted(experiment: Experiment, factory: EnvFactory | None, starts: Starts) -> Prepared:
+def admitted(experiment: Experiment, objects: Given) -> Prepared:
     """The checks that every run must pass, whether it is new or goes on."""
-    source = admit(experiment, factory)
+    starts = dict(objects.starts)
+    if experiment.data and not experiment.env.id:
+        if experiment.stop_at is not None or experiment.eval.kwargs:
+            raise InputError("stop_at and eval.kwargs need evaluations, and so an environment. Add --env ID.")
+        experiment, logged = read_log(
+            experiment, objects.table, starts[min(starts)].spaces if starts else None
+        )
+        experiment = replace(experiment, eval=replace(experiment.eval, episodes=0))
+        require_fit(experiment, logged.spaces)
+        source, guidance = admit_to(experiment, Source(experiment.env, None, logged.spaces)), Guidance(logged)
+    else:
+        experiment, source, guidance = with_guidance(experiment, admit(experiment, objects.factory), objects)
     require_adoptable(experiment, source, starts)
-    return Prepared(experiment, source, starts)
+    return Prepared(experiment, source, starts, guidance)
 
 
 def load_experiment(
@@ -137,7 +178,7 @@ def load_experiment(
     if not trains or not isinstance(experiment.agent, UnloadedConfig):
         return experiment
     loaded = from_table(as_settings(experiment), agent or find_agent(experiment.agent))
-    return replace(loaded, env=experiment.env, changed=experiment.changed)
+    return replace(loaded, env=experiment.env, teacher=experiment.teacher, changed=experiment.changed)
 
 
 def _evaluated_often(experiment: Experiment) -> Experiment:

@@ -202,6 +202,11 @@ def _target_entries(run: SeedResult) -> dict[str, Any]:
     }
 
 
+def task_name(experiment: Experiment) -> str:
+    """The environment's id, or else the name of the log's file."""
+    return experiment.env.id or (Path(experiment.data.file).stem.strip("<>") if experiment.data else "")
+
+
 def is_complete(experiment: Experiment, checkpoints: Mapping[int, Checkpoint]) -> bool:
     return sum(each.is_done(experiment) for each in checkpoints.values()) == experiment.seeds
 

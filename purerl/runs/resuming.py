@@ -12,7 +12,8 @@ from purerl.experiments.experiment import EPISODE_COLUMNS, Experiment
 from purerl.experiments.overrides import configure
 from purerl.experiments.provenance import leaves
 from purerl.experiments.settings_files import from_toml, to_toml
-from purerl.runs.disk.checkpoints import Notes, read_notes
+from purerl.policies import NetworkPolicy, TablePolicy
+from purerl.runs.disk.checkpoints import Notes, read_notes, write_policy
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.log_checks import require_logs_fit
 from purerl.runs.disk.logs import Log
@@ -22,7 +23,17 @@ from purerl.runs.start_from import keep_starts
 from purerl.system import files
 from purerl.workers.job import Checkpoint, steps_of
 
-_FREE = ("seed", "seeds", "steps", "episodes", "time", "stop_at", "eval.every", "eval.every_episodes")
+_FREE = (
+    "seed",
+    "seeds",
+    "steps",
+    "episodes",
+    "time",
+    "stop_at",
+    "data.file",
+    "eval.every",
+    "eval.every_episodes",
+)
 """Beside rates and `log`. The seeds and the budget have checks of their own."""
 _EXTENSION_COLUMNS = ("seed", "at_step", "old_steps", "old_episodes", "new_steps", "new_episodes")
 _EDIT_COLUMNS = ("seed", "at_step", "setting", "old", "new")
@@ -190,13 +201,15 @@ def _add_once(log: Log, columns: Sequence[str], rows: Sequence[Sequence[object]]
 
 def opened(folder: Folder, prepared: Prepared) -> Writer:
     """Begin a run in an empty folder, or go on with the one that it holds. The caller has the lock."""
-    experiment, source, starts = prepared
+    experiment, source, starts, guidance = prepared
     if not folder.config.exists():
         files.write(folder.config, to_toml(experiment).encode())
         if starts:
             keep_starts(folder, experiment, starts)
-        return Writer(folder, experiment, source, {})
+        if isinstance(guidance.teacher, NetworkPolicy | TablePolicy):  # its own run may train on, or go
+            write_policy(guidance.teacher, folder.teacher)
+        return Writer(folder, prepared, {})
     past = read_past(folder, experiment)
     require_resumable(folder, experiment, source, past)
     record_changes(folder, experiment, past)
-    return Writer(folder, experiment, source, past.checkpoints)
+    return Writer(folder, prepared, past.checkpoints)

@@ -1,7 +1,7 @@
 """Training into a folder, or into several side by side, and carrying on from there."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -16,16 +16,18 @@ from purerl.experiments.as_text import as_settings
 from purerl.experiments.experiment import Experiment, RaceConfig
 from purerl.experiments.overrides import given
 from purerl.policies import Policy
+from purerl.runs.disk.checkpoints import read_policy
 from purerl.runs.disk.claiming import claimed, locked, new_directory
 from purerl.runs.disk.folder import Folder, find_run
 from purerl.runs.disk.tensorboard import require_tensorboard
 from purerl.runs.disk.writer import Writer
 from purerl.runs.drive import Place, Watcher, drive, place_for
 from purerl.runs.factory_ids import require_same
+from purerl.runs.guidance import Data, Given, Teacher, as_given
 from purerl.runs.prepare import Prepared, admitted, chosen_run, load_experiment, require_storable
 from purerl.runs.race.entries import admit_race
 from purerl.runs.race.racing import going_on, race, stored_result
-from purerl.runs.results import RunResult, is_complete, seed_results
+from purerl.runs.results import RunResult, is_complete, seed_results, task_name
 from purerl.runs.resuming import extended, opened, read_past
 from purerl.runs.start_from import kept_starts
 from purerl.system.machine import cores
@@ -42,6 +44,8 @@ def run(
     steps: int | None = None,
     episodes: int | None = None,
     start_from: str | Path | Policy | None = None,
+    data: Data = None,
+    teacher: Teacher | None = None,
     stop_at: float | None = None,
     time: float | str | None = None,
     out: str | Path | None = None,
@@ -54,6 +58,8 @@ def run(
 
     `env`, `agent`, the seeds and the budget are as for `train`. `start_from` is a run folder, a policy file
     or a policy to go on from. `stop_at` ends each seed once its evaluation reaches that return.
+    `data` is a log: a file, `minari:ID`, a mapping of columns or a DataFrame. `teacher` is whom `dagger`
+    asks: a function from observation to action, a policy, or the name of either.
     `time` ends the run by then, with the best policy so far. It is in seconds, or text such as `"3m"`.
     `workers` defaults to what the machine allows, and never changes the result. `cluster` is a Dask
     scheduler's address. `watch` is called with the progress. Ctrl-C saves before it passes on.
@@ -62,9 +68,11 @@ def run(
     changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes, stop_at=stop_at, time=time)
     changes |= given(**{"agent.name": agent})
     began = monotonic()
-    chosen, factory, starts = chosen_run(experiment, env, changes, start_from=start_from, allow=allow)
+    chosen, objects = chosen_run(
+        experiment, env, changes, start_from=start_from, data=data, teacher=teacher, allow=allow
+    )
     with place_for(workers, cluster, chosen) as place:
-        prepared = _admitted(chosen, factory, starts, place.size if cluster else cores())
+        prepared = _admitted(chosen, objects, place.size if cluster else cores())
         require_storable(prepared)
         folder = Folder(new_directory(out, run_name(prepared.experiment)))
         with claimed(folder.path, prepared.experiment):
@@ -76,6 +84,8 @@ def resume(
     env: EnvFactory | None = None,
     *,
     agent: AnyAgent | None = None,
+    data: Data = None,
+    teacher: Callable[..., Any] | None = None,
     steps: int | None = None,
     episodes: int | None = None,
     stop_at: float | None = None,
@@ -88,7 +98,8 @@ def resume(
     """Finish an interrupted run, as if it had never stopped. `steps` or `episodes` raises the total.
 
     `env` and `agent` give the run's own function and agent again, where those cannot be imported, as in a
-    notebook. `stop_at` sets a new target, and `time` a new limit. A run whose time ran out goes on for as
+    notebook. So does `teacher`, and `data` gives its log again, from Python or from another place.
+    `stop_at` sets a new target, and `time` a new limit. A run whose time ran out goes on for as
     long again, and a race in which all had stalled goes on with new seeds.
     `allow` is as for `run`. Nothing in the folder changes until all of it has been checked.
     """
@@ -110,9 +121,24 @@ def resume(
             return result
         if experiment.log.tensorboard:
             require_tensorboard()
-        races_on = experiment.start_from and isinstance(experiment.agent, RaceConfig)
-        starts = kept_starts(folder, experiment) if races_on else {}
-        return _finish(folder, _admitted(experiment, env, starts, cores()), place, watch, monotonic() - began)
+        objects = _given_again(folder, experiment, env, data, teacher)
+        if experiment.data and isinstance(data, str | Path):  # the hash stays, and is checked
+            experiment = replace(experiment, data=replace(experiment.data, file=str(data)))
+        return _finish(folder, _admitted(experiment, objects, cores()), place, watch, monotonic() - began)
+
+
+def _given_again(
+    folder: Folder,
+    experiment: Experiment,
+    env: EnvFactory | None,
+    data: Data,
+    teacher: Callable[..., Any] | None,
+) -> Given:
+    if (data is not None and not experiment.data) or (teacher and not experiment.teacher):
+        raise InputError("A run cannot gain a log or a teacher midway. Start a new one --from this.")
+    objects = as_given(data, read_policy(folder.teacher) if folder.teacher.exists() else teacher)[1]
+    needs_starts = experiment.start_from and (experiment.data or isinstance(experiment.agent, RaceConfig))
+    return objects._replace(factory=env, starts=kept_starts(folder, experiment) if needs_starts else {})
 
 
 def _extended(folder: Folder, stored: Experiment, changes: Mapping[str, Any]) -> Experiment:
@@ -133,10 +159,10 @@ def _for_good(folder: Folder, experiment: Experiment) -> RunResult | None:
     return result if result and all(run.ended in ("budget", "target") for run in result.runs) else None
 
 
-def _admitted(experiment: Experiment, factory: EnvFactory | None, starts: Starts, places: int) -> Prepared:
+def _admitted(experiment: Experiment, objects: Given, places: int) -> Prepared:
     if isinstance(experiment.agent, RaceConfig):
-        return admit_race(experiment, factory, starts, places)
-    return admitted(experiment, factory, starts)
+        return admit_race(experiment, objects, places)
+    return admitted(experiment, objects)
 
 
 def run_all(
@@ -154,7 +180,7 @@ def run_all(
         writers: dict[Writer, str] = {}
         # Those that have begun come first, so that all are checked before any new folder is made.
         for name in sorted(runs, key=lambda name: name not in begun):
-            folder, (experiment, source, starts) = folders[name], runs[name]
+            folder, (experiment, _, starts, _) = folders[name], runs[name]
             # Runs of one origin start from one copy, though the origin may have trained on in between.
             starts = kept_starts(folder, experiment) if starts and folder.start.exists() else starts
             starts = origins.setdefault(experiment.start_from, starts)
@@ -163,7 +189,7 @@ def run_all(
                 continue
             path = new_directory(folder.path, name)
             held.enter_context(locked(path) if name in begun else claimed(path, experiment))
-            writers[opened(folder, Prepared(experiment, source, starts))] = name
+            writers[opened(folder, runs[name]._replace(starts=starts))] = name
         for writer, outcome in drive(list(writers), place, root, watch) if writers else ():
             outcomes[writers[writer]] = outcome
     return {name: outcomes[name] for name in runs}
@@ -183,7 +209,7 @@ def finished(folder: Folder, experiment: Experiment) -> RunResult | None:
 
 
 def run_name(experiment: Experiment) -> str:
-    return f"{re.split('[:/]', experiment.env.id)[-1].partition('#')[0]}-{experiment.agent.name}"
+    return f"{re.split('[:/]', task_name(experiment))[-1].partition('#')[0]}-{experiment.agent.name}"
 
 
 def _finish(

@@ -1,14 +1,14 @@
 """Starting a run from stored policies. The run keeps its own copy of them, so their origin may go."""
 
-from collections.abc import Mapping
-from typing import Any
-from purerl.core.spaces import Spaces
 import json
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from purerl.core.errors import InputError
+from purerl.core.spaces import Spaces
 from purerl.core.stacks import digest
 from purerl.envs.source import Source
 from purerl.experiments.as_text import as_typed, env_text
@@ -18,11 +18,10 @@ from purerl.learning.adopting import can_adopt, shape_settings
 from purerl.policies import NetworkPolicy, Policy, TablePolicy, as_policy
 from purerl.runs.disk.checkpoints import read_policy, write_policy
 from purerl.runs.disk.folder import Folder, find_policies
+from purerl.runs.guidance import POLICY_IN_MEMORY
 from purerl.system import files
 from purerl.system.machine import one_thread
 from purerl.workers.job import Starts
-
-IN_MEMORY = "<a policy from Python>"
 
 
 def with_start(
@@ -37,7 +36,7 @@ def with_start(
         name = str(Path(origin).resolve() if Path(origin).exists() else origin)
         _say_where(origin, experiment)
     else:
-        starts, name = {0: as_policy(origin)}, IN_MEMORY
+        starts, name = {0: as_policy(origin)}, POLICY_IN_MEMORY
     return replace(shaped_for(experiment, starts), start_from=name), starts
 
 
@@ -91,7 +90,9 @@ def require_adoptable(experiment: Experiment, source: Source, starts: Starts) ->
         if can_adopt(fresh, stored):
             continue
         if not isinstance(fresh, NetworkPolicy | TablePolicy):
-            raise InputError(f"{experiment.agent.name} cannot start from {experiment.start_from}: its policy is of another kind.")
+            raise InputError(
+                f"{experiment.agent.name} cannot start from {experiment.start_from}, nor clone it."
+            )
         logging.getLogger("purerl").info(
             f"The networks of {experiment.start_from} are not this agent's, so it first clones that policy."
         )
@@ -118,7 +119,7 @@ def kept_starts(folder: Folder, experiment: Experiment) -> Starts:
 
 
 def _read(origin: str | Path) -> Starts:
-    if origin == IN_MEMORY:
+    if origin == POLICY_IN_MEMORY:
         raise InputError(
             "These settings start from a policy that was given in Python. Name its copy with --from: "
             "it is start/seed-0.safetensors in that run's folder."

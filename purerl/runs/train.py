@@ -18,6 +18,7 @@ from purerl.envs.making import EnvFactory
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import given
 from purerl.policies import Policy
+from purerl.runs.guidance import Data, Teacher
 from purerl.runs.prepare import prepare
 from purerl.training.loop import Iteration
 from purerl.workers.job import Job
@@ -62,6 +63,8 @@ def train(
     steps: int | None = None,
     episodes: int | None = None,
     start_from: str | Path | Policy | None = None,
+    data: Data = None,
+    teacher: Teacher | None = None,
     workers: int = 1,
     allow: Collection[str] = (),
 ) -> Generator[Snapshot, None, None]:
@@ -70,12 +73,12 @@ def train(
     `experiment` is a record, a preset's name or a TOML file, and the other arguments replace its settings.
     `env` is an id, or a class or function that makes an environment. `agent` is the record of an agent
     of your own, which starts from its own defaults. Wrong input fails here, at the call.
-    `start_from` and `allow` are as for `run`.
+    `start_from`, `data`, `teacher` and `allow` are as for `run`.
     """
     changes = given(seed=seed, seeds=seeds, steps=steps, episodes=episodes, **{"agent.name": agent})
-    chosen, source, starts = prepare(
-        experiment, env, changes, start_from=start_from, allow=allow, stored=False
-    )
+    sources = {"start_from": start_from, "data": data, "teacher": teacher}
+    prepared = prepare(experiment, env, changes, allow=allow, stored=False, **sources)
+    chosen = prepared.experiment
     for name in given(stop_at=chosen.stop_at, time=chosen.time):
         raise InputError(
             f"{name} would have no effect, since train() does not evaluate. Use run(), or break."
@@ -84,8 +87,7 @@ def train(
     # A replay agent's warm-up follows its own episodes then, so seeds cannot share their updates.
     in_turn = chosen.env.copies == 1 or (isinstance(chosen.agent, ReplayConfig) and bool(chosen.episodes))
     groups = [[seed] for seed in chosen.all_seeds] if in_turn else [list(chosen.all_seeds)]
-    jobs = [Job(chosen, source, seeds, starts=starts) for seeds in groups]
-    return _snapshots([with_cores(job, cores, insist=True) for job in jobs])
+    return _snapshots([with_cores(prepared.job(seeds), cores, insist=True) for seeds in groups])
 
 
 def _iterations(jobs: list[Job]) -> Generator[Iteration, None, None]:

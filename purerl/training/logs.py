@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from purerl.core.agent import Behaviour
+from purerl.core.agent import AgentConfig, Behaviour
 from purerl.core.keys import Key, derive, draw, generators
 from purerl.core.logged import Logged
 from purerl.core.records import Array, fields_of, seal
 from purerl.core.replay import Examples, ReplayConfig, Windows
 from purerl.core.rollout import Rollout
-from purerl.core.spaces import Spaces
-from purerl.core.stacks import map_arrays, stack, take
+from purerl.core.stacks import map_arrays, take
 from purerl.training.buffer import Buffer, chunk_of, in_batches
 from purerl.training.collect import Collected
 from purerl.training.episodes import Position, first_position
@@ -46,7 +45,9 @@ def _parts(logged: Logged, starts: Array, ends: Array) -> Logged:
     starts, ends, is_whole = starts[used], ends[used], (ends == logged.borders[1:])[used]
     borders = np.r_[0, np.cumsum(ends - starts)]
     rows = np.arange(borders[-1]) + np.repeat(starts - borders[:-1], ends - starts)
-    by_row = {name: getattr(logged, name) for name in ("observation", "action", "reward", "mask", "probability")}
+    by_row = {
+        name: getattr(logged, name) for name in ("observation", "action", "reward", "mask", "probability")
+    }
     following = logged.observation[np.minimum(ends, logged.rows - 1)]
     return replace(
         logged,
@@ -89,8 +90,8 @@ def rollouts_of(logged: Logged, *, bootstraps: bool) -> Iterator[Rollout]:
         yield Rollout(**{name: seal(column[:, None]) for name, column in steps.items()})
 
 
-def bootstraps(config: ReplayConfig) -> bool:
-    return config.learns_from in ("rewards", "a log's rewards")
+def bootstraps(config: AgentConfig) -> bool:
+    return getattr(config, "learns_from", None) in ("rewards", "a log's rewards")
 
 
 class Logs(Feed):
@@ -150,7 +151,9 @@ def _memories(buffer: Buffer, policy: Behaviour, firsts: Array, steps: int) -> t
         rows = np.clip(firsts + t, 0, buffer.rows.stop - 1)
         step, memory = buffer.windows(rows, 1), memory * (buffer.steps_before(rows) > 0)[:, None]
         before.append(memory)
-        memory = policy.rewarded(policy.remembered(memory, step.observation, step.action[:, 0]), step.reward[:, 0])
+        memory = policy.rewarded(
+            policy.remembered(memory, step.observation, step.action[:, 0]), step.reward[:, 0]
+        )
         after.append(memory)
     return np.stack(before[-steps:], axis=1), np.stack(after[-steps:], axis=1)
 
@@ -161,7 +164,9 @@ class NoCollector:
     def __init__(self, envs: int) -> None:
         self._envs = envs
 
-    def start(self, policy: Behaviour, seeds: Array, position: Any, trail: Any, catch_up: bool) -> tuple[Position, int]:
+    def start(
+        self, policy: Behaviour, seeds: Array, position: Any, trail: Any, catch_up: bool
+    ) -> tuple[Position, int]:
         return first_position(np.zeros((len(seeds), self._envs), np.int64), policy), 0
 
     def begin(
@@ -170,7 +175,12 @@ class NoCollector:
         flags = np.zeros((len(seeds), 0, self._envs), bool)
         rows = np.zeros((*flags.shape, 1))
         nothing = Rollout(
-            observation=rows, action=rows, reward=flags, next_observation=rows, terminated=flags, truncated=flags
+            observation=rows,
+            action=rows,
+            reward=flags,
+            next_observation=rows,
+            terminated=flags,
+            truncated=flags,
         )
         return lambda: Collected(position, nothing, [])
 

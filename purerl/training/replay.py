@@ -1,9 +1,7 @@
 """Feeding an agent from replay buffers, which a collector fills as it goes."""
 
-from dataclasses import replace
-from purerl.training.logs import Logs
-from purerl.training.teaching import advice
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from math import floor
 from typing import Any
 
@@ -19,7 +17,9 @@ from purerl.core.spaces import Spaces
 from purerl.core.stacks import map_arrays, take
 from purerl.training.buffer import Buffer, Chunk, chunk_of, in_batches
 from purerl.training.hindsight import Judge, arrival_in, relabelled
+from purerl.training.logs import Logs
 from purerl.training.loop import Budget, Feed, TrainState
+from purerl.training.teaching import advice
 
 TELLING_ROWS = 64
 
@@ -133,7 +133,9 @@ class Replay(Feed):
         if picked.shape != (len(key), count) or picked.min() < firsts.start or picked.max() >= firsts.stop:
             raise RunError(f"The agent's pick should give {count} of the rows in {firsts} for each seed.")
         rows = (picked[..., None] + sequence).reshape(len(key), -1)
-        return in_batches([*map(self._own_windows, self.buffers.values(), rows, derive(key, "relabel"))], batches)
+        return in_batches(
+            [*map(self._own_windows, self.buffers.values(), rows, derive(key, "relabel"))], batches
+        )
 
     def _own_windows(self, buffer: Buffer, rows: Array, key: Key) -> Windows:
         if not self._judge:
@@ -153,7 +155,9 @@ def _together(own: Windows, logged: Windows) -> Windows:
     extras = {name: np.zeros(samples + each.shape[3:], each.dtype) for name, each in own.extras.items()}
     extras |= {"advice": logged.action} if "advice" in extras else {}
     logged = replace(logged, extras=extras, row=np.full(samples, -1))
-    return map_arrays(lambda a, b: seal(np.concatenate([a, b], axis=2, dtype=a.dtype, casting="unsafe")), own, logged)
+    return map_arrays(
+        lambda a, b: seal(np.concatenate([a, b], axis=2, dtype=a.dtype, casting="unsafe")), own, logged
+    )
 
 
 def _telling_rows(buffer: Buffer) -> Array:

@@ -14,9 +14,10 @@ def advice(teacher: Behaviour, memory: Array, learner: Any, rollout: Rollout) ->
     memory after each step. `memory` is the one that it had before the first.
     """
     actions, memories, ages = [], [], rollout.t
+    masks = rollout.mask if teacher.spaces.mask_size == learner.spaces.mask_size else None
     for t, observation in enumerate(rollout.observation):
         memory = memory * (ages[t] > 0)[:, None]
-        chosen, _ = teacher.step(memory, observation, mask=None if rollout.mask is None else rollout.mask[t])
+        chosen, _ = teacher.step(memory, observation, mask=None if masks is None else masks[t])
         actions.append(teacher.for_env(chosen).reshape(len(chosen), -1))
         if memory.size:  # it remembers the action that was really taken
             taken = _coded_for(teacher, learner.for_env(rollout.action[t]).reshape(len(chosen), -1))

@@ -4,12 +4,9 @@ This is DAgger. The learner acts, the stored policy says what it would have done
 the answers so far.
 """
 
-from purerl.core.simulator import VoidStep
-from purerl.training.episodes import Position
-from purerl.training.logs import rollouts_of
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import cycle
 
 import numpy as np
 
@@ -17,6 +14,7 @@ from purerl.core.keys import derive
 from purerl.core.logged import Logged
 from purerl.core.records import Array
 from purerl.core.rollout import Rollout
+from purerl.core.simulator import VoidStep
 from purerl.core.stacks import map_arrays, stack, take
 from purerl.learning.distilling import Lessons, taught
 from purerl.learning.off_policy import merged
@@ -24,6 +22,8 @@ from purerl.learning.returns import discounted_sum
 from purerl.policies import Policy, TablePolicy
 from purerl.policies.replay_policies import ActorCriticsPolicy, ReplayPolicy
 from purerl.training.collect import Collects
+from purerl.training.episodes import Position
+from purerl.training.logs import rollouts_of
 from purerl.training.teaching import advice
 
 ROUNDS, GRADIENT_STEPS = 12, 400
@@ -39,10 +39,14 @@ def cloning_steps(budget: int) -> int:
     return min(max(budget // 4, FEWEST_STEPS), MOST_STEPS)
 
 
-def cloned(learner: Policy, teacher: Policy, gather: Gather, *, gamma: float, steps: int, seed: int) -> Policy:
+def cloned(
+    learner: Policy, teacher: Policy, gather: Gather, *, gamma: float, steps: int, seed: int
+) -> Policy:
     """One seed's `learner`, once it acts like the `teacher`."""
     if isinstance(learner, ReplayPolicy | TablePolicy):
-        learner = replace(learner, epsilon=np.array(0.0 if isinstance(learner, ActorCriticsPolicy) else EPSILON))
+        learner = replace(
+            learner, epsilon=np.array(0.0 if isinstance(learner, ActorCriticsPolicy) else EPSILON)
+        )
     rollouts, actions, memory = list[Rollout](), list[Array](), np.zeros((1, teacher.memory_size), np.float32)
     for turn in range(ROUNDS):
         while sum(each.reward.size for each in rollouts) < steps * (turn + 1) / ROUNDS:
@@ -64,7 +68,9 @@ def _having_seen(learner: Policy, rollout: Rollout) -> Policy:
         return learner
     observations = merged(learner.observations, rollout.observation[rollout.real][:, None])
     if isinstance(learner, ReplayPolicy):
-        return replace(learner, observations=observations, returns=merged(learner.returns, rollout.reward[..., None]))
+        return replace(
+            learner, observations=observations, returns=merged(learner.returns, rollout.reward[..., None])
+        )
     return replace(learner, observations=observations)
 
 
@@ -93,7 +99,9 @@ def in_the_environment(collector: Collects, seed: int) -> Gather:
         acting = stack([policy])
         position = positions[-1] if positions else collector.start(acting, seeds, None, None, False)[0]
         try:
-            collected = collector.begin(acting, position, seeds, 0 * seeds, derive(seeds, "clone", len(positions)))()
+            collected = collector.begin(
+                acting, position, seeds, 0 * seeds, derive(seeds, "clone", len(positions))
+            )()
         except VoidStep:
             positions.append(collector.start(acting, seeds, None, None, False)[0])
             return gather(policy)
@@ -104,9 +112,12 @@ def in_the_environment(collector: Collects, seed: int) -> Gather:
 
 
 def in_the_log(logged: Logged) -> Gather:
-    """Without an environment, the teacher is asked about the log's states. The learner's memory stays blank."""
+    """Without an environment, the teacher is asked about the log's states. Any memory stays blank."""
     steps = next(rollouts_of(logged, bootstraps=False))
-    pieces = (take(steps, rows) for rows in cycle(np.array_split(np.arange(len(steps.reward)), 1 + len(steps.reward) // 500)))
+    pieces = (
+        take(steps, rows)
+        for rows in cycle(np.array_split(np.arange(len(steps.reward)), 1 + len(steps.reward) // 500))
+    )
 
     def gather(policy: Policy) -> Rollout:
         piece = next(pieces)

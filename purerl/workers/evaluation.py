@@ -121,11 +121,16 @@ def _in_new(
         return _in_new(desk, source.guarded(), config, policy, seeds, first)
 
 
-def _opened(desk: Desk | None, source: Source, count: int, together: int) -> AbstractContextManager[Simulator]:
+def _opened(
+    desk: Desk | None, source: Source, count: int, together: int
+) -> AbstractContextManager[Simulator]:
     """Opening can take longer than playing. So a job keeps copies that forget, for its next evaluation."""
     if desk is None or not source.habits.forgets:
         return source.open(count, together=together)
-    wanted, (kept, closing, simulator) = (count, source.habits), desk.kept.get("evaluation", (None, None, None))
+    wanted, (kept, closing, simulator) = (
+        (count, source.habits),
+        desk.kept.get("evaluation", (None, None, None)),
+    )
     if kept != wanted:
         closing = closing or desk.enter_context(ExitStack())
         closing.close()

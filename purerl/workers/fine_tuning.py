@@ -1,6 +1,5 @@
 """Training on from stored policies, without losing what they can do, and in the units of the new task."""
 
-from purerl.workers.cloning import MOST_STEPS, cloned, cloning_steps, in_the_environment, in_the_log
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +14,7 @@ from purerl.policies import NetworkPolicy, Policy
 from purerl.policies.replay_policies import ReplayPolicy
 from purerl.training.collect import Collects
 from purerl.training.loop import Budget, FineTuning, TrainState
+from purerl.workers.cloning import MOST_STEPS, cloned, cloning_steps, in_the_environment, in_the_log
 from purerl.workers.job import Job
 
 WARM_UP_STEPS, WARM_UP_SHARE = 10_000, 0.25
@@ -39,7 +39,10 @@ def warm_started(state: TrainState, job: Job, collector: Collects) -> TrainState
     stored, fresh = [job.starts.get(seed, lowest) for seed in seeds], take(state.agent.policy, 0)
     new_critic = lacks_critic(fresh, lowest)
     if not can_adopt(fresh, lowest):
-        stored = [_clone(take(state.agent.policy, i), each, job, collector, seeds[i]) for i, each in enumerate(stored)]
+        stored = [
+            _clone(take(state.agent.policy, i), each, job, collector, seeds[i])
+            for i, each in enumerate(stored)
+        ]
         lowest, new_critic = stored[0], isinstance(fresh, NetworkPolicy) and len(fresh.model.networks) > 1
         state = replace(state, position=collector.start(state.agent.policy, state.seed, None, None, False)[0])
     agent = stack([adopted(take(state.agent, member), policy) for member, policy in enumerate(stored)])
@@ -66,7 +69,7 @@ def warm_started(state: TrainState, job: Job, collector: Collects) -> TrainState
 
 
 def _clone(fresh: Policy, stored: Policy, job: Job, collector: Collects, seed: int) -> Policy:
-    experiment, logged = job.experiment, job.guidance.logged
+    experiment, logged = job.experiment, job.guidance.parts(job.experiment)[0]
     gather = in_the_log(logged) if logged and experiment.is_offline else in_the_environment(collector, seed)
     steps = cloning_steps(experiment.budget.planned if experiment.steps else MOST_STEPS)
     return cloned(fresh, stored, gather, gamma=experiment.agent.gamma, steps=steps, seed=seed)

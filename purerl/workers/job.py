@@ -12,10 +12,12 @@ from purerl.experiments.experiment import Experiment
 from purerl.policies import Policy
 from purerl.training.buffer import Chunk
 from purerl.training.evaluate import Score
+from purerl.training.logs import split
 from purerl.training.loop import Episode, TrainState
 
 Starts: TypeAlias = Mapping[int, Policy]
 """Stored policies to start from, by the seed that trained each."""
+HELD_FOR_THE_ESTIMATE = 0.2
 
 
 @settings
@@ -95,9 +97,14 @@ class Guidance(NamedTuple):
     """What a run learns from beside the rewards of its own steps."""
 
     logged: Logged | None = None
-    held_back: Logged | None = None
-    """The part of its log that it never learns from."""
     teacher: Behaviour | None = None
+
+    def parts(self, experiment: Experiment) -> tuple[Logged | None, Logged | None]:
+        """The part of the log that is learned from, and any that is held back."""
+        share = getattr(experiment.agent, "held_back", 0)
+        if self.logged and self.logged.reward is not None and not experiment.env.id:
+            share = max(share, HELD_FOR_THE_ESTIMATE)
+        return split(self.logged, share) if self.logged and share else (self.logged, None)
 
 
 class Job(NamedTuple):

@@ -1,7 +1,5 @@
 """A job with its environments open: started afresh, or brought back to its checkpoints."""
 
-from purerl.core.agent import AnyAgent
-from purerl.training.logs import Logs, NoCollector, rollouts_of
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -10,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from purerl.core.agent import AnyAgent
 from purerl.core.keys import derive
 from purerl.core.replay import ReplayConfig
 from purerl.core.stacks import stack
@@ -21,6 +20,7 @@ from purerl.system.machine import one_thread
 from purerl.training.collect import Collects
 from purerl.training.episodes import LONGEST_REPLAY
 from purerl.training.hindsight import Judge
+from purerl.training.logs import Logs, NoCollector, rollouts_of
 from purerl.training.loop import Feed, Iteration, TrainState, first_state, iterate
 from purerl.training.replay import Replay
 from purerl.training.trail import Recorder
@@ -82,9 +82,7 @@ def started(job: Job) -> Iterator[OpenJob]:
             from purerl.workers.fine_tuning import restrained
 
             restrain = partial(restrained, config.gamma, budget)
-        iterations = iterate(
-            agent, config, budget, state, recorder, feed, stopped=stopped, restrain=restrain
-        )
+        iterations = iterate(agent, config, budget, state, recorder, feed, stopped=stopped, restrain=restrain)
         evaluator = Evaluator(source, recorder, pool.everyone[: None if job.shares else 1])
         yield OpenJob(source, state, iterations, recorder, replay, notices, stopped, evaluator)
 
@@ -97,7 +95,7 @@ def _begun(job: Job, source: Source, collector: Collects) -> TrainState:
         from purerl.workers.fine_tuning import warm_started
 
         return warm_started(state, job, collector)
-    observe, logged = job.experiment.working_agent().observe, job.guidance.logged
+    observe, logged = job.experiment.working_agent().observe, job.guidance.parts(job.experiment)[0]
     if not (observe and logged):
         return state
     for steps in rollouts_of(logged, bootstraps=False):
@@ -105,8 +103,10 @@ def _begun(job: Job, source: Source, collector: Collects) -> TrainState:
     return replace(state, agent=learner)
 
 
-def _feed(job: Job, agent: AnyAgent, source: Source, collector: Collects, steps: int, held: ExitStack) -> Feed:
-    config, (logged, held_back, teacher) = source.fitted(job.experiment.agent), job.guidance
+def _feed(
+    job: Job, agent: AnyAgent, source: Source, collector: Collects, steps: int, held: ExitStack
+) -> Feed:
+    config, (logged, held_back) = source.fitted(job.experiment.agent), job.guidance.parts(job.experiment)
     if not isinstance(config, ReplayConfig):
         return Feed()
     logs = Logs(config, logged, held_back) if logged else None
@@ -117,7 +117,9 @@ def _feed(job: Job, agent: AnyAgent, source: Source, collector: Collects, steps:
     judge = held.enter_context(_open_judge(source, collector)) if config.relabels(source.spaces) else None
     stored = {seed: job.experience.get(seed, ()) for seed in job.seeds}
     budget = job.experiment.budget
-    return Replay(agent, config, source.spaces, budget, judge, stored, steps, logs=logs, teacher=teacher)
+    return Replay(
+        agent, config, source.spaces, budget, judge, stored, steps, logs=logs, teacher=job.guidance.teacher
+    )
 
 
 @contextmanager

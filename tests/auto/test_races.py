@@ -139,7 +139,9 @@ def test_a_slow_simulator_has_one_lane_and_a_fifth_of_its_steps_are_evaluation()
 
 
 def test_a_measured_speed_and_the_lanes_are_stored():
-    purerl.run(experiment("auto", f"{HERE}:Levers", time=1, env__kwargs={"sleep": 0.005}), out="run", workers=1)
+    purerl.run(
+        experiment("auto", f"{HERE}:Levers", time=1, env__kwargs={"sleep": 0.005}), out="run", workers=1
+    )
     stored = purerl.runs.disk.folder.Folder("run").experiment().agent
     assert (stored.speed, stored.lanes) == (100, 1)
 

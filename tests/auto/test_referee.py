@@ -15,14 +15,18 @@ from tests.support.make import randoms
 
 
 def recipe(name, seconds=0.01, **more):
-    return Recipe(name=name, words=name, preset=name, changes={}, cycle=50, patience=100, seconds=seconds, **more)
+    return Recipe(
+        name=name, words=name, preset=name, changes={}, cycle=50, patience=100, seconds=seconds, **more
+    )
 
 
 def played(rules, curves, random=None, most=3000):
     """The race to its end, or to a time on its clock. With `random`, the entrants report in any order."""
     race, steps = filled(Race(seed=0), rules), {}
     while race.running and race.reached_by is None and race.clock < 40:
-        going = [each for each in race.running if steps.get(each, 0) < min(most, allowance(race, rules, each))]
+        going = [
+            each for each in race.running if steps.get(each, 0) < min(most, allowance(race, rules, each))
+        ]
         if not going:
             break
         number = random.choice(going) if random else min(going, key=lambda each: steps.get(each, 0))
@@ -45,7 +49,11 @@ def rising(top, by):
     return lambda step: top * min(1, step / by)
 
 
-@given(randoms, st.integers(1, 4), st.lists(st.tuples(st.integers(0, 130), st.integers(10, 300)), min_size=3, max_size=3))
+@given(
+    randoms,
+    st.integers(1, 4),
+    st.lists(st.tuples(st.integers(0, 130), st.integers(10, 300)), min_size=3, max_size=3),
+)
 def test_the_order_of_the_news_decides_nothing(random, lanes, shapes):
     curves = {name: rising(*shape) for name, shape in zip("abc", shapes, strict=True)}
     recipes = recipe("a", 0.01), recipe("b", 0.003), recipe("c", 0.02)
@@ -83,7 +91,9 @@ def test_a_later_round_has_new_seeds_and_twice_the_time():
 
 def test_a_long_horizon_is_passed_over_where_episodes_are_short():
     recipes = recipe("a"), recipe("b", shortest=21), recipe("c", shortest=20)
-    race = played(Rules(recipes=recipes, lanes=1, step_seconds=0, rounds=1), dict.fromkeys("abc", rising(1, 10)))
+    race = played(
+        Rules(recipes=recipes, lanes=1, step_seconds=0, rounds=1), dict.fromkeys("abc", rising(1, 10))
+    )
     assert [each.recipe.name for each in race.entrants] == ["a", "c"]
 
 

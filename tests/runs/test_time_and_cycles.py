@@ -34,7 +34,8 @@ def clock(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("text", "seconds"), [("90s", 90), ("3m", 180), ("2h", 7200), ("1.5 min", 90), ("1h30m", 5400), ("45", 45), (7, 7)]
+    ("text", "seconds"),
+    [("90s", 90), ("3m", 180), ("2h", 7200), ("1.5 min", 90), ("1h30m", 5400), ("45", 45), (7, 7)],
 )
 def test_a_time_is_read_as_people_write_it(text, seconds):
     assert experiment("ppo", time=text).time == seconds
@@ -55,7 +56,11 @@ def test_a_run_ends_in_time_with_its_best_policy_and_goes_on_as_if_it_had_not(cl
     assert 20 < clock[0] - began <= 25
     assert run.ended == "time"
     assert "ran out of time" in str(result)
-    assert run.digest == purerl.digest(purerl.load_policy("run")) == purerl.digest(purerl.load_policy("run", best=True))
+    assert (
+        run.digest
+        == purerl.digest(purerl.load_policy("run"))
+        == purerl.digest(purerl.load_policy("run", best=True))
+    )
     assert run.score.returns == purerl.evaluate_run("run", best=True, allow=allow)[0].returns
     assert purerl.compare("run").groups[0].returns == (run.score.mean_return,)
 

@@ -56,13 +56,13 @@ class Search:
             number, changes = self._study.ask()
             trial = Trial(number=number, changes=changes, state="failed")
             try:
-                experiment, source, starts = self._prepared.varied(self._experiment(number, changes))
+                varied = self._prepared.varied(self._experiment(number, changes))
             except (InputError, RunError) as error:  # values that are fine alone may not go together
                 self._end(replace(trial, error=str(error)))
                 continue
             self._shares[len(self._begun)] = 0
             self._begun.append(trial)
-            yield Job(experiment, source, [experiment.seed], starts=starts)
+            yield varied.job([varied.experiment.seed])
 
     def _experiment(self, number: int, changes: Mapping[str, Any]) -> Experiment:
         unit, total, _ = self._base.budget

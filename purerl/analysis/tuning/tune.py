@@ -71,7 +71,7 @@ def tune(
 
     fixed = {**(changes or {}), **given(seed=seed, seeds=seeds, steps=steps, episodes=episodes)}
     fixed |= given(**{"agent.name": agent})
-    base, source, starts = prepare(experiment, env, fixed, start_from=start_from, allow=allow)
+    base, source, starts, guidance = prepare(experiment, env, fixed, start_from=start_from, allow=allow)
     _require_searchable(base, trials, finalists, both=fixed.keys() & (space or {}).keys())
     space = default_space(base, source.spaces, fixed) if space is None else space
     dimensions = dimensions_of(space, base, source.spaces)
@@ -85,7 +85,7 @@ def tune(
             question = {"settings": to_toml(final), "space": dimensions}
             files.write_json(root / "tune.json", question)
             # The origin may train on, and a later policy would pass for a gain.
-            prepared = Prepared(final, source, kept_starts(Folder(root), base) if starts else {})
+            prepared = Prepared(final, source, kept_starts(Folder(root), base) if starts else {}, guidance)
             with open_study(root / "tune.db", dimensions, base.seed) as study:
                 study.begin_at(starting_point(base, dimensions))
                 try:

@@ -75,11 +75,17 @@ def draw_curve(folder: Folder, title: str) -> None:
     """A run's returns in training and in evaluation."""
     training = read_curve(folder, "return", "steps")
     scored = read_curve(folder, "eval_return", "steps") if folder.evaluations.columns() else NO_CURVE
+    losses = [name for name in ("held_back_error", "policy_loss") if name in folder.metrics.columns()]
+    if losses and not training.x.size and not scored.x.size:  # a run from a log alone has no returns
+        curve = read_curve(folder, losses[0], "steps")
+        lines = [Line(np.c_[curve.x, one_seed], BLUE, 4) for one_seed in curve.y]
+        draw_lines(folder, lines, title=title, across="gradient steps", up="nats", legend={losses[0]: BLUE})
+        return
     lines = [Line(np.c_[training.x, one_seed], PALE, 3) for one_seed in training.y]
     for curve, colour, width in ((training, BLUE, 5), (scored, ORANGE, 0)):
         lines += [Line(np.c_[curve.x, curve.y.mean(axis=0)], colour, width)] if curve.x.size else []
     several = f" (mean of {len(scored.y)} seeds)" if len(scored.y) > 1 else ""
-    legend = {f"training{several}": BLUE, "evaluation": ORANGE}
+    legend = ({f"training{several}": BLUE} if training.x.size else {}) | {"evaluation": ORANGE}
     draw_lines(folder, lines, title=title, across="steps", legend=legend)
 
 
@@ -89,6 +95,7 @@ def draw_lines(
     *,
     title: str,
     across: str,
+    up: str = "return",
     legend: Mapping[str, str],
     lowest: float = -np.inf,
 ) -> None:
@@ -119,7 +126,7 @@ def draw_lines(
                 pen.circle(point, 9, colour)
     pen.text((WIDTH / 2, 36), title, "black", anchor="mm")
     pen.text(((LEFT + RIGHT) / 2, HEIGHT - 40), across, "black", anchor="mm")
-    pen.text((LEFT - 16, TOP - 44), "return", "black", anchor="rm")
+    pen.text((LEFT - 16, TOP - 44), up, "black", anchor="rm")
     end: float = RIGHT
     for name, colour in reversed(list(legend.items())):
         pen.text((end, TOP - 36), name, colour, anchor="rm")

@@ -12,8 +12,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from purerl.core.errors import MachineError
-from purerl.envs.source import Source
-from purerl.experiments.experiment import COUNTER_COLUMNS, EPISODE_COLUMNS, Experiment
+from purerl.experiments.experiment import COUNTER_COLUMNS, EPISODE_COLUMNS
 from purerl.experiments.settings_files import to_toml
 from purerl.policies import Policy
 from purerl.runs.diagnosis import diagnose
@@ -23,7 +22,8 @@ from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.log_checks import counter_of
 from purerl.runs.disk.logs import Log
 from purerl.runs.disk.tensorboard import Events
-from purerl.runs.results import RunResult, is_complete, seed_results
+from purerl.runs.prepare import Prepared
+from purerl.runs.results import RunResult, is_complete, seed_results, task_name
 from purerl.system import files
 from purerl.training.buffer import Chunk, is_worth_storing
 from purerl.workers.job import Checkpoint, Report, Row
@@ -32,10 +32,9 @@ from purerl.workers.job import Checkpoint, Report, Row
 class Writer:
     """The caller holds the folder's lock."""
 
-    def __init__(
-        self, folder: Folder, experiment: Experiment, source: Source, first: dict[int, Checkpoint]
-    ) -> None:
-        self.folder, self.experiment, self.source = folder, experiment, source
+    def __init__(self, folder: Folder, prepared: Prepared, first: dict[int, Checkpoint]) -> None:
+        experiment, self.source, _, self.guidance = prepared
+        self.folder, self.experiment = folder, experiment
         first = {seed: replace(each, timed_out=None) for seed, each in first.items()}
         self.first, self.latest, self._saved = first, dict(first), dict(first)
         self.recent: deque[float] = deque(maxlen=20 * experiment.seeds)
@@ -182,7 +181,7 @@ class Writer:
         if self.experiment.seeds > 1:
             for log in self.folder.logs:
                 log.sort_by_seed()
-        draw_curve(self.folder, f"{self.experiment.agent.name} on {self.experiment.env.id}")
+        draw_curve(self.folder, f"{self.experiment.agent.name} on {task_name(self.experiment)}")
         runs = seed_results(self.experiment, self.latest, self.first)
         went_well = all(run.reached for run in runs)
         result = RunResult(

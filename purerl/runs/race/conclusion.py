@@ -26,7 +26,7 @@ def concluded(
     root: Folder, prepared: Prepared, track: Track, deadline: Deadline | None, seconds: float
 ) -> tuple[Race, SeedResult]:
     """The race with all its news judged, and its result."""
-    (whole, source, _), race = prepared, judged(track.race, track.rules, track.news, is_closing=True)
+    (whole, source, *_), race = prepared, judged(track.race, track.rules, track.news, is_closing=True)
     policy, chosen = track.hand_over(race), choice(race)
     number = chosen[0] if chosen else min(race.running)
     steps = chosen[1].step if chosen else track.steps_of(number)

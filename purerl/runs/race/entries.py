@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from purerl.core.errors import InputError
-from purerl.envs.making import EnvFactory
+from purerl.core.replay import ReplayConfig
 from purerl.envs.probing import ONE_COPY, TROUBLE
 from purerl.envs.source import Source, source_of
 from purerl.experiments.as_text import as_settings, as_typed
 from purerl.experiments.experiment import EvalConfig, Experiment, RaceConfig
 from purerl.experiments.overrides import configure
-from purerl.experiments.provenance import leaves
 from purerl.experiments.settings_files import preset
+from purerl.runs.guidance import Given, with_guidance
 from purerl.runs.prepare import Prepared
 from purerl.runs.race.recipes import USUAL_SPEED, VERY_SLOW, line_up, settled
 from purerl.runs.race.referee import Entrant, Race, Rules, allowance, filled
@@ -20,7 +20,7 @@ from purerl.runs.start_from import require_adoptable, shaped_for
 from purerl.system.commands import command
 from purerl.workers.admission import admit_to, examined, require_copies, require_fit
 from purerl.workers.evaluation import acting_seconds
-from purerl.workers.job import Starts
+from purerl.workers.job import Guidance
 
 EVALUATION_SHARE = 0.17
 """Of the time. With the final score it stays under a fifth."""
@@ -28,19 +28,23 @@ EVALUATED_EVERY = 1000
 EPISODES_IF_SLOW = 5
 
 
-def admit_race(experiment: Experiment, factory: EnvFactory | None, starts: Starts, cores: int) -> Prepared:
+def admit_race(experiment: Experiment, objects: Given, cores: int) -> Prepared:
     """A race with its settings complete. Whatever is wrong for every entrant shows here."""
-    source = examined(source_of(experiment.env, factory))
+    source = examined(source_of(experiment.env, objects.factory))
     is_new = _config(experiment).speed is None
     if is_new and source.habits.copies in TROUBLE.keys() - {"different"}:
         logging.getLogger("purerl").info(f"{TROUBLE[source.habits.copies]} So auto sets {ONE_COPY}.")
-        return admit_race(configure(experiment, {"env.copies": 1}), factory, starts, cores)
+        return admit_race(configure(experiment, {"env.copies": 1}), objects, cores)
     _require_raceable(experiment, source)
     experiment = settled(experiment, source, cores)
     is_slow = (_config(experiment).speed or USUAL_SPEED) <= VERY_SLOW
     if is_new and is_slow and experiment.eval.episodes == EvalConfig.episodes:
         experiment = configure(experiment, {"eval.episodes": EPISODES_IF_SLOW})
-    prepared, rules = Prepared(experiment, source, starts), rules_of(experiment, source)
+    experiment, source, guidance = with_guidance(experiment, source, objects)
+    prepared, rules = (
+        Prepared(experiment, source, dict(objects.starts), guidance),
+        rules_of(experiment, source),
+    )
     errors = []
     for recipe in rules.recipes:
         alone = replace(rules, recipes=(recipe,), lanes=1)
@@ -84,7 +88,7 @@ def is_open_ended(experiment: Experiment) -> bool:
 def rules_of(experiment: Experiment, source: Source) -> Rules:
     config = _config(experiment)
     return Rules(
-        recipes=tuple(line_up(source.spaces, config, experiment.steps)),
+        recipes=tuple(line_up(source.spaces, config, experiment.steps, has_log=bool(experiment.data))),
         lanes=config.lanes or 1,
         step_seconds=1 / (config.speed or USUAL_SPEED),
         steps=experiment.steps,
@@ -98,9 +102,13 @@ def _changes(entrant: Entrant) -> dict[str, Any]:
     return changes | {"cycle": entrant.recipe.cycle}
 
 
+def _takes_a_log(entrant: Entrant) -> bool:
+    return isinstance(preset(entrant.recipe.preset).agent, ReplayConfig)
+
+
 def entry(prepared: Prepared, race: Race, rules: Rules, number: int) -> Prepared:
     """An entrant's own run. It raises `InputError` if its recipe does not fit the task."""
-    (whole, source, starts), entrant = prepared, race.entrants[number]
+    (whole, source, starts, guidance), entrant = prepared, race.entrants[number]
     own = preset(entrant.recipe.preset)
     share = EVALUATION_SHARE / (1 - EVALUATION_SHARE)
     ratio = whole.eval.ratio or share * entrant.pace / (rules.step_seconds + acting_seconds(source))
@@ -110,6 +118,7 @@ def entry(prepared: Prepared, race: Race, rules: Rules, number: int) -> Prepared
         env=whole.env,
         stop_at=whole.stop_at,
         start_from=whole.start_from,
+        data=whole.data if _takes_a_log(entrant) else None,
         eval=replace(whole.eval, ratio=float(f"{ratio:.3g}"), every=every),
         log=replace(whole.log, every=max(own.log.every, whole.log.every)),
         changed=(),
@@ -117,16 +126,26 @@ def entry(prepared: Prepared, race: Race, rules: Rules, number: int) -> Prepared
     experiment = shaped_for(experiment, starts)
     require_fit(experiment, source.spaces)
     require_adoptable(experiment, source, starts)
-    return Prepared(experiment, admit_to(experiment, source), starts)
+    return Prepared(
+        experiment, admit_to(experiment, source), starts, guidance if experiment.data else Guidance()
+    )
+
+
+def _off_their_defaults(table: str, config: Any) -> dict[str, Any]:
+    usual = as_settings(type(config)())
+    own = {name: value for name, value in as_settings(config).items() if value != usual.get(name)}
+    return {f"{table}.{name}": value for name, value in own.items() if name not in ("id", "file", "sha256")}
 
 
 def command_for(whole: Experiment, entrant: Entrant, steps: int) -> str:
     """The ordinary command whose last policy is the one that an entrant had after so many steps."""
-    env = {f"env.{name}": value for name, value in as_settings(whole.env).items() if name != "id"}
-    usual = dict(leaves(as_settings(type(whole.env)()), "env"))
-    changes = {path: value for path, value in env.items() if value not in ({}, [], usual.get(path))}
-    changes |= _changes(entrant)
-    assignments = [word for path, value in changes.items() for word in ("--set", f"{path}={as_typed(value)}")]
+    changes = _off_their_defaults("env", whole.env) | _changes(entrant)
     origin = ["--from", whole.start_from] if whole.start_from else []
+    if whole.data and _takes_a_log(entrant):
+        changes, origin = (
+            changes | _off_their_defaults("data", whole.data),
+            [*origin, "--data", whole.data.file],
+        )
+    assignments = [word for path, value in changes.items() for word in ("--set", f"{path}={as_typed(value)}")]
     given = ["--env", whole.env.id, "--seed", entrant.seed, "--steps", max(1, steps), *origin, *assignments]
     return command("run", entrant.recipe.preset, *given)

@@ -25,7 +25,7 @@ USUAL_SECONDS = 600
 
 def race(root: Folder, prepared: Prepared, place: Place, watch: Watcher | None, spent: float) -> RunResult:
     """Begin in an empty folder, or go on. The seeds race in turn, and share what is left of the time."""
-    (experiment, source, starts), began = prepared, time.monotonic() - spent
+    (experiment, source, starts, _), began = prepared, time.monotonic() - spent
     root.result.unlink(missing_ok=True)
     files.write(root.config, to_toml(experiment).encode())
     if starts and not root.start.exists():

@@ -63,13 +63,20 @@ MEMORY = Recipe(
     name="ppo-memory", words="PPO with a memory", preset="ppo-memory", changes={},
     cycle=500_000, patience=400_000, seconds=3e-5,
 )  # fmt: skip
+OFFLINE = Recipe(
+    name="offline", words="Implicit Q-learning on the log", preset="offline", changes={},
+    cycle=20_000, patience=20_000, seconds=1e-3,
+)  # fmt: skip
 FAR = replace(
-    _variant(PPO, "far", "with a long horizon", gamma=0.9999, gae_lambda=0.98, rollout_steps=512), shortest=200, cycle=500_000, patience=300_000
+    _variant(PPO, "far", "with a long horizon", gamma=0.9999, gae_lambda=0.98, rollout_steps=512),
+    shortest=200,
+    cycle=500_000,
+    patience=300_000,
 )
 NEAR = _variant(PPO, "near", "with a short horizon", gamma=0.9)
 
 
-def line_up(spaces: Spaces, config: RaceConfig, steps: int | None) -> list[Recipe]:
+def line_up(spaces: Spaces, config: RaceConfig, steps: int | None, *, has_log: bool = False) -> list[Recipe]:
     """The recipes for a task, the likeliest first."""
     is_slow = (config.speed or USUAL_SPEED) <= SLOW
     replay = _with_replay(spaces)
@@ -84,6 +91,8 @@ def line_up(spaces: Spaces, config: RaceConfig, steps: int | None) -> list[Recip
     recipes = [*first, *replay[1:], *later]
     if _fits_a_table(spaces):  # all that a table lacks is a memory
         recipes = [TABLE, *replay, MEMORY, PPO] if is_slow else [TABLE, MEMORY, *replay, PPO]
+    if has_log:
+        recipes = [*replay[:1], OFFLINE, *(each for each in recipes if each not in replay[:1])]
     if config.gamma is not None:
         recipes = [each for each in recipes if "gamma" not in each.changes]
     if config.memory is not None:

@@ -168,7 +168,10 @@ class Track:
         if (last := writer.latest.get(writer.experiment.seed)) is None:
             return
         root = writer.experiment.eval.episodes**0.5
-        marks = [Mark(step=step, score=mean, error=spread / root, length=length) for step, mean, spread, length in evaluations]
+        marks = [
+            Mark(step=step, score=mean, error=spread / root, length=length)
+            for step, mean, spread, length in evaluations
+        ]
         news = News(int(last.state.steps), [*self.news[number].marks, *marks])
         if last.has_reached(writer.experiment.stop_at):
             news = news._replace(ending="reached")

@@ -39,6 +39,7 @@ class Task(NamedTuple):
     """Stable-Baselines3's threads, where it has a tuned recipe."""
 
 
+FAR = "gamma=0.9999", "gae_lambda=0.98", "rollout_steps=512"
 SUITE = {
     "CartPole": Task("CartPole-v1", 475, 4000, "ppo --steps 100000", 1),
     "Acrobot": Task("Acrobot-v1", -90, 8000, "ppo --steps 300000", 1),
@@ -49,13 +50,15 @@ SUITE = {
     "BipedalWalker": Task("BipedalWalker-v3", 280, 16_000, "sac --steps 250000", 1),
     "Hopper": Task("Hopper-v5", 2500, 16_000, "ppo --steps 600000", 1),
     "MountainCarContinuous": Task("MountainCarContinuous-v0", 90, 4000, "sac --steps 50000"),
-    "FrozenLake8x8": Task("FrozenLake8x8-v1", 0.8, 8000, "dqn --steps 200000"),
-    "Taxi": Task("Taxi-v4", 7, 16_000, "q-learning --steps 500000"),
-    "Swimmer": Task("Swimmer-v5", 300, 16_000, "ppo --steps 1000000"),
-    "InvertedDoublePendulum": Task("InvertedDoublePendulum-v5", 9100, 4000, "sac --steps 40000"),
-    "Reacher": Task("Reacher-v5", -5, 4000, "sac --steps 100000"),
+    "FrozenLake8x8": Task("FrozenLake8x8-v1", 0.8, 8000, "q-learning --steps 200000"),
+    "Taxi": Task("Taxi-v4", 7, 16_000, "q-learning --steps 200000"),
+    "Swimmer": Task(
+        "Swimmer-v5", 300, 16_000, "ppo --steps 600000 " + " ".join(f"--set agent.{each}" for each in FAR)
+    ),
+    "InvertedDoublePendulum": Task("InvertedDoublePendulum-v5", 9100, 4000, "ppo --steps 300000"),
+    "Reacher": Task("Reacher-v5", -5, 4000, "ppo --steps 300000 --set agent.gamma=0.9"),
     "RepeatPreviousEasy": Task(
-        "popgym:popgym-RepeatPreviousEasy-v0", 0.9, 16_000, "ppo-memory --steps 1000000"
+        "popgym:popgym-RepeatPreviousEasy-v0", 0.9, 16_000, "ppo-memory --steps 500000"
     ),
     "HalfCheetah": Task("HalfCheetah-v5", 5000, 16_000, "sac --steps 200000"),
 }

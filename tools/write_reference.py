@@ -13,7 +13,7 @@ import purerl
 from purerl.agents import NAMES, agent_named
 from purerl.agents.q_learning import Grid
 from purerl.core.records import as_table
-from purerl.experiments.experiment import EnvConfig, EvalConfig, Experiment, LogConfig
+from purerl.experiments.experiment import EnvConfig, EvalConfig, Experiment, LogConfig, RaceConfig
 
 DOCS = Path(__file__).parent.parent / "docs"
 CONFIGS = [agent_named(name).config for name in sorted(NAMES)]
@@ -28,6 +28,7 @@ SECTIONS = {
     "Training and using a policy": ("runs.train", "runs.scores", "deploy", "experiments", "training"),
     "Run folders and studies": ("runs", "analysis", "classic", "workers"),
     "Environments": ("envs",),
+    "Logs and estimates": ("data", "estimating"),
     "Agents": ("agents", "policies", "laws", "core.agent", "core.replay"),
     "What agents share": ("learning",),
     "Networks, distributions and optimizers": ("nn",),
@@ -102,7 +103,10 @@ def settings_page() -> str:
     ]
     lines += [f"| `{name}` | {text} |" for name, text in purerl.presets().items()]
     lines += ["", "## The experiment", "", *header, *rows(Experiment), *rows(EnvConfig, "env.")]
-    lines += [*rows(EvalConfig, "eval."), *rows(LogConfig, "log."), "", "## Agents", ""]
+    lines += [*rows(EvalConfig, "eval."), *rows(LogConfig, "log.")]
+    lines += [*rows(purerl.DataConfig, "data."), *rows(purerl.TeacherConfig, "teacher."), "", "## `auto`", ""]
+    own = [row for row in rows(RaceConfig, "agent.") if row not in rows(purerl.AgentConfig, "agent.")]
+    lines += [*header, *own, "", "## Agents", ""]
     lines += ["| Setting | Default | Range | Meaning | Agents |", "| --- | --- | --- | --- | --- |"]
     users: dict[str, list[str]] = {}
     for config in CONFIGS:

@@ -6,6 +6,7 @@ lower rate no longer helps.
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import log
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -79,22 +80,30 @@ def bc_init(config: BCConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np
     )
 
 
-def held_back_error(policy: NetworkPolicy, actor: Actor, held_back: Windows) -> Array:
-    """−ln π of the choices, plus for each number the logarithm of its root mean square error.
+def on_held_back(
+    config: BCConfig, policy: NetworkPolicy, actor: Actor, steps: Windows
+) -> tuple[Actor, Array]:
+    """The actor with the σ that fits these steps best, and its loss on them, less a constant.
 
-    That is the loss with the σ that fits these steps best. The actor's own σ follows the training error,
-    and would show overfitting while the greedy action still improves.
+    That σ is each number's root mean square error. The actor's own follows the training error, and would
+    show overfitting while the greedy action still improves.
     """
-    [batch], counts = each_batch(policy, n_step(held_back, 1), 0), policy.decoder.counts
+    [batch], counts = each_batch(policy, n_step(steps, 1), 0), policy.decoder.counts
     logits, rest = np.split(forward(actor, batch.x)[0], [sum(counts)], axis=-1)
     choices, numbers = np.split(batch.action, [len(counts)], axis=-1)
-    squares = np.square(rest[..., : numbers.shape[-1]] - numbers).mean(axis=-2, dtype=float)
-    error = 0.5 * np.log(squares + 1e-6).sum(axis=-1)
+    log_std = 0.5 * np.log(
+        np.square(rest[..., : numbers.shape[-1]] - numbers).mean(axis=-2, dtype=float) + 1e-6
+    )
+    error = log_std.sum(axis=-1)
     if counts:
         error -= batch_mean(
             CategoricalHead(counts=counts).distribution(logits, batch.mask).log_prob(choices)[0]
         )
-    return np.asarray(error)
+    weights = actor.parameters[..., : actor.layers.count - numbers.shape[-1]]
+    fitted = np.concatenate(
+        [weights, np.maximum(log_std, log(config.min_std or 1e-3))], axis=-1, dtype=weights.dtype
+    )
+    return replace(actor, parameters=fitted), np.asarray(error)
 
 
 def bc_update(
@@ -119,8 +128,8 @@ def bc_update(
     actor = with_least_std(actor, np.array(config.min_std), policy.decoder.numbers)
 
     # 2. Keep the actor if it is the best so far on the held-back steps.
-    error = held_back_error(policy, actor.network, examples.held_back)
-    best = select(error < state.least_error, new=actor.network, old=policy.model.actor)
+    fitted, error = on_held_back(config, policy, actor.network, examples.held_back)
+    best = select(error < state.least_error, new=fitted, old=policy.model.actor)
 
     # 3. Slow down whenever the patience has run out.
     waited = np.where(error < state.least_error - LEAST_GAIN, 0, state.waited + 1)

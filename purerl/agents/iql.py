@@ -15,7 +15,7 @@ from pydantic import Field
 
 from purerl.core.agent import START, Agent, Metrics, Progress, SearchSpace
 from purerl.core.keys import Key, derive
-from purerl.core.numbers import Fraction, NonNegative, Positive, Real
+from purerl.core.numbers import Count, Fraction, NonNegative, Positive, Real
 from purerl.core.records import Array, ByName, record, settings
 from purerl.core.replay import Windows
 from purerl.core.spaces import Spaces
@@ -47,6 +47,9 @@ class IQLConfig(ImitationConfig):
 
     name: str = "iql"
     gamma: Fraction = 0.99
+    n_steps: Annotated[Count, Field(le=1000)] = 3
+    """How many logged rewards a target adds up. The paper has 1. More show an action's effect sooner, but
+    take the log's next actions as they were."""
     expectile: Annotated[Real, Field(gt=0, lt=1)] = 0.8
     """The paper's τ. With ½, V is the value of the log's policy, and towards 1 that of its best actions."""
     sharpness: NonNegative = 2.0
@@ -120,7 +123,7 @@ def iql_update(
         (_, gradient), v = iql_value_loss(config, value.network, batch, q=q)
         value = stepped(value, gradient)
 
-        # 2. Both critics descend (Q(s, a) − y)², where y = r + γV(s′).
+        # 2. Both critics descend (Q(s, a) − y)², where y = R + γⁿV(s′).
         y = batch.reward + batch.discount * forward(value.network, batch.next_x)[0][..., 0]
         error, gradient = critic_loss(config, critics.network, batch, target=y[..., None])
         critics = stepped(critics, gradient)

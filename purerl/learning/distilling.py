@@ -110,7 +110,9 @@ def _table(policy: TablePolicy, lessons: Lessons) -> TablePolicy:
     np.add.at(votes, (states, policy.number_of(lessons.action).ravel()), 1)
     visits = votes.sum(axis=1, keepdims=True)
     value = np.bincount(states, lessons.value.ravel(), len(votes))[:, None] / np.maximum(visits, 1)
-    margin = MARGIN * (np.abs(lessons.value).mean() or 1)
+    margin = max(
+        MARGIN * (np.abs(lessons.value).mean() or 1), 2 * lessons.value.std()
+    )  # one step moves it far
     return replace(
         policy, q=np.where(visits, value - margin * (votes < votes.max(axis=1, keepdims=True)), policy.q)
     )

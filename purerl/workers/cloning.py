@@ -75,7 +75,7 @@ def _having_seen(learner: Policy, rollout: Rollout) -> Policy:
 
 
 def _lessons(rollouts: list[Rollout], actions: list[Array], gamma: float) -> Lessons:
-    """Where an episode was cut, the mean reward is taken to go on for ever."""
+    """Where an episode was cut, the mean reward and the usual chance of an ending are taken to go on."""
 
     def whole(name: str) -> Array | None:
         parts = [getattr(each, name) for each in rollouts]
@@ -85,7 +85,12 @@ def _lessons(rollouts: list[Rollout], actions: list[Array], gamma: float) -> Les
         np.asarray(whole(name)) for name in ("reward", "terminated", "done", "real", "observation")
     )
     done[-1] = True
-    later = (done & ~terminated) * gamma * reward[real].mean() / max(1 - gamma, 1e-3)
+    later = (
+        (done & ~terminated)
+        * gamma
+        * reward[real].mean()
+        / max(1 - gamma * (1 - terminated[real].mean()), 1e-3)
+    )
     value = discounted_sum(reward + later, done=done, discount=gamma)
     lessons = Lessons(observation, whole("memory"), whole("mask"), np.concatenate(actions), value)
     return lessons if real.all() else map_arrays(lambda steps: steps[real][:, None], lessons)

@@ -16,6 +16,8 @@ from tests.support.make import experiment, final
 def test_a_preset_reads_back_from_its_toml_and_trains(name):
     Path("my settings.toml").write_text(to_toml(purerl.preset(name)))
     assert experiment_from("my settings.toml") == purerl.preset(name)
+    if name in ("auto", "bc", "dagger", "offline"):  # they need more than an environment, or than `train`
+        return
     env = (
         "FrozenLake-v1"
         if name == "q-learning"

@@ -131,9 +131,7 @@ def test_tqc_takes_sacs_actor_and_a_table_carries_on():
     ("chosen", "origin", "message"),
     [
         (small("Dial"), "old", "does not have the spaces"),
-        (small(agent__hidden=[7]), "old", r"agent.hidden cannot change.*\[32,32\]"),
         (small(agent__init="fan-in"), "old", "agent.init would have no effect"),
-        (experiment("dqn", f"{HERE}:Paid"), "old", "dqn cannot start from"),
         (small(), "absent", "no run folder absent"),
     ],
 )

@@ -99,3 +99,14 @@ def test_a_replay_buffer_travels_with_its_legs_and_comes_back_whole(cluster, mon
     assert remote.runs == purerl.resume("local", steps=6000, workers=1).runs
     with pytest.raises(InputError, match=r"env\.copies=1 forbids"):
         purerl.run(purerl.configure(chosen, {"env.copies": 1}), cluster=cluster.address)
+
+
+def test_a_race_and_a_run_from_a_log_match_local_ones(cluster):
+    cluster.worker("one"), cluster.worker("two")
+    purerl.record_table("random", "log.csv", env="CartPole-v1", episodes=20)
+    race = ["--env", "Acrobot-v1", "--stop-at", -110, "--set", "agent.lanes=2"]
+    for options in (race, ["bc", "--env", "CartPole-v1", "--data", "log.csv", "--steps", 4000]):
+        remote, local = (
+            cli_json("run", *options, *more)["runs"][0] for more in (["--cluster", cluster.address], [])
+        )
+        assert (remote["digest"], remote["steps"]) == (local["digest"], local["steps"])

@@ -13,12 +13,21 @@ from hypothesis import given, settings
 
 import purerl
 from purerl.core.records import record
-from tests.support.make import AGENTS, agent_config, random_rollout, random_state, random_windows, randoms
+from purerl.core.stacks import take
+from tests.support.make import (
+    AGENTS,
+    GUIDED,
+    agent_config,
+    random_rollout,
+    random_state,
+    random_windows,
+    randoms,
+)
 
 # Their purpose is an effect: they touch files, processes or live environments, or declare a class.
 EFFECTS = {"compare", "evaluate", "evaluate_run", "export_onnx", "load_policy", "plot", "reproduce", "resume"}
 EFFECTS |= {"check", "check_agent", "record", "settings", "run", "save_policy", "sweep", "train", "watch"}
-EFFECTS |= {"tune", "versus"}
+EFFECTS |= {"tune", "versus", "export_c", "estimate"}
 EFFECTS |= {"check_data", "read_data", "record_table"}
 
 
@@ -39,7 +48,7 @@ def calls(random):
     net = purerl.init_network(purerl.Layers(sizes=(3, 4, 2)), 1, dtype=np.float64)
     step, optimizer = {"parameters": a, "gradient": b, "rate": 0.1}, purerl.init_optimizer(a)
     both = purerl.describe(spaces.Box(-1, 1, (3,)), spaces.Discrete(3))
-    table, states = {}, {}
+    table, states = guided_calls(both, random), {}
     for name, agent in AGENTS.items():
         batch = {"batch_size": 4} if hasattr(agent.config, "batch_size") else {}
         config = agent_config(name=name, envs=2, rollout_steps=3, **batch)
@@ -146,6 +155,25 @@ def calls(random):
     )
 
 
+def guided_calls(both, random):
+    """The same for the agents that learn from a log or a teacher."""
+    table = {}
+    for name, agent in GUIDED.items():
+        config = agent_config(name=name, hidden=[3])
+        state = agent.init(config, both, 7)
+        windows = replace(random_windows(state.policy, random), mask=None)
+        windows = replace(windows, extras={"advice": windows.action})
+        examples = purerl.Examples(**purerl.fields_of(windows), held_back=take(windows, np.array([0])))
+        table[agent.init.__name__] = (config, both, 7), {}
+        table[agent.update.__name__] = (config, state, examples), {"key": 3}
+    model, batch = state.policy.model, next(purerl.each_batch(state.policy, purerl.n_step(windows, 1), 0))
+    return table | {
+        "expectile_loss": ((random.normal(size=3),), {"target": np.zeros(3), "expectile": 0.7}),
+        "imitation_loss": ((config, model.actor, batch), {"action": np.zeros((4, 1), int)}),
+        "iql_value_loss": ((config, model.critic, batch), {"q": np.ones(4)}),
+    }
+
+
 def replay_calls(table, rollout):
     """The same for the pieces that the replay agents are made of."""
     calls, start = {}, purerl.START
@@ -157,7 +185,6 @@ def replay_calls(table, rollout):
         if name == "dqn":
             calls["dqn_loss"] = (config, policy.q, batch), {"target": batch.reward}
             calls["dqn_target"] = (config, policy, policy.q, state.target, batch), {}
-            calls["learn_from"] = (AGENTS[name], config, policy.spaces, rollout), {"updates": 1}
             continue
         networks = policy.model.actor, policy.critics
         if name == "td3":

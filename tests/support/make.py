@@ -13,7 +13,9 @@ import purerl
 from purerl.agents import NAMES
 from purerl.experiments.overrides import from_table
 
-AGENTS = {name: purerl.agent_named(name) for name in NAMES}
+GUIDED = {name: purerl.agent_named(name) for name in ("bc", "dagger", "iql")}
+AGENTS = {name: purerl.agent_named(name) for name in NAMES if name not in GUIDED}
+"""Those that learn from their own rewards."""
 ENVS = "tests.support.envs"
 randoms = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 stacks = st.sampled_from([(), (2,), (3, 2)])

@@ -65,7 +65,7 @@ MEMORY = Recipe(
 )  # fmt: skip
 OFFLINE = Recipe(
     name="offline", words="Implicit Q-learning on the log", preset="offline", changes={},
-    cycle=20_000, patience=20_000, seconds=1e-3,
+    cycle=16_000, patience=16_000, seconds=1e-3,
 )  # fmt: skip
 FAR = replace(
     _variant(PPO, "far", "with a long horizon", gamma=0.9999, gae_lambda=0.98, rollout_steps=512),
@@ -73,6 +73,7 @@ FAR = replace(
     cycle=500_000,
     patience=300_000,
 )
+PLAIN_SAC = _variant(SAC, "plain", "with one-step targets", n_steps=1, gamma=0.99, noise_correlations=[0])
 NEAR = _variant(PPO, "near", "with a short horizon", gamma=0.9)
 
 
@@ -80,14 +81,10 @@ def line_up(spaces: Spaces, config: RaceConfig, steps: int | None, *, has_log: b
     """The recipes for a task, the likeliest first."""
     is_slow = (config.speed or USUAL_SPEED) <= SLOW
     replay = _with_replay(spaces)
-    if is_slow:
-        replay = [replace(each, changes={"updates_per_step": 1}, seconds=4 * each.seconds) for each in replay]
-    if has_image(spaces.observation):
-        replay = [replace(each, changes=each.changes | {"buffer_size": IMAGE_BUFFER}) for each in replay]
     # Replay learns from fewer steps, and PPO from less arithmetic. Only replay can relabel goals.
     replay_first = is_slow or _are_few(steps) or spaces.goals or spaces.action_numbers
     first = [*replay[:1], PPO] if replay_first and not has_image(spaces.observation) else [PPO, *replay[:1]]
-    later = [FAR, NEAR, MEMORY] if spaces.action_numbers else [MEMORY, FAR, NEAR]
+    later = [FAR, *[PLAIN_SAC] * bool(replay), NEAR, MEMORY] if spaces.action_numbers else [MEMORY, FAR, NEAR]
     recipes = [*first, *replay[1:], *later]
     if _fits_a_table(spaces):  # all that a table lacks is a memory
         recipes = [TABLE, *replay, MEMORY, PPO] if is_slow else [TABLE, MEMORY, *replay, PPO]
@@ -98,7 +95,7 @@ def line_up(spaces: Spaces, config: RaceConfig, steps: int | None, *, has_log: b
     if config.memory is not None:
         recipes = [each for each in recipes if each is not (TABLE if config.memory else MEMORY)]
         recipes = [each for each in recipes if not (config.memory and each is PPO)]
-    return [_small_enough(_with_settings(each, config), spaces) for each in recipes]
+    return [_fitted(each, spaces, config, is_slow=is_slow) for each in recipes]
 
 
 def _with_replay(spaces: Spaces) -> list[Recipe]:
@@ -115,17 +112,18 @@ def _fits_a_table(spaces: Spaces) -> bool:
     return len(counts) == len(parts) and prod(counts) <= FEW_ENTRIES and not spaces.goals
 
 
-def _with_settings(recipe: Recipe, config: RaceConfig) -> Recipe:
-    fixed: dict[str, Any] = {} if config.gamma is None else {"gamma": config.gamma}
-    fixed |= {"memory": config.memory} if config.memory else {}
-    return replace(recipe, changes=recipe.changes | fixed)
-
-
-def _small_enough(recipe: Recipe, spaces: Spaces) -> Recipe:
-    """With very large observations, a rollout has one environment and is short."""
-    if spaces.features <= MANY_FEATURES or not recipe.preset.startswith("ppo"):
-        return recipe
-    return replace(recipe, changes=recipe.changes | {"envs": 1, "rollout_steps": 128, "batch_size": 128})
+def _fitted(recipe: Recipe, spaces: Spaces, config: RaceConfig, *, is_slow: bool) -> Recipe:
+    """With the user's own settings, and with those that the simulator's speed or size calls for."""
+    changes, seconds = dict(recipe.changes), recipe.seconds
+    changes |= {} if config.gamma is None else {"gamma": config.gamma}
+    changes |= {"memory": config.memory} if config.memory else {}
+    if recipe.preset.startswith(("dqn", "sac")):
+        changes |= {"buffer_size": IMAGE_BUFFER} if has_image(spaces.observation) else {}
+        if is_slow:
+            changes, seconds = changes | {"updates_per_step": 1}, 4 * seconds
+    if recipe.preset.startswith("ppo") and spaces.features > MANY_FEATURES:
+        changes |= {"envs": 1, "rollout_steps": 128, "batch_size": 128}
+    return replace(recipe, changes=changes, seconds=seconds)
 
 
 def _are_few(steps: int | None) -> bool:

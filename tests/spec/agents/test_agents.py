@@ -62,7 +62,7 @@ def experiment(row, steps, /, **changes):
 
 
 def test_every_agent_has_a_row():
-    assert {row.settings["name"] for row in AGENTS.values()} == set(agents.NAMES)
+    assert {row.settings["name"] for row in AGENTS.values()} == set(agents.NAMES) - set(make.GUIDED)
 
 
 @rows(lambda row: "buffer_size" not in row.settings)

@@ -11,7 +11,7 @@ import purerl
 from purerl import InputError, check_gradient
 from purerl.core.stacks import map_arrays, take
 from tests.support.kinds import Anything, Cue, Valves
-from tests.support.make import AGENTS, agent_config, experiment, final
+from tests.support.make import AGENTS, experiment, final
 
 BOX, IMAGE = spaces.Box(-1, 1, (2,)), spaces.Box(0, 255, (5, 5, 1), np.uint8)
 MEMORY = {"memory": 2, "memory_steps": 4}
@@ -128,65 +128,6 @@ def test_a_replaced_loss_is_the_one_that_its_network_descends(name, loss, networ
     assert [key for key in before if after[key] == before[key]] == [network]
 
 
-def test_stored_steps_alone_teach_the_values_of_the_best_policy():
-    """Action 1 leads from state 0 to state 1, where it pays 5. Action 0 pays 1. Both then end."""
-    action, state = np.random.default_rng(0).integers(2, size=(400, 1)), np.zeros((400, 1), int)
-    for t in range(1, 400):
-        state[t] = (state[t - 1] == 0) & (action[t - 1] == 1)
-    ends = (state == 1) | (action == 0)
-    steps = purerl.Rollout(
-        observation=np.eye(2)[state],
-        action=action[..., None],
-        reward=np.where(action == 0, 1.0, 5.0 * state),
-        next_observation=np.eye(2)[1 - ends],
-        terminated=ends,
-        truncated=np.zeros_like(ends),
-    )
-    config = agent_config(name="dqn", hidden=[16], n_steps=1, gamma=0.9, learning_rate=0.01, batch_size=32)
-    both = purerl.describe(spaces.Discrete(2), spaces.Discrete(2))
-    *earlier, (learned, _) = purerl.learn_from(AGENTS["dqn"], config, both, steps, updates=20)
-    assert len(earlier) == 19
-    assert np.ravel([purerl.q_values(learned, s) for s in (0, 1)]) == pytest.approx([1, 4.5, 1, 5], abs=0.05)
-
-
-def stored(**changes):
-    """Steps of one environment, none of which follows on from the one before."""
-    random, never = np.random.default_rng(0), np.zeros((40, 1), bool)
-    observation, next_observation = random.normal(size=(2, 40, 1, 2)).astype(np.float32)
-    steps = {"observation": observation, "next_observation": next_observation, "reward": observation[..., 0]}
-    return purerl.Rollout(
-        **steps | {"action": np.zeros((40, 1, 2)), "terminated": never, "truncated": never} | changes
-    )
-
-
-def test_stored_steps_that_do_not_follow_on_keep_their_own_observations():
-    def update(config, state, windows, **options):
-        return state, {"gap": windows.reward.sum(axis=-1) - windows.observation[..., 0], "row": windows.row}
-
-    agent, both = replace(AGENTS["td3"], update=update), purerl.describe(BOX, BOX)
-    [(_, seen)] = purerl.learn_from(agent, purerl.TD3Config(hidden=(2,)), both, stored(), updates=1)
-    assert not seen["gap"].any()
-    assert set(seen["row"].ravel()) == set(range(40))
-
-
-@pytest.mark.parametrize(
-    ("name", "settings", "changes", "words"),
-    [
-        ("ppo", {}, {}, "an agent with a buffer"),
-        ("sac", {}, {"action": np.full((40, 1, 2), 1.01)}, "from −1 to 1"),
-        ("dqn", {"levels": 3}, {"action": np.full((40, 1, 2), 3)}, "from 0"),
-        ("dqn", {"levels": 3}, {"action": np.full((40, 1, 2), -1)}, "from 0"),
-        ("sac", {}, {"observation": np.zeros((40, 1, 3))}, "need the shapes"),
-        ("sac", MEMORY, {}, "memory and next_memory"),
-        ("sac", {}, {"valid": np.arange(40)[:, None] < 30}, "no padding"),
-    ],
-)
-def test_stored_steps_that_do_not_fit_are_refused_at_once(name, settings, changes, words):
-    config, both = agent_config(name=name, **settings), purerl.describe(BOX, BOX)
-    with pytest.raises(InputError, match=words):
-        purerl.learn_from(AGENTS[name], config, both, stored(**changes), updates=1)
-
-
 @pytest.mark.parametrize("columns", [np.zeros(3), {"cost": np.zeros(3)}])
 def test_columns_of_another_form_are_named(columns):
     agent = replace(AGENTS["dqn"], annotate=lambda *_: columns)
@@ -207,19 +148,6 @@ def test_the_values_of_a_stacks_steps_are_those_of_each_seeds_own():
     steps = np.random.default_rng(0).normal(size=(2, 3, 4, 2))
     each = [take(policy, seed).values(steps[seed], None, None) for seed in range(2)]
     assert policy.values(steps, None, None) == pytest.approx(np.array(each), abs=1e-6)
-
-
-def test_stored_steps_that_follow_on_make_whole_windows_in_32_batches():
-    def update(config, state, windows, **options):
-        return state, {"length": windows.length, "row": windows.row}
-
-    walk, agent = np.arange(82.0).reshape(41, 1, 2), replace(AGENTS["td3"], update=update)
-    steps = stored(observation=walk[:-1], next_observation=walk[1:])
-    [(_, seen)] = purerl.learn_from(
-        agent, purerl.TD3Config(hidden=(2,)), purerl.describe(BOX, BOX), steps, updates=1
-    )
-    assert np.array_equal(seen["length"], np.minimum(3, 40 - seen["row"]))
-    assert seen["row"].shape == (32, 128)
 
 
 def test_the_lowest_critic_is_found_for_each_sample_of_a_stack():

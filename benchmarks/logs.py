@@ -122,7 +122,7 @@ def d3rlpy(_: list[int]) -> None:
             found = measure(peer("d3rlpy_offline", kind, path, log.env, log.enough, CUT_OFF)).output
             curve = " ".join(f"{seconds:.0f}s:{score:.0f}" for seconds, _, score in found["curve"])
             print(
-                f"d3rlpy's {kind}, {name}: {found['score']:.5g} in {found['seconds']:.0f} core-seconds. {curve}",
+                f"{kind}, {name}: {found['score']:.5g} in {found['seconds']:.0f} core-seconds. {curve}",
                 flush=True,
             )
 

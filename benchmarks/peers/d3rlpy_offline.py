@@ -1,4 +1,4 @@
-"""d3rlpy at its defaults, on one table of logs.py. It has one thread, and its clock counts that thread's time.
+"""d3rlpy at its defaults, on one table of logs.py. It has one thread, and counts that thread's time.
 
 Usage: d3rlpy_offline.py IQL|TD3PlusBC|DiscreteCQL FILE ENV ENOUGH CUT_OFF
 

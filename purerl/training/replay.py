@@ -83,7 +83,10 @@ class Replay(Feed):
         return self.buffers[seed]
 
     def add(self, state: TrainState, key: Array, rollout: Rollout) -> None:
-        annotate, learner = self._agent.annotate, state.agent
+        self.store(state.agent, key, rollout)
+
+    def store(self, learner: Any, key: Array, rollout: Rollout) -> None:
+        annotate = self._agent.annotate
         extras = annotate(self._config, learner, rollout, derive(key, "annotate")) if annotate else {}
         if not isinstance(extras, dict) or any(
             np.shape(c)[:3] != rollout.reward.shape for c in extras.values()
@@ -110,22 +113,22 @@ class Replay(Feed):
         self.buffers = {seed: self.buffers[seed] for seed in state.seed.tolist()}
         steps, episodes, held = int(state.steps[0]), int(state.episodes[0]), len(self._rows)
         batches = batches_due(self._config, self._budget, steps=steps, episodes=episodes, held=held)
-        if not batches:
-            return None
+        return self.windows(state.agent, key, batches) if batches else None
+
+    def windows(self, learner: Any, key: Array, batches: int) -> Windows:
+        """So many batches for each seed. With memory, each is made of whole sequences."""
         config = self._config
         from_log = config.batch_size // config.sequence // 2 * config.sequence if self._logs else 0
-        own = self._windows(state.agent, key, batches, config.batch_size - from_log)
+        own = self._drawn(learner, key, batches, config.batch_size - from_log)
         if not (self._logs and from_log):
             return own
-        logged = self._logs.windows(state.agent.policy, key, batches, from_log, own.reward.shape[-1])
-        return _together(own, logged)
+        return _together(own, self._logs.windows(learner.policy, key, batches, from_log, own.reward.shape[-1]))
 
     @property
     def _rows(self) -> range:
         return next(iter(self.buffers.values())).rows
 
-    def _windows(self, learner: Any, key: Array, batches: int, size: int) -> Windows:
-        """So many batches for each seed. With memory, each is made of whole sequences."""
+    def _drawn(self, learner: Any, key: Array, batches: int, size: int) -> Windows:
         config, sequence = self._config, self._config.envs * np.arange(self._config.sequence)
         firsts = range(self._rows.start, self._rows.stop - sequence[-1])
         count = batches * size // config.sequence

@@ -125,7 +125,7 @@ def _opened(
     desk: Desk | None, source: Source, count: int, together: int
 ) -> AbstractContextManager[Simulator]:
     """Opening can take longer than playing. So a job keeps copies that forget, for its next evaluation."""
-    if desk is None or not source.habits.forgets:
+    if desk is None or source.habits.draws or not source.habits.forgets:
         return source.open(count, together=together)
     wanted, (kept, closing, simulator) = (
         (count, source.habits),

@@ -34,7 +34,7 @@ class Pool:
     """Numbered children. Each works through its calls in order."""
 
     def __init__(self, children: list[Child], inbox: Inbox, desk: Desk) -> None:
-        self._children, self._inbox, self._desk = children, inbox, desk
+        self._children, self._inbox, self.desk = children, inbox, desk
         self._replies: defaultdict[Child, deque[Any]] = defaultdict(deque)
         self._started: set[Child] = set()
 
@@ -50,7 +50,7 @@ class Pool:
     def _call_here(
         self, function: Callable[Concatenate[Desk, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> Callable[[], T]:
-        return partial(function, self._desk, *args, **kwargs)
+        return partial(function, self.desk, *args, **kwargs)
 
     def call(
         self, index: int, function: Callable[Concatenate[Desk, P], T], /, *args: P.args, **kwargs: P.kwargs

@@ -84,6 +84,7 @@ def started(job: Job) -> Iterator[OpenJob]:
             restrain = partial(restrained, config.gamma, budget)
         iterations = iterate(agent, config, budget, state, recorder, feed, stopped=stopped, restrain=restrain)
         evaluator = Evaluator(source, recorder, pool.everyone[: None if job.shares else 1])
+        held.callback(pool.desk.close)  # what an evaluation keeps is opened last, and so is closed first
         yield OpenJob(source, state, iterations, recorder, replay, notices, stopped, evaluator)
 
 

@@ -54,8 +54,8 @@ class Broken(Levers):
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    def line_up(*arguments):
-        return [replace(each, patience=2000, cycle=2000) for each in recipes.line_up(*arguments)[:3]]
+    def line_up(*arguments, **options):
+        return [replace(each, patience=2000, cycle=2000) for each in recipes.line_up(*arguments, **options)[:3]]
 
     monkeypatch.setattr(entries, "line_up", line_up)
     Levers.steps = 0
@@ -159,7 +159,7 @@ def test_a_fault_of_the_environment_ends_the_race():
 
 def test_an_entrant_that_diverges_or_does_not_fit_only_drops_out(monkeypatch):
     wild = replace(recipes.PPO, changes={"learning_rate": 1e30, "optimizer": "sgd", "max_grad_norm": 0})
-    monkeypatch.setattr(entries, "line_up", lambda *_: [recipes.SAC, wild, recipes.PPO])
+    monkeypatch.setattr(entries, "line_up", lambda *_, **__: [recipes.SAC, wild, recipes.PPO])
     [run] = purerl.run(auto(stop_at=5, agent__lanes=1), workers=1).runs
     assert [each.ending for each in run.race.tried] == ["did not fit", "diverged", None]
     assert run.reached

@@ -227,7 +227,7 @@ def test_check_reports_a_plain_environment_in_few_steps():
 
     found = purerl.check(Counted)
     assert (found.spaces.masks, found.habits.repeats, found.habits.draws) == ("given", True, False)
-    assert (found.habits.copies, found.preset, found.changes) == ("independent", "ppo", {})
+    assert (found.habits.copies, found.preset, found.changes) == ("independent", "auto", {})
     assert (found.steps, len(found.random_returns)) == (100, 10)
     assert np.mean(found.random_returns) == pytest.approx(5, abs=1.5)
     assert len(steps) <= 100 + 64

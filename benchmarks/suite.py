@@ -71,6 +71,13 @@ HELD_BACK = {
 }
 """Nothing in `auto` was tuned on these. They take no part in the means."""
 TASKS = SUITE | HELD_BACK
+FRUGAL = {
+    "CartPole-v1": "dqn --steps 50000",
+    "Acrobot-v1": "dqn --steps 50000",
+    "MountainCar-v0": "dqn --steps 50000",
+    "Pendulum-v1": "sac-small --steps 8000",
+}
+"""The preset that needs the fewest steps."""
 
 
 class Result(NamedTuple):
@@ -112,6 +119,9 @@ def sides(task: Task) -> dict[str, Side]:
         each["sb3-defaults"] = partial(theirs, ["sb3_defaults"], PATIENCE)
     if task.threads:
         each["sb3-zoo"] = partial(theirs, ["sb3_suite", task.threads], CUT_OFF)
+    if frugal := FRUGAL.get(task.env):  # the same race as at 100 steps a second, without the waiting
+        each["slow"] = partial(ours, ["--set", "agent.speed=100", "--time", f"{PATIENCE}s"])
+        each["frugal"] = partial(ours, [*frugal.split(), "--set", "eval.every=1000"])
     if task is SUITE["Pendulum"]:
         each |= {f"rltools-{kind}": partial(theirs, ["rltools_suite", kind, 2], CUT_OFF) for kind in RLTOOLS}
     return each

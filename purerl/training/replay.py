@@ -122,7 +122,9 @@ class Replay(Feed):
         own = self._drawn(learner, key, batches, config.batch_size - from_log)
         if not (self._logs and from_log):
             return own
-        return _together(own, self._logs.windows(learner.policy, key, batches, from_log, own.reward.shape[-1]))
+        return _together(
+            own, self._logs.windows(learner.policy, key, batches, from_log, own.reward.shape[-1])
+        )
 
     @property
     def _rows(self) -> range:

@@ -97,7 +97,7 @@ def tally_stack(
 
 def acting_seconds(source: Source) -> float:
     """About what a step of an evaluation takes beside the simulator's own time."""
-    return 5e-6 if plays_side_by_side(source) else 4e-5
+    return 2e-6 if plays_side_by_side(source) else 4e-5
 
 
 def replays_skipped(source: Source) -> bool:

@@ -92,9 +92,8 @@ class Examiner:
         own, config = self.seeds[seed], self._config
         if not config.every or steps < max(own.evaluated_at + config.every, GROWTH * own.evaluated_at):
             return False
-        return (
-            own.evaluation_steps + config.episodes * self.episode_length(seed) <= (config.ratio or 0) * steps
-        )
+        allowed = (config.ratio or 0) * steps + self._job.spare_steps
+        return own.evaluation_steps + config.episodes * self.episode_length(seed) <= allowed
 
     def evaluate(self, state: TrainState) -> list[Score]:
         """A score that is the best so far makes its policy the seed's `best`. Of equals, the later counts."""

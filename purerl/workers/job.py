@@ -130,6 +130,8 @@ class Job(NamedTuple):
     """How long it may take."""
     races: bool = False
     """It reports promptly and keeps each policy that it evaluates, and the race gives the final score."""
+    spare_steps: int = 0
+    """Steps of evaluation that it may take beyond `eval.ratio`."""
 
     @property
     def collects_here(self) -> bool:

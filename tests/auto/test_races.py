@@ -55,7 +55,9 @@ class Broken(Levers):
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     def line_up(*arguments, **options):
-        return [replace(each, patience=2000, cycle=2000) for each in recipes.line_up(*arguments, **options)[:3]]
+        return [
+            replace(each, patience=2000, cycle=2000) for each in recipes.line_up(*arguments, **options)[:3]
+        ]
 
     monkeypatch.setattr(entries, "line_up", line_up)
     Levers.steps = 0

@@ -29,7 +29,7 @@ def concluded(
     (whole, source, *_), race = prepared, judged(track.race, track.rules, track.news, is_closing=True)
     policy, chosen = track.hand_over(race), choice(race)
     number = chosen[0] if chosen else min(race.running)
-    steps = chosen[1].step if chosen else track.steps_of(number)
+    steps = chosen[1].step if chosen else track.steps_of(number, race)
     folders = [folder_of(root, race, each) for each in range(len(race.entrants))]
     lengths = [length for (length,) in folders[number].evaluations.read("eval_length")]
     length = (
@@ -50,7 +50,7 @@ def concluded(
         failure = _failure(
             folders, scored, config, race.seed, whole.eval.episodes, score, is_gaining=is_gaining
         )
-    counted = [entrant.steps if reached else track.steps_of(i) for i, entrant in enumerate(race.entrants)]
+    counted = [track.steps_of(each, race) for each in range(len(race.entrants))]
     tried = tuple(
         Tried(
             words=entrant.recipe.words,

@@ -24,6 +24,8 @@ from purerl.workers.job import Guidance
 
 EVALUATION_SHARE = 0.17
 """Of the time. With the final score it stays under a fifth."""
+SPARE_SECONDS = 0.4
+"""Of evaluation beyond that share, so that a task that is learned in a second shows it."""
 EVALUATED_EVERY = 1000
 EPISODES_IF_SLOW = 5
 
@@ -31,7 +33,7 @@ EPISODES_IF_SLOW = 5
 def admit_race(experiment: Experiment, objects: Given, cores: int) -> Prepared:
     """A race with its settings complete. Whatever is wrong for every entrant shows here."""
     source = examined(source_of(experiment.env, objects.factory))
-    is_new = _config(experiment).speed is None
+    is_new = _config(experiment).lanes is None
     if is_new and source.habits.copies in TROUBLE.keys() - {"different"}:
         logging.getLogger("purerl").info(f"{TROUBLE[source.habits.copies]} So auto sets {ONE_COPY}.")
         return admit_race(configure(experiment, {"env.copies": 1}), objects, cores)
@@ -96,6 +98,14 @@ def rules_of(experiment: Experiment, source: Source) -> Rules:
     )
 
 
+def _evaluation_pace(rules: Rules, source: Source) -> float:
+    return rules.step_seconds + acting_seconds(source)
+
+
+def spare_steps(rules: Rules, source: Source) -> int:
+    return int(SPARE_SECONDS / _evaluation_pace(rules, source))
+
+
 def _changes(entrant: Entrant) -> dict[str, Any]:
     """What sets an entrant's training apart from its preset's."""
     changes = {f"agent.{name}": value for name, value in entrant.recipe.changes.items() if name != "name"}
@@ -111,7 +121,7 @@ def entry(prepared: Prepared, race: Race, rules: Rules, number: int) -> Prepared
     (whole, source, starts, guidance), entrant = prepared, race.entrants[number]
     own = preset(entrant.recipe.preset)
     share = EVALUATION_SHARE / (1 - EVALUATION_SHARE)
-    ratio = whole.eval.ratio or share * entrant.pace / (rules.step_seconds + acting_seconds(source))
+    ratio = whole.eval.ratio or share * entrant.pace / _evaluation_pace(rules, source)
     every = EVALUATED_EVERY if whole.eval.every == EvalConfig.every else whole.eval.every
     experiment = replace(
         configure(own, _changes(entrant) | {"seed": entrant.seed, "steps": allowance(race, rules, number)}),

@@ -50,18 +50,22 @@ def _variant(recipe: Recipe, name: str, words: str, **changes: Any) -> Recipe:
 
 TABLE = Recipe(
     name="q-learning", words="Q-learning in a table", preset="q-learning", changes={"rollout_steps": 8},
-    cycle=200_000, patience=300_000, seconds=4e-6,
+    cycle=200_000, patience=300_000, seconds=1e-5,
 )  # fmt: skip
-PPO = Recipe(name="ppo", words="PPO", preset="ppo", changes={}, cycle=300_000, patience=150_000, seconds=8e-6)
-DQN = Recipe(name="dqn", words="DQN", preset="dqn", changes={}, cycle=100_000, patience=100_000, seconds=6e-5)
-SAC = Recipe(name="sac", words="SAC", preset="sac", changes={}, cycle=100_000, patience=100_000, seconds=2e-4)
+PPO = Recipe(name="ppo", words="PPO", preset="ppo", changes={}, cycle=300_000, patience=150_000, seconds=2e-5)
+DQN = Recipe(
+    name="dqn", words="DQN", preset="dqn", changes={}, cycle=100_000, patience=100_000, seconds=1.1e-4
+)
+SAC = Recipe(
+    name="sac", words="SAC", preset="sac", changes={}, cycle=100_000, patience=100_000, seconds=2.4e-4
+)
 SMALL_SAC = Recipe(
     name="sac-small", words="SAC with small networks", preset="sac-small", changes={},
-    cycle=8000, patience=30_000, seconds=1.6e-4,
+    cycle=8000, patience=30_000, seconds=2e-4,
 )  # fmt: skip
 MEMORY = Recipe(
     name="ppo-memory", words="PPO with a memory", preset="ppo-memory", changes={},
-    cycle=500_000, patience=400_000, seconds=3e-5,
+    cycle=500_000, patience=400_000, seconds=4.5e-5,
 )  # fmt: skip
 OFFLINE = Recipe(
     name="offline", words="Implicit Q-learning on the log", preset="offline", changes={},

@@ -25,7 +25,7 @@ from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.writer import Writer
 from purerl.runs.drive import Place, jobs_of
 from purerl.runs.prepare import Prepared
-from purerl.runs.race.entries import entry, rules_of
+from purerl.runs.race.entries import entry, rules_of, spare_steps
 from purerl.runs.race.referee import Mark, News, Race, choice, filled, judged
 from purerl.runs.resuming import opened
 from purerl.system import files
@@ -94,15 +94,18 @@ class Track:
         if self._failures and not self.race.running and choice(self.race) is None:
             raise self._failures[0]
 
-    def steps_of(self, number: int) -> int:
+    def steps_of(self, number: int, race: Race) -> int:
         """Those of an entrant that count. It may have run on a little, before the news of its end."""
-        entrant = self.race.entrants[number]
-        has_run_on = entrant.ending or self.race.reached_by is not None
-        return entrant.steps if has_run_on else max(entrant.steps, self.news.get(number, News(0)).steps)
+        entrant, taken = race.entrants[number], self.news.get(number, News(0)).steps
+        if entrant.ending or number == race.reached_by:
+            return entrant.steps
+        if race.reached_by is not None:
+            taken = min(taken, int((race.clock - entrant.start) / entrant.pace))
+        return max(entrant.steps, taken)
 
     @property
     def steps(self) -> int:
-        return sum(map(self.steps_of, range(len(self.race.entrants))))
+        return sum(self.steps_of(number, self.race) for number in range(len(self.race.entrants)))
 
     def __iter__(self) -> "Track":
         return self
@@ -113,7 +116,8 @@ class Track:
             raise StopIteration
         number, job = self._waiting.pop(0)
         self._numbers.append(number)
-        return job._replace(races=True, seconds=max(0, self._deadline.left) if self._deadline else None)
+        seconds = max(0, self._deadline.left) if self._deadline else None
+        return job._replace(races=True, seconds=seconds, spare_steps=spare_steps(self.rules, job.source))
 
     def _judge(self) -> None:
         """Entering one entrant may bring news, and any news may end one and enter another."""

@@ -188,11 +188,12 @@ def test_iql_converges_to_expectiles_and_picks_a_path_that_the_log_seldom_took()
     table = dict(
         zip(("episode", "observation_0", "action", "reward", "terminated"), np.array(rows).T, strict=True)
     )
+    table["observation_0"] = np.array(list("abcd"))[table["observation_0"].astype(int)]  # texts are one-hot
     chosen = experiment("offline", steps=1200, agent__hidden=[16], agent__learning_rate=0.005)
     policy = final(chosen, data=table).policy
     at_the_end = expectile([5] * 35 + [0] * 65, chosen.agent.expectile)
-    assert [purerl.act(policy, [seen]) for seen in (0, 3)] == [1, 1]
-    values = [purerl.value(policy, [seen]) for seen in (0, 3)]
+    assert [purerl.act(policy, {"observation_0": seen}) for seen in "ad"] == [1, 1]
+    values = [purerl.value(policy, {"observation_0": seen}) for seen in "ad"]
     assert values == pytest.approx([0.99**3 * at_the_end, 5], rel=0.06)
 
 

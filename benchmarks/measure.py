@@ -44,7 +44,7 @@ def measure(command: list[str], keep: Path | None = None) -> Sample:
             sys.exit(f"{command} failed:\n{err.read()}")
         output = json.loads(next((line for line in reversed(out.readlines()) if line.startswith("{")), "{}"))
     scores = [run.get("eval_return", run.get("mean_return")) for run in output.get("runs", ())]
-    score = mean(scores) if scores else output.get("score")
+    score = mean(scores) if scores and None not in scores else output.get("score")
     kilobytes = max(sum(peaks.values()), usage.ru_maxrss if len(peaks) <= 1 else 0)
     return Sample(seconds, usage.ru_utime + usage.ru_stime, kilobytes / 1024, score, output)
 

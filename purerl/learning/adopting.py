@@ -92,13 +92,13 @@ def _same_units(a: NetworkPolicy, b: NetworkPolicy) -> bool:
 
 
 def with_actor_slowed(share: Array, *, new: Any, old: Any) -> Any:
-    """The `new` state, whose acting network has come only each member's `share` of the way from the `old`."""
-    [(name, actor), *_], before = new.policy.model.networks.items(), old.policy.model.acting.parameters
+    """The `new` state, whose acting network has come only each member's `share` of the way from `old`'s."""
+    [(name, actor), *_], before = new.policy.model.networks.items(), old.model.acting.parameters
     parameters = before + align(share, before.ndim) * (actor.parameters - before)
     slowed = select(share < 1, new=replace(actor, parameters=parameters.astype(before.dtype)), old=actor)
     policy = new.policy.with_networks(**{name: slowed})
     if isinstance(policy, ReplayPolicy):  # a schedule that starts afresh would have it act at random
-        is_new = policy.epsilon != old.policy.epsilon
+        is_new = policy.epsilon != old.epsilon
         policy = replace(policy, epsilon=np.where(is_new, share, 1) * policy.epsilon)
     return replace(new, policy=policy)
 

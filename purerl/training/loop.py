@@ -42,6 +42,19 @@ class Budget(NamedTuple):
 
 
 @record
+class Tether:
+    """What holds an actor near its first actions, while it climbs a critic that is new."""
+
+    first_actor: Frozen
+    reach: Frozen
+    """How far its greedy actions may be from those, by their root mean square."""
+    first_sums: Frozen
+    """The steps, rewards and endings of the time in which the actor stood still."""
+    recent_sums: Frozen
+    """The same of late, where each step fades."""
+
+
+@record
 class FineTuning:
     """What a run that began with a stored policy keeps of that, and what it has seen of its own task."""
 
@@ -50,6 +63,7 @@ class FineTuning:
     errors: Frozen
     """Over its first steps: their number, Σδ and Σδ² by the stored critic, and Σr²."""
     largest_reward: Frozen
+    tether: Tether | None = None
 
 
 @record

@@ -22,6 +22,8 @@ from purerl.training.loop import Budget, Feed, TrainState
 from purerl.training.teaching import advice
 
 TELLING_ROWS = 64
+STEPS_TO_READ_A_LOG = 4000
+"""With a log there is much to learn from at once, so each of these first steps brings a gradient step."""
 
 
 def recent_rows(config: ReplayConfig, state: Any, rows: range, count: int, key: Key) -> Array:
@@ -113,6 +115,8 @@ class Replay(Feed):
         self.buffers = {seed: self.buffers[seed] for seed in state.seed.tolist()}
         steps, episodes, held = int(state.steps[0]), int(state.episodes[0]), len(self._rows)
         batches = batches_due(self._config, self._budget, steps=steps, episodes=episodes, held=held)
+        if batches and self._logs and self._config.updates_per_step is None and steps < STEPS_TO_READ_A_LOG:
+            batches = self._config.rollout_size
         return self.windows(state.agent, key, batches) if batches else None
 
     def windows(self, learner: Any, key: Array, batches: int) -> Windows:

@@ -79,9 +79,7 @@ class Examiner:
     def episode_length(self, seed: int) -> float:
         """About how long a seed's next evaluation episode will be."""
         own = self.seeds[seed]
-        return fmean(
-            own.score.lengths if own.score else own.lengths or [min(SHORTEST_CUT, self._config.max_steps)]
-        )
+        return fmean(own.score.lengths if own.score else own.lengths or [self._config.max_steps])
 
     def steps_needed(self, state: TrainState) -> float:
         """About how many steps an evaluation will take."""
@@ -98,7 +96,7 @@ class Examiner:
     def evaluate(self, state: TrainState) -> list[Score]:
         """A score that is the best so far makes its policy the seed's `best`. Of equals, the later counts."""
         config, began = self._cut_short(state), time.monotonic()
-        scores = self._evaluator.evaluate(config, state)
+        scores = [_at_worst(each, config, self._config) for each in self._evaluator.evaluate(config, state)]
         for member, (seed, score) in enumerate(zip(state.seed.tolist(), scores, strict=True)):
             own = self.seeds[seed]
             own.score, own.evaluated_at = score, int(state.steps[member])
@@ -178,3 +176,12 @@ class Examiner:
             if not spaces.mask_size:
                 idle = IdlePolicy(spaces=spaces)
                 [own.idle] = evaluator.evaluate(replace(config, sample=False), state, baseline=idle)
+
+
+def _at_worst(score: Score, played: EvalConfig, usual: EvalConfig) -> Score:
+    """An episode that was cut early must not gain by it. So one that was losing is taken to lose on."""
+    if played.max_steps == usual.max_steps or not score.cut:
+        return score
+    longer = usual.max_steps / played.max_steps
+    each = zip(score.returns, score.lengths, strict=True)
+    return replace(score, returns=tuple(min(x, x * longer) if n == played.max_steps else x for x, n in each))

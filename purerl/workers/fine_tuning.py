@@ -11,14 +11,16 @@ from purerl.core.stacks import align, select, stack, take
 from purerl.learning.adopting import adopted, can_adopt, in_new_units, lacks_critic, with_actor_slowed
 from purerl.learning.returns import discounted_sum, td_error
 from purerl.policies import NetworkPolicy, Policy
-from purerl.policies.replay_policies import ReplayPolicy
+from purerl.policies.replay_policies import ActorCriticsPolicy, ReplayPolicy
 from purerl.training.collect import Collects
 from purerl.training.loop import Budget, FineTuning, TrainState
 from purerl.workers.cloning import MOST_STEPS, cloned, cloning_steps, in_the_environment, in_the_log
 from purerl.workers.job import Job
+from purerl.workers.tether import adjusted, held, new_tether
 
 WARM_UP_STEPS, WARM_UP_SHARE = 10_000, 0.25
 """A new critic learns alone for so many steps, or for this share of the budget if that is less."""
+STEADY_COUNT = 1e7
 FIRST_STEPS = 1000
 """So many show whether the task is still the one that the policy learned."""
 CAREFUL_SHARES = {"replay": 0.1, "fresh": 0.25}
@@ -60,12 +62,21 @@ def warm_started(state: TrainState, job: Job, collector: Collects) -> TrainState
         in_new_units(take(agent.policy, member), policy.spaces, seen[member].reshape(-1, seen.shape[-1]))
         for member, policy in enumerate(stored)
     ]
+    policies = list(map(_with_steady_normaliser, policies)) if new_critic else policies
     tuning = FineTuning(
         new_critic=new_critic,
         errors=np.zeros((len(seeds), 4)),
         largest_reward=np.zeros(len(seeds)),
+        tether=new_tether(agent.policy) if new_critic and isinstance(fresh, ActorCriticsPolicy) else None,
     )
     return replace(state, agent=replace(agent, policy=stack(policies)), position=position, fine_tuning=tuning)
+
+
+def _with_steady_normaliser(policy: Policy) -> Policy:
+    """A clone has seen few steps. New ones would shift its statistics, and with them all that it does."""
+    if not isinstance(policy, NetworkPolicy) or (seen := policy.observations) is None:
+        return policy
+    return replace(policy, observations=replace(seen, count=np.maximum(seen.count, STEADY_COUNT)))
 
 
 def _clone(fresh: Policy, stored: Policy, job: Job, collector: Collects, seed: int) -> Policy:
@@ -97,7 +108,10 @@ def restrained(
             )
         share = _share(policy, tuning.errors)
     if np.any(share < 1):
-        learned = with_actor_slowed(share, new=learned, old=before.agent)
+        learned = with_actor_slowed(share, new=learned, old=policy)
+    if tuning.tether:
+        tether = adjusted(tuning.tether, rollout, gamma=gamma, is_still=share == 0)
+        tuning, learned = replace(tuning, tether=tether), held(tether, learned, rollout)
     sizes = rollout.reward
     if not isinstance(policy, ReplayPolicy):  # its statistics are those of sums of rewards
         sizes = discounted_sum(rollout.reward, done=rollout.done, discount=gamma)

@@ -307,7 +307,9 @@ from .agents.iql import (
     iql_update as iql_update,
     iql_value_loss as iql_value_loss,
 )
+from .analysis.estimation import estimate as estimate
 from .deploy.c_header import export_c as export_c
+from .estimating.estimate import Estimate as Estimate
 from .learning.imitation import ImitationConfig as ImitationConfig, imitation_loss as imitation_loss
 from .learning.losses import expectile_loss as expectile_loss
 from .runs.results import RaceResult as RaceResult, Tried as Tried

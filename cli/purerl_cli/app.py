@@ -32,7 +32,7 @@ class Group(TyperGroup):
 
 app = Typer(
     cls=Group,
-    help="Reinforcement learning in plain NumPy. Start with: purerl run cartpole-ppo",
+    help="Reinforcement learning in plain NumPy. Start with: purerl run --env CartPole-v1",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -45,6 +45,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "resume": training.resume,
     "watch": policies.watch,
     "record": logs.record,
+    "estimate": logs.estimate,
     "plot": studies.plot,
     "compare": studies.compare,
     "sweep": studies.sweep,

@@ -1,9 +1,9 @@
-"""The command that writes a table of steps."""
+"""Commands on tables of steps: record and estimate."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from purerl_cli import options as o
 from purerl_cli.policies import OtherEnv, OtherSettings
@@ -42,5 +42,44 @@ def record(
         }
         result = purerl.record_table(
             who, out, changes=o.changes(assignments, env, **own), allow=allow or (), **options
+        )
+        terminal.result(result.as_json(), str(result))
+
+
+def estimate(
+    who: Annotated[
+        Path, Argument(metavar="WHO", help="A run folder, a policy file, random or my_module:function.")
+    ],
+    data: Annotated[
+        str, Option(metavar="FILE", help="A log, as a table with a row for each step, or minari:ID.")
+    ],
+    sample: o.Sample = False,
+    horizon: Annotated[int | None, o.number("The time limit. Default: the log's longest episode.")] = None,
+    best: o.Best = False,
+    at: o.At = None,
+    env: Annotated[
+        str | None, Option(metavar="ID", help="An environment that gives a baseline its spaces.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="A setting, such as data.reward=profit. Repeatable."),
+    ] = None,
+    run_seed: o.RunSeed = None,
+    allow: o.Allow = None,
+    as_json: o.Json = False,
+) -> None:
+    """Say what a policy or a rule would earn, from a log alone."""
+    with session(as_json) as terminal:
+        import purerl
+
+        options: dict[str, Any] = {
+            "sample": sample,
+            "horizon": horizon,
+            "best": best,
+            "at": at,
+            "run_seed": run_seed,
+        }
+        result = purerl.estimate(
+            who, data, env=env, changes=o.changes(assignments, None), allow=allow or (), **options
         )
         terminal.result(result.as_json(), str(result))

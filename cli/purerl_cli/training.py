@@ -98,7 +98,13 @@ def resume(
         )
         if terminal.out is None:
             has_stopped = all(run.reached for run in result.runs)
-            longer = "A higher --stop-at" if has_stopped else "--steps or --episodes"
+            longer = (
+                "A higher --stop-at"
+                if has_stopped
+                else "A higher --episodes"
+                if result.experiment.episodes
+                else "A higher --steps"
+            )
             say(f"This run was already finished, and is unchanged. {longer} makes it longer.")
         _report(terminal, result, resumed=True)
 
@@ -137,7 +143,8 @@ def say_if_cut(scores: "list[Score]", setting: str) -> None:
 
 def _report(terminal: Terminal, result: "RunResult", *, resumed: bool = False) -> None:
     terminal.display.close()
-    say_if_cut([run.score for run in result.runs], "eval.max_steps")
+    is_late = any(run.ended == "time" for run in result.runs)
+    say_if_cut([run.score for run in result.runs], "eval.max_steps" + ", or the time" * is_late)
     next_command = command_on("eval", result.out, result.experiment, "--episodes", 100)
     if not result.experiment.env.id:
         next_command = command_on("export", result.out, result.experiment, "--c", "policy.h")

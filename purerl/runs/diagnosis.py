@@ -165,6 +165,8 @@ def _no_better_than_idle(history: History) -> str | None:
 
 
 def _longer(history: History) -> str:
+    if history.last.timed_out:
+        return "give it more time"
     unit, total, _ = history.experiment.budget
     return f"try --{unit} {5 * total}"
 

@@ -21,6 +21,8 @@ from purerl.workers.job import Job
 from purerl.workers.local import News, plan, race_here, run_here, stream_here, worker_count
 from purerl.workers.process import Failure
 
+SHARE_FOR_THE_ESTIMATE = 0.3
+
 
 class Status(NamedTuple):
     """How far the work in `out` has come. Steps count every seed."""
@@ -127,6 +129,7 @@ def _timed(jobs: list[Job], places: int, spent: float) -> list[Job]:
     """Jobs that must wait for each other share the time."""
     if not jobs or (seconds := jobs[0].experiment.time) is None:
         return jobs
+    seconds *= 1 if jobs[0].source.has_env else 1 - SHARE_FOR_THE_ESTIMATE
     turns = len(jobs) if jobs[0].source.config.copies == 1 else -(-len(jobs) // places)
     return [job._replace(seconds=max(0, seconds - spent) / turns) for job in jobs]
 

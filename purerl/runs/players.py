@@ -60,7 +60,7 @@ def arrange(
     env_id, factory = id_and_factory(env)
     changes = {"eval.sample": False, **changes, **given(**{"env.id": env_id})}
     import_allowed(allow)
-    players, folder = _players(what, best=best, at=at, run_seed=run_seed, first_only=first_only)
+    players, folder = players_of(what, best=best, at=at, run_seed=run_seed, first_only=first_only)
     if folder is None and "env.id" not in changes:
         raise InputError(f"{what} does not say which environment to play in. Add one with --env ID.")
     if changes["eval.sample"] and is_baseline(what):
@@ -86,7 +86,7 @@ def _held_out(own: Experiment, changes: Mapping[str, Any]) -> tuple[Experiment, 
     return replace(own, env=own.eval.applied_to(own.env), eval=replace(own.eval, kwargs={})), asked
 
 
-def _players(
+def players_of(
     what: str | Path, *, best: bool, at: int | None, run_seed: int | None, first_only: bool
 ) -> tuple[dict[int, Player], Folder | None]:
     if not is_baseline(what) and not Path(what).is_file():

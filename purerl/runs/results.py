@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from purerl.core.records import as_table, settings
 from purerl.core.stacks import digest
+from purerl.estimating.estimate import Estimate
 from purerl.experiments.experiment import Experiment
 from purerl.system.commands import command
 from purerl.system.text import Readable, Summary, score_text
@@ -33,8 +34,8 @@ class RaceResult:
     """Its place in `tried`."""
     winner_steps: int
     """The steps that the chosen policy had trained for."""
-    command: str
-    """The ordinary command that trains that very policy."""
+    command: str | None = None
+    """The ordinary command that trains that very policy. There is none if it is the one to start from."""
     is_gaining: bool
     """Whether the winner was still improving."""
     failure: str | None = None
@@ -62,6 +63,8 @@ class SeedResult:
     """That of its last training episodes, if it scores far below that with `eval.kwargs`."""
     ended: Literal["budget", "target", "time", "stalled"] = "budget"
     """What ended it. After `time`, the score and the digest are those of its best policy so far."""
+    estimate: Estimate | None = None
+    """For a run from a log with no environment: what it would earn, by the episodes that it held back."""
     race: RaceResult | None = None
     """For `auto`, whose `steps` and `episodes` count every entrant."""
 
@@ -101,11 +104,18 @@ class RunResult(Readable):
         if (target := self.experiment.stop_at) is not None:
             sentences += [_target_sentence(run, target) for run in self.runs]
         sentences += [each for run in self.runs for each in _ending_sentences(self, run)]
+        sentences += [
+            f"Seed {run.seed}, by held-back episodes: {run.estimate}" for run in self.runs if run.estimate
+        ]
         sentences += [self.diagnosis] if self.diagnosis else []
+        where = f"The run is in {self.out} ({self.seconds:.1f} s)."
+        if not self.experiment.env.id:  # a log alone gives no episodes and no return
+            rows = [[str(run.seed), f"{run.steps:,}", run.digest] for run in self.runs]
+            return Summary(["seed", "gradient steps", "digest"], rows, [*sentences, where])
         return Summary(
             ["seed", "steps", "episodes", f"{kind} return", *names, "digest"],
             [_row(run, names) for run in self.runs],
-            [*sentences, f"The run is in {self.out} ({self.seconds:.1f} s)."],
+            [*sentences, where],
         )
 
     def as_json(self, *, resumed: bool = False) -> dict[str, Any]:
@@ -122,6 +132,7 @@ class RunResult(Readable):
             | ({} if run.training_return is None else {"training_return": run.training_return})
             | ({} if self.experiment.stop_at is None else _target_entries(run))
             | {"ended": run.ended}
+            | (run.estimate.as_json() if run.estimate else {})
             | ({"race": as_table(run.race)} if run.race else {})
             | ({"from_step": run.from_step} if resumed else {})
             for run in self.runs
@@ -159,9 +170,21 @@ def _ending_sentences(result: RunResult, run: SeedResult) -> list[str]:
     return [
         f"{who} ended because {ended[run.ended]}",
         *(["It tried:", *tried] if len(tried) > 1 else []),
-        f"{race.tried[race.winner].words} won, after {race.winner_steps:,} steps. To train it alone:",
-        f"  {race.command}",
+        *_winner_sentences(race),
     ]
+
+
+def _winner_sentences(race: RaceResult) -> list[str]:
+    winner, steps = race.tried[race.winner], f"{race.winner_steps:,} steps"
+    if race.command is None:
+        return ["Nothing beat the policy that it started from, so it gives that one."]
+    if winner.best is None:
+        unjudged = (
+            f"No evaluation fitted in, so nothing won. It gives the policy of {winner.words}, after {steps}. "
+            "Give it longer, or if episodes never end, set env.kwargs.max_episode_steps."
+        )
+        return [unjudged]
+    return [f"{winner.words} won, after {steps}. To train it alone:", f"  {race.command}"]
 
 
 def _distinct_sentences(runs: tuple[SeedResult, ...]) -> list[str]:

@@ -114,6 +114,8 @@ def resume(
         return result
     with locked(folder.path), place_for(workers, cluster, stored) as place:
         if isinstance(stored.agent, RaceConfig):
+            if steps and not stored.steps:
+                raise InputError("This race has no budget in steps to raise. Give it more time: --time 5m")
             experiment = going_on(extended(stored, {}, changes), finished(folder, stored))
         else:
             experiment = _extended(folder, stored, changes)

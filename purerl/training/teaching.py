@@ -15,13 +15,20 @@ def advice(teacher: Behaviour, memory: Array, learner: Any, rollout: Rollout) ->
     """
     actions, memories, ages = [], [], rollout.t
     masks = rollout.mask if teacher.spaces.mask_size == learner.spaces.mask_size else None
+    if not teacher.memory_size:  # its steps do not wait for each other
+        rows = rollout.reward.size
+        seen, flags = (
+            rollout.observation.reshape(rows, -1),
+            None if masks is None else masks.reshape(rows, -1),
+        )
+        given = teacher.for_env(teacher.choose(seen, mask=flags)).reshape((*ages.shape, -1))
+        return _coded_for(learner, given), np.zeros((*ages.shape, 0), np.float32)
     for t, observation in enumerate(rollout.observation):
         memory = memory * (ages[t] > 0)[:, None]
         chosen, _ = teacher.step(memory, observation, mask=None if masks is None else masks[t])
         actions.append(teacher.for_env(chosen).reshape(len(chosen), -1))
-        if memory.size:  # it remembers the action that was really taken
-            taken = _coded_for(teacher, learner.for_env(rollout.action[t]).reshape(len(chosen), -1))
-            memory = teacher.rewarded(teacher.remembered(memory, observation, taken), rollout.reward[t])
+        taken = _coded_for(teacher, learner.for_env(rollout.action[t]).reshape(len(chosen), -1))
+        memory = teacher.rewarded(teacher.remembered(memory, observation, taken), rollout.reward[t])
         memories.append(memory)
     return _coded_for(learner, np.array(actions)), np.array(memories)
 

@@ -53,6 +53,7 @@ def admit_to(experiment: Experiment, source: Source) -> Source:
     if note := batching_note(source, experiment.agent):
         logging.getLogger("purerl").warning(note)
     require_copies(source.habits, experiment.seeds)
+    _require_time_for_a_rollout(experiment, source)
     unused: dict[str, str] = {}
     if isinstance(config := experiment.agent, ReplayConfig):
         _require_room_for_a_buffer(config, source.spaces, experiment.steps)
@@ -98,6 +99,18 @@ def _require_evaluation_fits(experiment: Experiment, source: Source) -> None:
         source_of(config.applied_to(experiment.env), source.factory).as_seen_by(source.spaces)
     except InputError as error:
         raise InputError(f"With eval.kwargs: {error}") from None
+
+
+def _require_time_for_a_rollout(experiment: Experiment, source: Source) -> None:
+    """A run can stop only between two rollouts."""
+    config = experiment.agent
+    if not experiment.time or experiment.is_offline or config.whole_episodes:
+        return
+    if (seconds := config.rollout_size * source.habits.step_seconds) > max(1, experiment.time):
+        raise InputError(
+            f"A rollout of {config.rollout_size:,} steps takes about {seconds:.0f} s here, more than "
+            f"the time of {experiment.time:g} s. Give it longer, or lower agent.envs or agent.rollout_steps."
+        )
 
 
 def _require_room_for_a_buffer(config: ReplayConfig, spaces: Spaces, steps: int | None) -> None:

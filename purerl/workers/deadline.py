@@ -19,6 +19,8 @@ class Deadline:
         self._end = self._asked + seconds - min(CLOSING_SECONDS, seconds / 10)
         self.step_seconds = source.habits.step_seconds + acting_seconds(source)
         """Those of a step of an evaluation. Whoever has timed one corrects this."""
+        self.reset_steps = source.habits.reset_seconds / self.step_seconds
+        """A reset takes as long as so many steps."""
 
     @property
     def left(self) -> float:
@@ -37,6 +39,6 @@ class Deadline:
     def shortened(self, config: EvalConfig, length: float, players: int = 1) -> EvalConfig:
         """An evaluation that fits, where episodes take about `length` steps. It may overrun by a second."""
         steps = (max(0, self.left) + 1) / self.step_seconds / players
-        if steps < length:
+        if steps < (length := length + self.reset_steps):
             return replace(config, episodes=1, max_steps=min(config.max_steps, max(1, int(steps))))
         return replace(config, episodes=min(config.episodes, int(steps / length)))

@@ -82,8 +82,9 @@ class Examiner:
         return fmean(own.score.lengths if own.score else own.lengths or [self._config.max_steps])
 
     def steps_needed(self, state: TrainState) -> float:
-        """About how many steps an evaluation will take."""
-        return self._config.episodes * sum(map(self.episode_length, state.seed.tolist()))
+        """About how many steps an evaluation will take, counting those that its resets are worth."""
+        resets = self._deadline.reset_steps * len(state.seed) if self._deadline else 0
+        return self._config.episodes * (resets + sum(map(self.episode_length, state.seed.tolist())))
 
     def is_affordable(self, seed: int, steps: int) -> bool:
         """Whether an evaluation is due by `eval.ratio`."""

@@ -46,7 +46,7 @@ def adjusted(tether: Tether, rollout: Rollout, *, gamma: float, is_still: Array)
 
 
 def _worth(sums: Array, gamma: float) -> Array:
-    """The discounted return of a task that had this mean reward and this chance of an ending at every step."""
+    """The discounted return of a task with this mean reward and this chance of an ending at every step."""
     steps, rewards, endings = sums.T
     return np.asarray(rewards / np.maximum(steps - gamma * (steps - endings), 1e-3 * steps))
 

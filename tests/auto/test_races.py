@@ -193,3 +193,23 @@ def test_the_command_needs_only_an_environment():
     assert "because the target was reached" in out
     assert "--env CartPole-v1 --seed 0 --steps" in out
     assert "--env" in cli("run", code=2)[1]
+
+
+def test_a_resume_that_is_refused_changes_nothing():
+    purerl.run(auto(time=0.5), out="run", workers=1)
+    before, allow = contents("run"), [f"{HERE}:Levers"]
+    with pytest.raises(purerl.InputError, match="no budget in steps"):
+        purerl.resume("run", steps=2000, allow=allow)
+    assert contents("run") == before
+    config = Path("run/config.toml")
+    config.write_text(config.read_text().replace("[env.kwargs]", '[env.kwargs]\npays = "luck"'))
+    with pytest.raises(purerl.InputError, match="no longer fits"):
+        purerl.resume("run", allow=allow)
+    assert Path("run/result.json").exists()
+
+
+def test_it_says_when_nothing_was_evaluated_or_nothing_beat_the_start():
+    endless = experiment("auto", "Forever", time=0.5, env__kwargs={"limit": -1}, agent__speed=100)
+    assert "No evaluation fitted in" in str(purerl.run(endless, workers=1))
+    perfect = purerl.run(auto(stop_at=5), workers=1).out
+    assert purerl.run(auto(time=0.001), start_from=perfect, workers=1).runs[0].race.command is None

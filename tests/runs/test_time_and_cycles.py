@@ -100,3 +100,8 @@ def test_evaluations_keep_to_their_ratio():
     purerl.run(chosen, out="run", workers=1)
     steps, lengths = Folder(Path("run")).evaluations.table("step", "eval_length")[:-1].T
     assert 0.2 * steps[-1] < 10 * lengths.sum() < 0.27 * steps[-1]
+
+
+def test_a_time_that_is_too_short_for_one_rollout_is_refused(clock):
+    with pytest.raises(purerl.InputError, match="takes about 10 s"):
+        purerl.run(experiment("ppo", "Coin", time=5))

@@ -107,6 +107,10 @@ class Folder:
         """Of the kept policies and the last one."""
         if step < 0:
             raise InputError(f"--at {step}: should be a step, from 0 up.")
+        if self.race.exists():
+            raise InputError(
+                f"{self.path} is a race, which keeps only the policy that it chose. Leave out --at."
+            )
         if not (paths := {each: self.kept_file(seed, each) for each in self.kept_steps(seed)}):
             raise InputError(
                 f"{self.path} kept no policies along the way. Train with --set log.keep_every=STEPS."

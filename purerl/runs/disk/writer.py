@@ -12,6 +12,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from purerl.core.errors import MachineError
+from purerl.estimating.estimate import estimate_return
 from purerl.experiments.experiment import COUNTER_COLUMNS, EPISODE_COLUMNS
 from purerl.experiments.settings_files import to_toml
 from purerl.policies import Policy
@@ -23,8 +24,9 @@ from purerl.runs.disk.log_checks import counter_of
 from purerl.runs.disk.logs import Log
 from purerl.runs.disk.tensorboard import Events
 from purerl.runs.prepare import Prepared
-from purerl.runs.results import RunResult, is_complete, seed_results, task_name
+from purerl.runs.results import RunResult, SeedResult, is_complete, seed_results, task_name
 from purerl.system import files
+from purerl.system.machine import one_thread
 from purerl.training.buffer import Chunk, is_worth_storing
 from purerl.workers.job import Checkpoint, Report, Row
 
@@ -175,6 +177,16 @@ class Writer:
     def complete(self) -> bool:
         return is_complete(self.experiment, self.latest)
 
+    def _with_estimate(self, run: SeedResult) -> SeedResult:
+        held_back = self.guidance.parts(self.experiment)[1]
+        if held_back is None or held_back.reward is None:
+            return run
+        with one_thread():
+            found = estimate_return(
+                self.latest[run.seed].state.agent.policy, held_back, sample=self.experiment.eval.sample
+            )
+        return replace(run, estimate=found)
+
     def finish(self) -> RunResult:
         """`result.json` comes last, so its presence says that all else is in place."""
         self.save()
@@ -183,6 +195,7 @@ class Writer:
                 log.sort_by_seed()
         draw_curve(self.folder, f"{self.experiment.agent.name} on {task_name(self.experiment)}")
         runs = seed_results(self.experiment, self.latest, self.first)
+        runs = tuple(map(self._with_estimate, runs)) if not self.source.has_env else runs
         went_well = all(run.reached for run in runs)
         result = RunResult(
             out=self.folder.path,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
+from math import inf
 from typing import Literal
 
 import numpy as np
@@ -31,9 +31,12 @@ def concluded(
     number = chosen[0] if chosen else min(race.running)
     steps = chosen[1].step if chosen else track.steps_of(number, race)
     folders = [folder_of(root, race, each) for each in range(len(race.entrants))]
-    lengths = [length for (length,) in folders[number].evaluations.read("eval_length")]
-    length = (
-        lengths[-1] if lengths else fmean([x for (x,) in folders[number].episodes.read("length")] or [1000])
+    evaluated, played = (
+        folders[number].evaluations.table("eval_length"),
+        folders[number].episodes.table("length"),
+    )
+    length = float(
+        evaluated[-1, 0] if evaluated.size else played.mean() if played.size else whole.eval.max_steps
     )
     config = deadline.shortened(whole.eval, length) if deadline else whole.eval
     scored = source._replace(config=whole.eval.applied_to(source.config))
@@ -42,7 +45,7 @@ def concluded(
     if race.reached_by is not None:
         [last] = track.writers[number].latest.values()
         reached = last.reached and replace(last.reached, seconds=seconds)
-    is_gaining = any(race.entrants[each].marks and gain_of(race, each) for each in race.running)
+    is_gaining = any(0 < gain_of(race, each) < inf for each in race.running)
     failure = None
     if not reached and (
         not deadline or deadline.allows(config.episodes * length - 1 / deadline.step_seconds)
@@ -77,8 +80,8 @@ def concluded(
             tried=tried,
             winner=number,
             winner_steps=steps,
-            command=command_for(whole, race.entrants[number], steps),
-            is_gaining=number in race.running and bool(chosen) and gain_of(race, number) > 0,
+            command=command_for(whole, race.entrants[number], steps) if steps else None,
+            is_gaining=number in race.running and 0 < gain_of(race, number) < inf,
             failure=failure,
         ),
     )

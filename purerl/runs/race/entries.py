@@ -6,6 +6,7 @@ from typing import Any
 
 from purerl.core.errors import InputError
 from purerl.core.replay import ReplayConfig
+from purerl.envs.names import FROM_PYTHON
 from purerl.envs.probing import ONE_COPY, TROUBLE
 from purerl.envs.source import Source, source_of
 from purerl.experiments.as_text import as_settings, as_typed
@@ -157,5 +158,6 @@ def command_for(whole: Experiment, entrant: Entrant, steps: int) -> str:
             [*origin, "--data", whole.data.file],
         )
     assignments = [word for path, value in changes.items() for word in ("--set", f"{path}={as_typed(value)}")]
-    given = ["--env", whole.env.id, "--seed", entrant.seed, "--steps", max(1, steps), *origin, *assignments]
+    env = "my_module:MyEnv" if whole.env.id.startswith(FROM_PYTHON) else whole.env.id
+    given = ["--env", env, "--seed", entrant.seed, "--steps", steps, *origin, *assignments]
     return command("run", entrant.recipe.preset, *given)

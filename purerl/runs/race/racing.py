@@ -13,7 +13,7 @@ from purerl.runs.drive import Meter, Place, Watcher, default_watcher
 from purerl.runs.prepare import Prepared
 from purerl.runs.race.conclusion import concluded, copy_logs, draw_races
 from purerl.runs.race.referee import choice
-from purerl.runs.race.track import Track, record_file
+from purerl.runs.race.track import Track, record_file, require_resumable_race
 from purerl.runs.results import RunResult, SeedResult
 from purerl.runs.start_from import keep_starts
 from purerl.system import files
@@ -26,6 +26,11 @@ USUAL_SECONDS = 600
 def race(root: Folder, prepared: Prepared, place: Place, watch: Watcher | None, spent: float) -> RunResult:
     """Begin in an empty folder, or go on. The seeds race in turn, and share what is left of the time."""
     (experiment, source, starts, _), began = prepared, time.monotonic() - spent
+    if root.config.exists():
+        for seed in experiment.all_seeds:  # nothing changes until all has been checked
+            require_resumable_race(root, prepared, seed)
+    earlier = stored_result(root, experiment)
+    before = {run.seed: run for run in earlier.runs} if earlier else {}
     root.result.unlink(missing_ok=True)
     files.write(root.config, to_toml(experiment).encode())
     if starts and not root.start.exists():
@@ -40,6 +45,8 @@ def race(root: Folder, prepared: Prepared, place: Place, watch: Watcher | None, 
         progress.follow(track)
         track.run(place, progress.show)
         last, result = concluded(root, prepared, track, deadline, time.monotonic() - began)
+        if seed in before and (before[seed].ended, before[seed].digest) == ("target", result.digest):
+            result = before[seed]  # it had nothing more to do, and keeps its seconds
         files.write_json(record_file(root, seed).with_name("result.json"), as_table(result))
         runs.append(result)
         races.append(last)
@@ -51,7 +58,8 @@ def race(root: Folder, prepared: Prepared, place: Place, watch: Watcher | None, 
 
 
 def _whole(root: Folder, experiment: Experiment, runs: list[SeedResult], seconds: float) -> RunResult:
-    failure = next((run.race.failure for run in runs if run.race and run.race.failure), None)
+    failed = [(run.seed, run.race.failure) for run in runs if run.race and run.race.failure]
+    failure = " ".join(f"Seed {seed}: " * (len(runs) > 1) + text for seed, text in failed) or None
     return RunResult(
         out=root.path, seconds=seconds, experiment=experiment, runs=tuple(runs), diagnosis=failure
     )

@@ -16,6 +16,7 @@ from purerl.policies.actions import decoder
 
 SLOW, VERY_SLOW, USUAL_SPEED = 1000, 100, 10_000
 """Steps a second. From `SLOW` down, a step is worth more gradient steps."""
+USUAL_EPISODE = 200
 FEW_STEPS = 50_000
 """A budget under this is too small to share, and too small for an on-policy method."""
 FEW_FEATURES, MANY_FEATURES, FEW_ENTRIES, IMAGE_BUFFER = 4, 100_000, 20_000, 100_000
@@ -138,7 +139,9 @@ def settled(experiment: Experiment, source: Source, cores: int) -> Experiment:
     """The experiment with all that is measured as a setting, so that the clock steers nothing after this."""
     config = experiment.agent
     assert isinstance(config, RaceConfig)
-    speed = config.speed or rough_speed(source.habits.step_seconds, source.spaces)
+    speed = config.speed or rough_speed(
+        source.habits.step_seconds + source.habits.reset_seconds / USUAL_EPISODE, source.spaces
+    )
     is_scarce = speed <= VERY_SLOW or _are_few(experiment.steps) or experiment.env.copies == 1
     changes = {"agent.speed": speed, "agent.lanes": config.lanes or (1 if is_scarce else max(2, cores))}
     return configure(experiment, changes)

@@ -27,7 +27,7 @@ from purerl.runs.drive import Place, jobs_of
 from purerl.runs.prepare import Prepared
 from purerl.runs.race.entries import entry, rules_of, spare_steps
 from purerl.runs.race.referee import Mark, News, Race, choice, filled, judged
-from purerl.runs.resuming import opened
+from purerl.runs.resuming import opened, read_past, require_resumable
 from purerl.system import files
 from purerl.system.text import score_text
 from purerl.workers.deadline import Deadline
@@ -54,6 +54,21 @@ def read_race(root: Folder, seed: int) -> Race:
 
 def folder_of(root: Folder, race: Race, number: int) -> Folder:
     return Folder(record_file(root, race.seed).with_name(f"{number + 1}-{race.entrants[number].recipe.name}"))
+
+
+def _as_begun(folder: Folder, prepared: Prepared) -> Prepared:
+    """Another release may have begun an entrant, under a preset that has changed since."""
+    if folder.config.exists() and (agent := folder.experiment().agent).name in NAMES:
+        return prepared._replace(experiment=replace(prepared.experiment, agent=agent))
+    return prepared
+
+
+def require_resumable_race(root: Folder, prepared: Prepared, seed: int) -> None:
+    race, rules = read_race(root, seed), rules_of(prepared.experiment, prepared.source)
+    for number in race.running:
+        if (folder := folder_of(root, race, number)).config.exists():
+            experiment, source, *_ = _as_begun(folder, entry(prepared, race, rules, number))
+            require_resumable(folder, experiment, source, read_past(folder, experiment))
 
 
 class Track:
@@ -140,15 +155,10 @@ class Track:
         try:
             prepared = entry(self._prepared, self.race, self.rules, number)
         except InputError as error:
-            if folder.config.exists():
-                raise
             self._failures.append(error)
             self.news[number] = News(0, ending="did not fit")
             return
-        if folder.config.exists() and (agent := folder.experiment().agent).name in NAMES:
-            # Another release may have begun it, under a preset that has changed since.
-            prepared = prepared._replace(experiment=replace(prepared.experiment, agent=agent))
-        self.writers[number] = writer = opened(folder, prepared)
+        self.writers[number] = writer = opened(folder, _as_begun(folder, prepared))
         writer.begin()
         self.news[number] = News(0)
         self._note(number, folder.evaluations.read("step", *COLUMNS))

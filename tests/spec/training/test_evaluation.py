@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
+import purerl
 from purerl import derive
 from purerl.training.evaluate import Score, falls_far_below, scores_of, tally
+from purerl.workers.examiner import _at_worst
 from tests.support.collecting import episode_seed, seed_lists
 from tests.support.counters import Counters, Lots, allowed, play_one
 
@@ -85,3 +87,9 @@ def test_an_evaluation_plays_its_own_episodes_however_many_go_at_once(
 )
 def test_far_below_is_by_a_quarter_and_by_more_than_chance(training, evaluation, far_below):
     assert falls_far_below(Score(returns=evaluation, lengths=(), cut=0), training) is far_below
+
+
+def test_an_episode_that_a_race_cuts_early_never_gains_by_it():
+    score = purerl.Score(returns=(-3.0, 4.0, -1.0), lengths=(100, 100, 7), cut=2)
+    cut, usual = purerl.EvalConfig(max_steps=100), purerl.EvalConfig(max_steps=1000)
+    assert _at_worst(score, cut, usual).returns == (-30, 4, -1)

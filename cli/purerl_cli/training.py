@@ -105,7 +105,8 @@ def resume(
                 if result.experiment.episodes
                 else "A higher --steps"
             )
-            say(f"This run was already finished, and is unchanged. {longer} makes it longer.")
+            advice = f" {longer} makes it longer." * any(run.ended != "stalled" for run in result.runs)
+            say(f"This run was already finished, and is unchanged.{advice}")
         _report(terminal, result, resumed=True)
 
 

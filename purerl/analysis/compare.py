@@ -12,7 +12,8 @@ from purerl.analysis.figures import FORMATS, figure, short_names
 from purerl.analysis.statistics import FEWEST_SEEDS, bootstrap, iqm, p_value, probability_better
 from purerl.core.errors import InputError
 from purerl.core.records import as_table, settings
-from purerl.envs.names import canonical, find_wrapper
+from purerl.envs.ids import canonical
+from purerl.envs.names import find_wrapper
 from purerl.envs.tasks.registered import TASKS
 from purerl.experiments.experiment import EnvConfig, Experiment, Wrapper
 from purerl.runs.disk.folder import find_runs
@@ -123,6 +124,10 @@ def compare(run_dirs: Sequence[str | Path] | str | Path, plot: str | Path | None
     for name, folder in zip(short_names(folders), folders, strict=True):
         if not (result := finished(folder, folder.experiment())):
             raise InputError(f"{folder.path} is not finished. {folder.how_to_finish()}")
+        if not result.experiment.env.id:
+            raise InputError(
+                f"{folder.path} has no environment to rank it in. Use purerl estimate on another log."
+            )
         if not result.experiment.eval.episodes:
             raise InputError(f"{folder.path} has no evaluations to rank it by, since eval.episodes was 0.")
         results[name] = result

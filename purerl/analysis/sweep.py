@@ -70,6 +70,8 @@ def sweep(
     experiments = combinations(base, grid)
     if not all(each.eval.episodes for each in experiments.values()):
         raise InputError("A sweep ranks runs by their evaluations, so eval.episodes cannot be 0.")
+    if any(each.data and not each.env.id for each in experiments.values()):
+        raise InputError("A sweep ranks runs by their evaluations, which need an environment. Add --env ID.")
     runs = prepare_all(experiments)
     with place_for(workers, cluster, *experiments.values()) as place:
         root = new_directory(out, f"sweep-{run_name(base)}")

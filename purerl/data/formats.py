@@ -1,5 +1,6 @@
 """From a file of any format, or from columns in memory, to a `Table`."""
 
+import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -107,10 +108,12 @@ def _hdf5(path: Path) -> Table:
 
 
 def _minari(label: str) -> Table:
+    # Minari would follow a path too, and make whatever environment the data set there names.
+    if not re.fullmatch(r"[-\w]+(/[-\w]+)*", name := label.removeprefix("minari:")):
+        raise InputError(f"{label} is no id of Minari's, such as minari:D4RL/door/human-v2.")
     require("minari", "A Minari data set", "minari", "h5py")
     import minari
 
-    name = label.removeprefix("minari:")
     try:
         stored = minari.load_dataset(name, download=False)
     except FileNotFoundError:

@@ -21,7 +21,8 @@ from purerl.envs.adapters.bullet import connect_privately, uses_bullet
 from purerl.envs.adapters.generators import same_first_draws
 from purerl.envs.adapters.vector import is_vector, vector_rows
 from purerl.envs.adapters.wrappers import AnyGym, WithOptions, accepts
-from purerl.envs.names import canonical, find_env, find_wrapper, import_module, not_installed
+from purerl.envs.ids import canonical
+from purerl.envs.names import find_env, find_wrapper, import_module, not_installed
 from purerl.envs.tasks import TIME_LIMITS
 from purerl.experiments.as_text import as_typed
 from purerl.experiments.experiment import EnvConfig, Wrapper, adapter

@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import logging
 import os
 import pkgutil
 import re
@@ -20,7 +19,7 @@ import gymnasium
 
 from purerl.core.agent import Agent, AnyAgent
 from purerl.core.errors import InputError, suggestion
-from purerl.envs.tasks import ANT
+from purerl.envs.ids import canonical
 from purerl.envs.trust import Role, objection_to_argument, objection_to_calling, objection_to_importing
 from purerl.experiments.experiment import EnvConfig, Experiment, TeacherConfig, UnloadedConfig, Wrapper
 from purerl.experiments.provenance import Provenance, leaves
@@ -29,12 +28,6 @@ from purerl.system.commands import quoted, require
 
 FROM_PYTHON = "<python>"
 """Stands for the module of a class or function that only its own program can make again."""
-_PORTED = re.compile(
-    "(InvertedPendulum(Swingup)?|InvertedDoublePendulum|Reacher|Pusher|Thrower|Walker2D|HalfCheetah|Hopper"
-    "|Humanoid(Flagrun(Harder)?)?)PyBulletEnv-v0"
-)
-"""The ids of pybulletgym's tasks that pybullet-envs-gymnasium has too."""
-_DIFFERENCES = {"HalfCheetahPyBulletEnv-v0": "pybulletgym's episodes end on a fall, and these do not. "}
 _SETTINGS: dict[Role, str] = {
     "environment": "env.id",
     "wrapper": "env.wrappers.name",
@@ -46,22 +39,6 @@ _PYBULLETGYM = (
     f"It needs Python 3.11, pip install gym==0.23.1 {_OLD_SETUPTOOLS} pybullet, "
     "and pybulletgym itself from github.com/benelot/pybullet-gym."
 )
-
-
-def canonical(name: str) -> str:
-    """One id for each task. pybulletgym's names become our Ant or the maintained port's tasks."""
-    if name == "AntPyBulletEnv-v0":
-        return ANT
-    return name.replace("PyBullet", "Bullet") if _PORTED.fullmatch(name) else name.removeprefix("purerl:")
-
-
-def say_if_swapped(name: str) -> None:
-    """Our Ant is held to the original by a test. The port's tasks are not, so their use is announced."""
-    if _PORTED.fullmatch(name):
-        logging.getLogger("purerl").warning(
-            f"{name} runs as {canonical(name)} of pybullet-envs-gymnasium. "
-            f"{_DIFFERENCES.get(name, '')}For pybulletgym's own task, write gym:{name}"
-        )
 
 
 def imported_modules(config: EnvConfig) -> list[str]:

@@ -25,8 +25,9 @@ from purerl.envs.adapters.singles import Singles
 from purerl.envs.adapters.values import allows_an_action
 from purerl.envs.attributes import Bookmarks, is_from_a_library, layers
 from purerl.envs.goals import Relabelling
+from purerl.envs.ids import canonical, say_if_swapped
 from purerl.envs.making import Env, EnvFactory, opened
-from purerl.envs.names import canonical, imported_modules, say_if_swapped
+from purerl.envs.names import imported_modules
 from purerl.envs.probing import ONE_COPY, Habits, find_habits
 from purerl.envs.spaces import Fit, describe, in_double, same_form, space_text
 from purerl.envs.tasks import ANT, TIME_LIMITS
@@ -138,6 +139,11 @@ class Source(NamedTuple):
         actions_fit = same_form(own.action, trained.action)
         if columns and columns.inferred:
             actions_fit, masks = Fit(own, trained).actions_fit, own.masks
+            if masks != "none" and own.mask_size != trained.mask_size:
+                raise InputError(
+                    f"The policy's table did not show every action of {self.config.id}, so it cannot follow "
+                    "that one's masks. Train it with --env too."
+                )
         self._require_spaces(trained, actions_fit)
         columns = own.columns or (columns and replace(columns, inferred=False))
         return self._replace(

@@ -8,6 +8,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from purerl.agents import NAMES
 from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError
@@ -16,13 +18,14 @@ from purerl.core.spaces import Spaces
 from purerl.envs.making import EnvFactory
 from purerl.envs.names import FROM_PYTHON, find_rule
 from purerl.envs.source import Source
+from purerl.estimating.estimate import Estimate, estimate_return
 from purerl.experiments.data_config import DataConfig
 from purerl.experiments.experiment import Experiment, RaceConfig
 from purerl.policies import Policy, as_policy
 from purerl.runs.baselines import RulePolicy, is_baseline
 from purerl.runs.disk.folder import load_policy
 from purerl.runs.factory_ids import name_of_rule
-from purerl.training.logs import bootstraps, usable_rows
+from purerl.training.logs import FEWEST_EPISODES, bootstraps, usable_rows
 from purerl.workers.job import Guidance, Starts
 
 TABLE_IN_MEMORY, POLICY_IN_MEMORY = "<a table from Python>", "<a policy from Python>"
@@ -155,3 +158,22 @@ def _teacher(
         return RulePolicy(teacher, source.spaces)
     source.as_learned_on_by(teacher.spaces)
     return teacher
+
+
+def held_back_estimate(
+    policy: Behaviour, logged: Logged, held_back: Logged, *, sample: bool, horizon: int | None
+) -> Estimate:
+    """By the part of a log that the policy never learned from, for episodes like those of the whole log."""
+    found = estimate_return(policy, held_back, sample=sample, horizon=horizon)
+    found = replace(found, logged=float(np.mean(np.asarray(logged.returns))))
+    if logged.episodes >= FEWEST_EPISODES or found.estimate is None:
+        return found
+    # Only the end of each episode was held back.
+    if logged.terminated.any():
+        why = (
+            f"It takes {FEWEST_EPISODES} episodes to hold whole ones back, and the log has {logged.episodes}."
+        )
+        return replace(found, estimate=None, low=None, high=None, method=None, declined=why)
+    longer = (logged.rows / logged.episodes) / (held_back.rows / held_back.episodes)
+    scaled = {name: longer * getattr(found, name) for name in ("estimate", "low", "high")}
+    return replace(found, **scaled, horizon=int(logged.lengths.max()))

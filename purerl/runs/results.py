@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from purerl.core.records import as_table, settings
 from purerl.core.stacks import digest
@@ -13,6 +13,8 @@ from purerl.system.commands import command
 from purerl.system.text import Readable, Summary, score_text
 from purerl.training.evaluate import Score, falls_far_below
 from purerl.workers.job import Checkpoint, Reached, steps_of
+
+Ending: TypeAlias = Literal["budget", "target", "time", "stalled"]
 
 
 @settings
@@ -61,7 +63,7 @@ class SeedResult:
     """Whether an evaluation met `stop_at` before that was set. When it reached the target is then unknown."""
     training_return: float | None = None
     """That of its last training episodes, if it scores far below that with `eval.kwargs`."""
-    ended: Literal["budget", "target", "time", "stalled"] = "budget"
+    ended: Ending = "budget"
     """What ended it. After `time`, the score and the digest are those of its best policy so far."""
     estimate: Estimate | None = None
     """For a run from a log with no environment: what it would earn, by the episodes that it held back."""
@@ -105,7 +107,9 @@ class RunResult(Readable):
             sentences += [_target_sentence(run, target) for run in self.runs]
         sentences += [each for run in self.runs for each in _ending_sentences(self, run)]
         sentences += [
-            f"Seed {run.seed}, by held-back episodes: {run.estimate}" for run in self.runs if run.estimate
+            f"Seed {run.seed}, by the part of the log that it held back: {run.estimate.sentence()}"
+            for run in self.runs
+            if run.estimate
         ]
         sentences += [self.diagnosis] if self.diagnosis else []
         where = f"The run is in {self.out} ({self.seconds:.1f} s)."
@@ -152,7 +156,11 @@ def _ending_sentences(result: RunResult, run: SeedResult) -> list[str]:
     who = f"Seed {run.seed}" if len(result.runs) > 1 else "It"
     go_on = f"To go on: {command('resume', result.out)}"
     if (race := run.race) is None:
-        return [f"{who} ran out of time, and gives its best policy so far. {go_on}"] * (run.ended == "time")
+        early = {
+            "time": f"{who} ran out of time, and gives its best policy so far. {go_on}",
+            "stalled": f"{who} stopped by itself, since it was getting no better.",
+        }
+        return [early[run.ended]] if run.ended in early else []
     gaining = ", while it was still improving" * race.is_gaining
     ended = {
         "target": "the target was reached.",
@@ -248,15 +256,19 @@ def seed_results(
             sampled=each.sampled,
             training_return=_training_return(each) if experiment.eval.kwargs else None,
             digest=each.timed_out or digest(each.state.agent.policy),
-            ended="target"
-            if each.has_reached(experiment.stop_at)
-            else "time"
-            if each.timed_out
-            else "budget",
+            ended=_ending(each, experiment),
             from_step=steps_of(first, seed),
         )
         for seed, each in sorted(last.items())
     )
+
+
+def _ending(checkpoint: Checkpoint, experiment: Experiment) -> Ending:
+    if checkpoint.has_reached(experiment.stop_at):
+        return "target"
+    if checkpoint.timed_out:
+        return "time"
+    return "budget" if experiment.budget.used(checkpoint.state) >= experiment.budget.total else "stalled"
 
 
 def _met_untested(checkpoint: Checkpoint, target: float | None) -> bool:

@@ -13,7 +13,7 @@ from purerl.experiments.overrides import configure
 from purerl.experiments.provenance import leaves
 from purerl.experiments.settings_files import from_toml, to_toml
 from purerl.policies import NetworkPolicy, TablePolicy
-from purerl.runs.disk.checkpoints import Notes, read_notes, write_policy
+from purerl.runs.disk.checkpoints import Notes, read_notes, read_policy, write_policy
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.log_checks import require_logs_fit
 from purerl.runs.disk.logs import Log
@@ -212,4 +212,6 @@ def opened(folder: Folder, prepared: Prepared) -> Writer:
     past = read_past(folder, experiment)
     require_resumable(folder, experiment, source, past)
     record_changes(folder, experiment, past)
+    if folder.teacher.exists():
+        prepared = prepared._replace(guidance=guidance._replace(teacher=read_policy(folder.teacher)))
     return Writer(folder, prepared, past.checkpoints)

@@ -8,12 +8,15 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+import numpy as np
+
 from purerl.core.agent import AnyAgent
 from purerl.core.errors import InputError
 from purerl.envs.making import EnvFactory
 from purerl.envs.names import refusals
+from purerl.estimating.estimate import Estimate
 from purerl.experiments.as_text import as_settings
-from purerl.experiments.experiment import Experiment, RaceConfig
+from purerl.experiments.experiment import Experiment, RaceConfig, adapter
 from purerl.experiments.overrides import given
 from purerl.policies import Policy
 from purerl.runs.disk.checkpoints import read_policy
@@ -152,13 +155,17 @@ def _extended(folder: Folder, stored: Experiment, changes: Mapping[str, Any]) ->
             f"Every seed has reached stop_at = {experiment.stop_at:g}, so a higher budget would have no "
             "effect. Give a higher --stop-at too."
         )
+    is_over = [np.any(getattr(each.state.agent, "is_finished", False)) for each in checkpoints.values()]
+    if experiment.budget != stored.budget and sum(is_over) == experiment.seeds:
+        raise InputError(f"{stored.agent.name} stopped by itself, so a higher budget would have no effect.")
     return experiment
 
 
 def _for_good(folder: Folder, experiment: Experiment) -> RunResult | None:
     """The result of a run that has nothing left to do."""
     result = finished(folder, experiment)
-    return result if result and all(run.ended in ("budget", "target") for run in result.runs) else None
+    goes_on = ("time", "stalled") if isinstance(experiment.agent, RaceConfig) else ("time",)
+    return None if result is None or any(run.ended in goes_on for run in result.runs) else result
 
 
 def _admitted(experiment: Experiment, objects: Given, places: int) -> Prepared:
@@ -207,6 +214,12 @@ def finished(folder: Folder, experiment: Experiment) -> RunResult | None:
     if not is_complete(experiment, checkpoints):
         return None
     runs = seed_results(experiment, checkpoints, checkpoints)
+    if folder.estimates.exists():
+        try:
+            found = adapter(list[Estimate]).validate_json(folder.estimates.read_bytes())
+            runs = tuple(replace(run, estimate=each) for run, each in zip(runs, found, strict=True))
+        except ValueError:
+            raise InputError(f"{folder.estimates} is damaged. Delete it, and use purerl estimate.") from None
     return RunResult(out=folder.path, seconds=0, experiment=experiment, runs=runs)
 
 

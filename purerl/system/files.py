@@ -32,7 +32,7 @@ _OWN_POLICIES = (
     r"/(checkpoints/seed-\d+/(last|best|chosen)|kept/seed-\d+/step-\d+|start/seed-\d+)\.safetensors$"
 )
 _OWN_FILES = {
-    "episodes.csv": r"config\.toml|result\.json|curve\.png|error\.txt|teacher\.safetensors|\.lock"
+    "episodes.csv": r"config\.toml|result\.json|curve\.png|error\.txt|estimates\.json|teacher\.safetensors|\.lock"
     r"|(episodes|metrics|evaluations|extensions|edits)\.csv",
     "sweep.json": r"sweep\.json|ranking\.png",
     "tune.json": r"tune\.(json|db)|best\.toml|trials\.csv|importance\.png|result\.json",

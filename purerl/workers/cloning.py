@@ -23,7 +23,7 @@ from purerl.policies import Policy, TablePolicy
 from purerl.policies.replay_policies import ActorCriticsPolicy, ReplayPolicy
 from purerl.training.collect import Collects
 from purerl.training.episodes import Position
-from purerl.training.logs import rollouts_of
+from purerl.training.logs import rollouts_of, split
 from purerl.training.teaching import advice
 
 ROUNDS, GRADIENT_STEPS = 12, 400
@@ -116,9 +116,10 @@ def in_the_environment(collector: Collects, seed: int) -> Gather:
     return gather
 
 
-def in_the_log(logged: Logged) -> Gather:
-    """Without an environment, the teacher is asked about the log's states. Any memory stays blank."""
-    steps = next(rollouts_of(logged, bootstraps=False))
+def in_the_log(logged: Logged, count: int) -> Gather:
+    """Without an environment, the teacher is asked about `count` of the log's states. Any memory is blank."""
+    part = split(logged, count / logged.rows)[1] if count < logged.rows / 2 else logged
+    steps = next(rollouts_of(part, bootstraps=False))
     pieces = (
         take(steps, rows)
         for rows in cycle(np.array_split(np.arange(len(steps.reward)), 1 + len(steps.reward) // 500))

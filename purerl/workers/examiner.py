@@ -23,6 +23,8 @@ from purerl.workers.job import Checkpoint, Job, Reached
 
 RECENT_EPISODES, EARLIEST_EPISODES = 50, 20
 FEWEST_TO_CONFIRM = 20
+FREE_CONFIRMATIONS = 2
+"""So many do not count for `eval.ratio`. A near miss would put off the very evaluation that succeeds."""
 GROWTH = 1.05
 """With `eval.ratio`, a run grows by this factor at least, from one evaluation to the next."""
 SHORTEST_CUT = 1000
@@ -130,7 +132,8 @@ class Examiner:
             return False
         fresh = (derive(alone.seed, "confirm", alone.updates) % EPISODE_SEEDS).astype(np.int64)
         [score] = self._evaluator.evaluate(longer, alone, seeds=fresh, skip=skip)
-        own.confirmations, own.evaluation_steps = own.confirmations + 1, own.evaluation_steps + round(steps)
+        own.evaluation_steps += round(steps) if own.confirmations >= FREE_CONFIRMATIONS else 0
+        own.confirmations += 1
         if score.mean_return >= target:
             is_first = own.watched == target
             own.reached = Reached(target=target, seconds=own.seconds, confirmation=score, is_first=is_first)

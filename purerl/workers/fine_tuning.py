@@ -81,8 +81,10 @@ def _with_steady_normaliser(policy: Policy) -> Policy:
 
 def _clone(fresh: Policy, stored: Policy, job: Job, collector: Collects, seed: int) -> Policy:
     experiment, logged = job.experiment, job.guidance.parts(job.experiment)[0]
-    gather = in_the_log(logged) if logged and experiment.is_offline else in_the_environment(collector, seed)
     steps = cloning_steps(experiment.budget.planned if experiment.steps else MOST_STEPS)
+    gather = (
+        in_the_log(logged, steps) if logged and experiment.is_offline else in_the_environment(collector, seed)
+    )
     return cloned(fresh, stored, gather, gamma=experiment.agent.gamma, steps=steps, seed=seed)
 
 

@@ -68,7 +68,7 @@ class Checkpoint:
     evaluated_at: int = 0
     """The step of the latest evaluation."""
     evaluation_steps: int = 0
-    """The steps that all evaluations and confirmations have taken."""
+    """The steps of its evaluations, as far as they count for `eval.ratio`."""
     timed_out: str | None = None
     """If `time` ended it here, the digest of its best policy so far. `score` is then that one's."""
 

@@ -92,16 +92,15 @@ def _begun(job: Job, source: Source, collector: Collects) -> TrainState:
     seeds = np.array(job.seeds)
     learner = job.experiment.working_agent().init(job.experiment.agent, source.spaces, derive(seeds, "init"))
     state = first_state(job.seeds, learner, collector.start(learner.policy, seeds, None, None, False)[0])
-    if job.starts:
-        from purerl.workers.fine_tuning import warm_started
-
-        return warm_started(state, job, collector)
     observe, logged = job.experiment.working_agent().observe, job.guidance.parts(job.experiment)[0]
-    if not (observe and logged):
-        return state
-    for steps in rollouts_of(logged, bootstraps=False):
+    for steps in rollouts_of(logged, bootstraps=False) if logged and observe else ():
+        assert observe
         learner = observe(source.fitted(job.experiment.agent), learner, stack([steps] * len(seeds)))
-    return replace(state, agent=learner)
+    if not job.starts:
+        return replace(state, agent=learner)
+    from purerl.workers.fine_tuning import warm_started
+
+    return warm_started(replace(state, agent=learner), job, collector)
 
 
 def _feed(

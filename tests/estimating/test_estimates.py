@@ -106,7 +106,7 @@ def test_a_run_from_a_log_ends_with_the_estimate_that_the_command_gives():
     chosen = experiment("offline", steps=160, agent__gamma=0.5, agent__hidden=[16], agent__learning_rate=0.01)
     result = purerl.run(chosen, data="log.csv", out="run", workers=1)
     assert result.runs[0].estimate.estimate == pytest.approx(10, abs=1e-3)
-    assert "held-back episodes" in str(result)
+    assert "that it held back" in str(result)
     assert cli_json("estimate", "run", "--data", "log.csv") == result.runs[0].estimate.as_json()
     assert "estimate" in Path("run/result.json").read_text()
     purerl.run(chosen, f"{ENVS}:Coin", data="log.csv", out="all", workers=1)

@@ -159,3 +159,37 @@ def test_any_agent_starts_as_good_as_a_policy_of_another_kind(name, env, changes
     stored = final(experiment("bc", steps=160, **SMALL), data=table).policy
     first = next(purerl.train(experiment(name, steps=100, **changes), env, start_from=stored))
     assert purerl.evaluate(first.policy, env).mean_return == 10
+
+
+def test_a_minari_id_cannot_be_a_path():
+    with pytest.raises(InputError, match="no id of Minari"):
+        purerl.run("bc", data="minari:../their/data")
+
+
+def test_cloning_that_stopped_by_itself_says_so_and_cannot_be_made_longer(log):
+    result = purerl.run(experiment("bc", agent__patience=1, **SMALL), data=log, out="run", workers=1)
+    assert "stopped by itself" in str(result)
+    assert purerl.resume("run").runs[0].estimate == result.runs[0].estimate != None  # noqa: E711
+    with pytest.raises(InputError, match="stopped by itself"):
+        purerl.resume("run", steps=10**6)
+    with pytest.raises(InputError, match="need an environment"):
+        purerl.sweep(experiment("bc", data__file=log), {"agent.batch_size": [8, 16]})
+
+
+def test_one_long_log_gives_an_estimate_for_its_whole_length_and_statistics_of_all_its_rows():
+    seen, action = np.random.default_rng(0).integers(2, size=(2, 2000))
+    table = {
+        "observation_0": seen,
+        "observation_1": np.arange(2000) > 1000,
+        "action": action,
+        "reward": 1.0 * (seen == action),
+    }
+    start = final(experiment("bc", steps=32, **SMALL), data=table).policy
+    [run] = purerl.run(
+        experiment("offline", steps=320, agent__gamma=0.5, **SMALL), data=table, out="run", workers=1
+    ).runs
+    assert (run.estimate.estimate, run.estimate.logged) == pytest.approx(
+        (2000, table["reward"].sum()), rel=0.01
+    )
+    cloned = next(purerl.train(experiment("offline", **SMALL), data=table, start_from=start)).policy
+    assert cloned.observations.mean[1] == pytest.approx(599 / 1600, abs=0.1)

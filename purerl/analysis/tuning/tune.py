@@ -105,6 +105,8 @@ def _require_searchable(base: Experiment, trials: int, finalists: int, *, both: 
         raise InputError(f"finalists = {finalists}: should be from 1 to 100.")
     if both:
         raise InputError(f"{min(both)} is in the search space, so its other value would have no effect.")
+    if not base.env.id:
+        raise InputError("Trials are judged by their evaluations, which need an environment. Add --env ID.")
     if not base.eval.episodes:
         raise InputError("Trials are judged by their evaluations, so eval.episodes cannot be 0.")
     if base.time is not None:

@@ -34,6 +34,7 @@ class Folder:
         self.edits = Log(self.path / "edits.csv")
         self.start = self.path / "start"
         self.teacher = self.path / "teacher.safetensors"
+        self.estimates = self.path / "estimates.json"
         self.race = self.path / "race"
 
     def checkpoint(self, seed: int, *, best: bool = False) -> Path:

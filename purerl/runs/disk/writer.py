@@ -10,9 +10,9 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 from purerl.core.errors import MachineError
-from purerl.estimating.estimate import estimate_return
 from purerl.experiments.experiment import COUNTER_COLUMNS, EPISODE_COLUMNS
 from purerl.experiments.settings_files import to_toml
 from purerl.policies import Policy
@@ -23,6 +23,7 @@ from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.log_checks import counter_of
 from purerl.runs.disk.logs import Log
 from purerl.runs.disk.tensorboard import Events
+from purerl.runs.guidance import held_back_estimate
 from purerl.runs.prepare import Prepared
 from purerl.runs.results import RunResult, SeedResult, is_complete, seed_results, task_name
 from purerl.system import files
@@ -53,6 +54,7 @@ class Writer:
         folder = self.folder
         folder.result.unlink(missing_ok=True)
         folder.error.unlink(missing_ok=True)
+        folder.estimates.unlink(missing_ok=True)
         for seed in self.first:
             folder.chosen(seed).unlink(missing_ok=True)
         for log in folder.logs:
@@ -177,15 +179,18 @@ class Writer:
     def complete(self) -> bool:
         return is_complete(self.experiment, self.latest)
 
-    def _with_estimate(self, run: SeedResult) -> SeedResult:
+    def _with_estimates(self, runs: tuple[SeedResult, ...]) -> tuple[SeedResult, ...]:
+        """A run from a log alone has no other score."""
+        logged, data = self.guidance.logged, self.experiment.data
+        if self.source.has_env or not data or not logged or logged.reward is None:
+            return runs
         held_back = self.guidance.parts(self.experiment)[1]
-        if held_back is None or held_back.reward is None:
-            return run
+        assert held_back
+        judge = partial(held_back_estimate, sample=self.experiment.eval.sample, horizon=data.time_limit)
         with one_thread():
-            found = estimate_return(
-                self.latest[run.seed].state.agent.policy, held_back, sample=self.experiment.eval.sample
-            )
-        return replace(run, estimate=found)
+            found = [judge(self.latest[run.seed].state.agent.policy, logged, held_back) for run in runs]
+        files.write_json(self.folder.estimates, [each.as_json() for each in found])
+        return tuple(replace(run, estimate=each) for run, each in zip(runs, found, strict=True))
 
     def finish(self) -> RunResult:
         """`result.json` comes last, so its presence says that all else is in place."""
@@ -195,7 +200,7 @@ class Writer:
                 log.sort_by_seed()
         draw_curve(self.folder, f"{self.experiment.agent.name} on {task_name(self.experiment)}")
         runs = seed_results(self.experiment, self.latest, self.first)
-        runs = tuple(map(self._with_estimate, runs)) if not self.source.has_env else runs
+        runs = self._with_estimates(runs)
         went_well = all(run.reached for run in runs)
         result = RunResult(
             out=self.folder.path,

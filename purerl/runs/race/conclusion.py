@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
-from typing import Literal
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from purerl.runs.prepare import Prepared
 from purerl.runs.race.entries import command_for
 from purerl.runs.race.referee import Race, choice, gain_of, judged
 from purerl.runs.race.track import Track, folder_of
-from purerl.runs.results import RaceResult, SeedResult, Tried
+from purerl.runs.results import Ending, RaceResult, SeedResult, Tried
 from purerl.runs.scores import score_of
 from purerl.training.evaluate import Score, beats
 from purerl.workers.deadline import Deadline
@@ -87,7 +86,7 @@ def concluded(
     )
 
 
-def _ending(race: Race, track: Track) -> Literal["target", "time", "budget", "stalled"]:
+def _ending(race: Race, track: Track) -> Ending:
     if race.reached_by is not None:
         return "target"
     return "time" if track.timed_out else "budget" if race.running else "stalled"

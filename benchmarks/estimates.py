@@ -15,7 +15,7 @@ import numpy as np
 import purerl
 from purerl.estimating.estimate import estimate_return
 
-LOGGERS, ROWS, POLICIES = 6, 30_000, 12
+LOGGERS, ROWS, POLICIES = 6, 20_000, 12
 
 
 class Shop(gymnasium.Env):
@@ -44,8 +44,6 @@ TASKS = {  # the environment, the training that spreads its policies out, and th
     "Pendulum-v1": ("Pendulum-v1", "sac-small", {"steps": 3_000}, 500),
     "Shop": (Shop, "ppo", SMALL_STEPS, 1_500),
 }
-LIMITS = {"CartPole-v1": 500}
-"""The time limit, which the episodes of a log may not have reached."""
 
 
 def stages(task, seed, count):
@@ -99,8 +97,9 @@ def ranks(x):
 def report(task, seed, cache):
     logged, judged = case(task, seed, cache)
     start = time.process_time()
+    limit = 500 if task == "CartPole-v1" else None  # its log may have no episode that long
     found = [
-        (estimate_return(policy, logged, sample=sample, horizon=LIMITS.get(task)), truth)
+        (estimate_return(policy, logged, sample=sample, horizon=limit), truth)
         for policy, sample, truth in judged
     ]
     seconds = (time.process_time() - start) / len(found)

@@ -54,7 +54,6 @@ def estimate(
         str, Option(metavar="FILE", help="A log, as a table with a row for each step, or minari:ID.")
     ],
     sample: o.Sample = False,
-    horizon: Annotated[int | None, o.number("The time limit. Default: the log's longest episode.")] = None,
     best: o.Best = False,
     at: o.At = None,
     env: Annotated[
@@ -74,7 +73,6 @@ def estimate(
 
         options: dict[str, Any] = {
             "sample": sample,
-            "horizon": horizon,
             "best": best,
             "at": at,
             "run_seed": run_seed,

@@ -33,32 +33,31 @@ HELD_TO_THE_LOG = (
 def estimate(
     who: Player | str | Path,
     data: Data,
+    changes: Mapping[str, Any] | None = None,
     *,
     sample: bool = False,
-    horizon: int | None = None,
     best: bool = False,
     at: int | None = None,
     env: str | EnvFactory | None = None,
-    changes: Mapping[str, Any] | None = None,
     run_seed: int | None = None,
     allow: Collection[str] = (),
 ) -> Estimate:
     """What a policy, a rule, `"random"` or a stored one would earn in an episode, from a log alone.
 
-    `horizon` is the task's time limit, if no episode of the log reached it. `changes` are settings such as
-    `{"data.reward": "profit"}`, beside those of the run that `who` names. `env` only gives a rule its spaces.
+    `changes` are settings such as `{"data.reward": "profit"}`, beside those of the run that `who` names.
+    `env` only gives a rule its spaces, and is never played.
     A run that learned from this very log is judged on the part that it held back.
     """
     changes = dict(changes or {})
     for path in (path for path in changes if not path.startswith("data.")):
         raise InputError(f"{path} would have no effect on an estimate. Only the settings of data do.")
-    if horizon is not None and horizon < 1:
-        raise InputError(f"horizon = {horizon}: should be at least 1.")
     import_allowed(allow)
     player, trained = None, None
     if isinstance(who, str | Path):
         players, folder = players_of(who, best=best, at=at, run_seed=run_seed, first_only=True)
         [player], trained = players.values(), folder and folder.experiment()
+    elif best or at is not None or run_seed is not None:
+        raise InputError("best, at and run_seed pick among a run's policies, and this is no run.")
     player = player or as_player(who)
     if sample and (callable(player) or isinstance(player, str)):
         raise InputError("--sample would have no effect on a baseline.")
@@ -69,7 +68,7 @@ def estimate(
     policy = RandomPolicy(spaces=logged.spaces) if isinstance(player, str) else player
     judged = RulePolicy(policy, logged.spaces) if callable(policy) else policy
     options: dict[str, Any] = {"sample": sample or isinstance(player, str)}
-    options["horizon"] = horizon or (read.data and read.data.time_limit)
+    options["horizon"] = read.data and read.data.time_limit
     held_back = _held_back(trained, read, logged)
     with one_thread():
         if held_back:

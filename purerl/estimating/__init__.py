@@ -1,1 +1,1 @@
-"""What a policy would earn, from a log alone. `estimate` puts the parts together."""
+"""What a policy would earn, from a log alone."""

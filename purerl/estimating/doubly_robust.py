@@ -1,34 +1,36 @@
-"""Correcting fitted values with the log's probabilities (Jiang and Li, 2016).
-
-The correction is Σ ρₜ δₜ, where δₜ is the fitted values' error at a logged step, and ρₜ is how much likelier
-the policy is than the log to have taken every action so far. With it the estimate is unbiased however wrong
-the values are, but few episodes carry all the weight after some steps. So it stops there (Thomas and
-Brunskill, 2016).
-"""
+"""Correcting fitted values with the logged probabilities (Jiang and Li, 2016)."""
 
 import numpy as np
 
 from purerl.core.records import Array
 from purerl.estimating.steps import Steps
+from purerl.learning.returns import td_error
 
 FEWEST_EFFECTIVE = 50
 
 
-def corrections(steps: Steps, agrees: Array, value: Array) -> tuple[Array, bool]:
-    """Each episode's correction, and whether that runs to the end of all of them.
+def running_products(steps: Steps, ratio: Array) -> Array:
+    """ρ₀ρ₁…ρₜ in each row."""
+    product = ratio.astype(float)
+    for rows in steps.with_a_next():
+        product[rows + 1] = np.minimum(product[rows] * ratio[rows + 1], 1e100)
+    return product
 
-    The policy's own draw `agrees` with the logged action in some rows. `value` is Q(s, π(s)) in each row,
-    fitted on other episodes than that row's.
+
+def are_usable(steps: Steps, product: Array) -> bool:
+    """Whether the episodes' last weights are worth enough episodes, and their mean is about 1, as it must be.
+
+    They are not over a long horizon, or where the log never takes some of the policy's actions.
     """
-    assert steps.probability is not None
-    error = steps.reward + np.where(steps.last, 0, np.roll(value, -1)) - value
-    rows, episodes = steps.starts, np.arange(len(steps.starts))
-    weight, total = np.ones(len(rows)), np.zeros(len(rows))
-    while len(rows):
-        weight[episodes] *= agrees[rows] / steps.probability[rows]
-        if weight.sum() ** 2 <= FEWEST_EFFECTIVE * np.square(weight).sum():
-            return total, False
-        total[episodes] += weight[episodes] * error[rows]
-        goes_on = ~steps.last[rows]
-        rows, episodes = rows[goes_on] + 1, episodes[goes_on]
-    return total, True
+    last = product[steps.last]
+    effective = last.sum() ** 2 / max(np.square(last).sum(), 1e-300)
+    return bool(effective >= FEWEST_EFFECTIVE and abs(last.mean() - 1) <= 0.01 + 3 / effective**0.5)
+
+
+def doubly_robust(steps: Steps, product: Array, value: Array) -> Array:
+    """v(s₀) + Σₜ ρ₀…ρₜ δₜ for each episode. Its mean is unbiased for any v that did not see that episode.
+
+    For a greedy policy v(s) is Q(s, a) wherever the weight is not 0.
+    """
+    delta = td_error(steps.reward, value=value, next_value=np.roll(value, -1), terminated=steps.last, gamma=1)
+    return np.asarray(value[steps.starts] + np.add.reduceat(product * delta, steps.starts))

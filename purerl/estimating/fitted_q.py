@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from purerl.core.records import Array
-from purerl.estimating.neighbours import Neighbours, weights_of
+from purerl.estimating.neighbours import Neighbours, is_covered, weights_of
 from purerl.estimating.steps import Steps
 
 SPARE = 1e-15
@@ -60,3 +60,13 @@ def policy_values(steps: Steps, neighbours: Neighbours, used: Array) -> Array:
     if steps.horizon == 1:
         return first.astype(float)
     return values(steps, fit_to(neighbours, used & ~steps.cut), first, steps.reward)
+
+
+def coverage(steps: Steps, neighbours: Neighbours) -> float:
+    """The share of the policy's steps that are covered. They are counted as if each earned 1."""
+    fit, nothing = fit_to(neighbours, ~steps.cut), np.zeros(len(steps.time))
+    covered = is_covered(neighbours, weights_of(neighbours, np.bincount(neighbours.cell)))
+    some, every = (
+        values(steps, fit, x, nothing, x)[steps.starts].sum() for x in (covered + nothing, 1 + nothing)
+    )
+    return float(min(some / every, 1))

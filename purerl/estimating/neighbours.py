@@ -12,6 +12,7 @@ WIDEST, MATCHED = 48, 8
 """A wider state is projected onto so many random directions, and a mean is matched along so many."""
 MEMORY_SPREAD, ACTION_SPREAD = 0.5, 0.2
 """How much these count in a distance, beside the observation's spread of 1."""
+TOLERANCE, TOLERATED_SHARE = 0.05, 0.3
 
 
 def states_of(observation: Array, memory: Array, generator: np.random.Generator) -> Array:
@@ -91,6 +92,20 @@ def weights_of(neighbours: Neighbours, counts: Array) -> Array:
         slope = np.linalg.solve((w[..., None] * centred).mT @ centred + ridge, mean.mT)
         w = _shares(w * np.maximum(1 - (centred @ slope)[..., 0], 1e-6))
     return w
+
+
+def is_covered(neighbours: Neighbours, weights: Array) -> Array:
+    """Whether each question lies among its neighbours, so that their mean is close to it, and one is near.
+
+    The tolerance grows with the usual distance to a neighbour, which is large in many dimensions. It does not
+    where rows repeat, since a state that is no exact match is then another state.
+    """
+    distance = np.sqrt(np.minimum(neighbours.distance, 1e12))
+    distinct = (neighbours.cell.max() + 1) / len(neighbours.cell)
+    usual = np.median(np.where(distance < 1e5, distance, 0).mean(axis=1))
+    tolerance = max(TOLERANCE, TOLERATED_SHARE * usual * distinct)
+    gap = np.linalg.norm((weights[:, None] @ neighbours.offset)[:, 0], axis=1)
+    return np.asarray((gap <= tolerance) & (distance.min(axis=1) <= 10 * tolerance))
 
 
 def _shares(x: Array) -> Array:

@@ -1,5 +1,6 @@
 """The rows that an estimate is made from, and what the policy would do in each."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,13 @@ class Steps(NamedTuple):
     def horizon(self) -> int:
         return int(self.left.max())
 
+    def with_a_next(self) -> Iterator[Array]:
+        """For each time in turn, the rows that another follows."""
+        rows = self.starts
+        while len(rows := rows[~self.last[rows]]):
+            yield rows
+            rows = rows + 1
+
 
 def steps_of(logged: Logged, generator: np.random.Generator, horizon: int | None = None) -> Steps:
     """All of a log, or stretches drawn from a large one.
@@ -90,16 +98,16 @@ def _numbered(sizes: Array) -> tuple[Array, Array]:
 
 def memories(policy: Behaviour, steps: Steps) -> Array:
     """`[rows, memory_size]`: the memory that would meet each row, had the policy taken the logged actions."""
-    memory, rows = np.zeros((len(steps.time), policy.memory_size), np.float32), steps.starts
-    action = steps.action
+    memory, action = np.zeros((len(steps.time), policy.memory_size), np.float32), steps.action
+    if not policy.memory_size:
+        return memory
     if levels := getattr(policy, "levels", 0):  # it remembers a number as the nearest of its levels
         action = decoder(policy.spaces, levels).encoded(
             decoder(policy.spaces, 0)(action).reshape(action.shape)
         )
-    while policy.memory_size and len(rows := rows[~steps.last[rows]]):
+    for rows in steps.with_a_next():
         after = policy.remembered(memory[rows], steps.observation[rows], action[rows])
         memory[rows + 1] = policy.rewarded(after, steps.reward[rows])
-        rows = rows + 1
     return memory
 
 

@@ -55,7 +55,7 @@ def estimate(
     player, trained = None, None
     if isinstance(who, str | Path):
         players, folder = players_of(who, best=best, at=at, run_seed=run_seed, first_only=True)
-        [player], trained = players.values(), folder and folder.experiment()
+        [player], trained = players.values(), folder.experiment() if folder else None
     elif best or at is not None or run_seed is not None:
         raise InputError("best, at and run_seed pick among a run's policies, and this is no run.")
     player = player or as_player(who)

@@ -105,15 +105,15 @@ def read_log(experiment: Experiment, table: Data, spaces: Spaces | None) -> tupl
         logged = replace(logged, spaces=replace(logged.spaces, masks="given"))
     for note in logged.notes:
         logging.getLogger("purerl").info(note)
-    if isinstance(experiment.agent, RaceConfig) or bootstraps(experiment.agent):
-        _require_transitions(logged)
-    elif logged.rows < FEWEST_ROWS:
-        raise InputError(f"The table has {logged.rows} rows, and learning needs at least {FEWEST_ROWS}.")
     file = str(Path(config.file).resolve()) if table is None and Path(config.file).exists() else config.file
     return replace(experiment, data=replace(config, file=file, sha256=logged.sha256)), logged
 
 
-def _require_transitions(logged: Logged) -> None:
+def require_learnable(experiment: Experiment, logged: Logged) -> None:
+    if logged.rows < FEWEST_ROWS:
+        raise InputError(f"The table has {logged.rows} rows, and learning needs at least {FEWEST_ROWS}.")
+    if not (isinstance(experiment.agent, RaceConfig) or bootstraps(experiment.agent)):
+        return
     if logged.reward is None:
         raise InputError(
             "The table has no rewards. Name their column with --set data.reward=NAME, or use bc."
@@ -133,6 +133,7 @@ def with_guidance(
     logged, teacher = None, None
     if experiment.data:
         experiment, logged = read_log(experiment, given.table, source.spaces)
+        require_learnable(experiment, logged)
         source = source._replace(spaces=logged.spaces)
     if experiment.teacher:
         teacher = _teacher(experiment, source, given.teacher)

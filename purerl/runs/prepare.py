@@ -32,6 +32,7 @@ from purerl.runs.guidance import (
     as_given,
     read_log,
     require_guidance_fits,
+    require_learnable,
     with_guidance,
 )
 from purerl.runs.start_from import require_adoptable, with_start
@@ -140,6 +141,7 @@ def admitted(experiment: Experiment, objects: Given) -> Prepared:
             experiment, objects.table, starts[min(starts)].spaces if starts else None
         )
         experiment = replace(experiment, eval=replace(experiment.eval, episodes=0))
+        require_learnable(experiment, logged)
         require_fit(experiment, logged.spaces)
         source, guidance = admit_to(experiment, Source(experiment.env, None, logged.spaces)), Guidance(logged)
     else:

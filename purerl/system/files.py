@@ -32,8 +32,8 @@ _OWN_POLICIES = (
     r"/(checkpoints/seed-\d+/(last|best|chosen)|kept/seed-\d+/step-\d+|start/seed-\d+)\.safetensors$"
 )
 _OWN_FILES = {
-    "episodes.csv": r"config\.toml|result\.json|curve\.png|error\.txt|estimates\.json|teacher\.safetensors|\.lock"
-    r"|(episodes|metrics|evaluations|extensions|edits)\.csv",
+    "episodes.csv": r"config\.toml|result\.json|curve\.png|error\.txt|\.lock"
+    r"|estimates\.json|teacher\.safetensors|(episodes|metrics|evaluations|extensions|edits)\.csv",
     "sweep.json": r"sweep\.json|ranking\.png",
     "tune.json": r"tune\.(json|db)|best\.toml|trials\.csv|importance\.png|result\.json",
     "report.md": r"figure-\d\d\.png|gaits\.gif",

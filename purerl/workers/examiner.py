@@ -123,7 +123,7 @@ class Examiner:
         They have new seeds. For an environment that walks through its data, they also come after all others.
         """
         own, usual = self.seeds[seed := int(alone.seed[0])], self._config
-        if own.score is None or own.score.mean_return < target:
+        if own.score is None or not (own.score.mean_return >= target or self._trains_at(target, own)):
             return False
         longer = replace(usual, episodes=max(usual.episodes, FEWEST_TO_CONFIRM))
         skip = usual.episodes + own.confirmations * longer.episodes
@@ -138,6 +138,11 @@ class Examiner:
             is_first = own.watched == target
             own.reached = Reached(target=target, seconds=own.seconds, confirmation=score, is_first=is_first)
         return own.reached is not None
+
+    def _trains_at(self, target: float, own: Standing) -> bool:
+        """A race's few episodes may all be hard ones. So there the latest training episodes can stand in."""
+        usual, latest = EvalConfig.episodes, list(own.recent)[-EvalConfig.episodes :]
+        return self._job.races and self._config.episodes < usual == len(latest) and fmean(latest) >= target
 
     def hand_over(self, alone: TrainState, waiting: int) -> None:
         """Score the best policy so far, on episodes that did not choose it, in the time that is left."""

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import purerl
+from purerl.core.keys import episode_seeds
 from purerl.runs.race import entries, recipes
 from tests.support.cli import cli, cli_json, contents
 from tests.support.make import experiment, interrupted
@@ -213,3 +214,15 @@ def test_it_says_when_nothing_was_evaluated_or_nothing_beat_the_start():
     assert "No evaluation fitted in" in str(purerl.run(endless, workers=1))
     perfect = purerl.run(auto(stop_at=5), workers=1).out
     assert purerl.run(auto(time=0.001), start_from=perfect, workers=1).runs[0].race.command is None
+
+
+def test_few_episodes_that_are_all_hard_do_not_hide_a_target():
+    hard = {int(each) for each in episode_seeds(0, -1 - np.arange(5))}
+
+    class Unlucky(Levers):
+        def reset(self, *, seed=None, options=None):
+            self.pays = "nothing" if seed in hard else "the action"
+            return super().reset(seed=seed)
+
+    [run] = purerl.run(experiment("auto", steps=4000, stop_at=4, agent__speed=100), Unlucky, workers=1).runs
+    assert (run.ended, run.race.tried[0].best) == ("target", 0)

@@ -1,15 +1,11 @@
 """suite.py's rule, for a peer. `act(observations, memory)` gives greedy actions and the next memory."""
 
 import json
-import pkgutil
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 BEGAN = time.perf_counter()
-sys.path.append(str(Path(__file__).parent.parent))  # for kinds_tasks
 
 import gymnasium  # noqa: E402
 import numpy as np  # noqa: E402
@@ -25,7 +21,7 @@ class Judge:
     """The usual evaluation's episodes have the seeds from `first` on, as purerl's do."""
 
     def __init__(self, env: str, mark: str, *numbers: str, clock: Callable = elapsed) -> None:
-        self.make = partial(gymnasium.make, env) if "-v" in env else pkgutil.resolve_name(env)
+        self.make = partial(gymnasium.make, env)
         self._clock = clock
         self._every, self.seed, self._first, self._cut_off, self._checked = map(int, numbers)
         self._envs, self._mark = [self.make() for _ in range(AT_ONCE)], float(mark)

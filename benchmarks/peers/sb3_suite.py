@@ -22,7 +22,6 @@ class Recipe(NamedTuple):
     settings: dict
     envs: int = 1
     normalised: bool = False
-    policy: str = "MlpPolicy"
 
 
 CARTPOLE = {
@@ -53,18 +52,11 @@ RECIPES = {
 }
 
 
-def recurrent() -> Recipe:
-    from sb3_contrib import RecurrentPPO
-
-    network = {"ortho_init": False, "activation_fn": torch.nn.ReLU, "lstm_hidden_size": 64, "net_arch": [64]}
-    return Recipe(RecurrentPPO, 100_000, CARTPOLE | {"policy_kwargs": network}, 8, True, "MlpLstmPolicy")
-
-
 def main(recipe: Recipe, judge: Judge) -> None:
     envs = make_vec_env(judge.make, recipe.envs, judge.seed)
     if recipe.normalised:
         envs = VecNormalize(envs, gamma=recipe.settings.get("gamma", 0.99))
-    model = recipe.kind(recipe.policy, envs, seed=judge.seed, device="cpu", **recipe.settings)
+    model = recipe.kind("MlpPolicy", envs, seed=judge.seed, device="cpu", **recipe.settings)
 
     def act(observations: np.ndarray, memory: object) -> tuple:
         seen = envs.normalize_obs(observations) if recipe.normalised else observations
@@ -76,4 +68,4 @@ def main(recipe: Recipe, judge: Judge) -> None:
 
 if __name__ == "__main__":
     torch.set_num_threads(int(sys.argv[1]))
-    main(RECIPES.get(sys.argv[2]) or recurrent(), Judge(*sys.argv[2:]))
+    main(RECIPES[sys.argv[2]], Judge(*sys.argv[2:]))

@@ -22,6 +22,8 @@ _DAYS = ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d",
 _HOURS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 _TIMES = (*_DAYS, *_HOURS, *(f"{day} {hour}" for day in (*_DAYS, "%Y-%m-%d") for hour in _HOURS))
 
+AS_A_CHOICE = "is not a number. If the column holds choices, list them in data.choices."
+
 
 class Table(NamedTuple):
     """Columns of one length. Each holds numbers, times or text."""
@@ -92,7 +94,7 @@ class Table(NamedTuple):
         known: dict[str, float] = dict.fromkeys(MISSING, np.nan) | words
         values = [known.get(plain(text), _number(text)) for text in texts]
         bad = np.array([value is None for value in values])[codes]
-        self.refuse(bad, name, advice if "," in self.columns[name][bad.argmax()] else "is not a number.")
+        self.refuse(bad, name, advice if "," in self.columns[name][bad.argmax()] else AS_A_CHOICE)
         return np.array(values, float)[codes]
 
     def flags(self, name: str) -> Array:

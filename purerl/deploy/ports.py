@@ -1,5 +1,6 @@
 """The inputs and outputs of an exported policy. Every target takes their names and types from here."""
 
+import re
 from collections.abc import Collection
 from math import prod
 from typing import Any, NamedTuple
@@ -49,7 +50,9 @@ def input_ports(policy: Policy, *, masks: bool = False) -> list[Port]:
 def output_ports(policy: Policy) -> list[Port]:
     """One for each simple part of the action, and then the memory."""
     space, columns = policy.spaces.action, policy.spaces.columns
-    meaning = "Greedy, in the environment's own units." + _texts(policy, columns.action if columns else ())
+    meaning = "Greedy, in the environment's own units."
+    if columns:
+        meaning += f" The table's columns are {', '.join(map(repr, columns.action))}.{_texts(policy, columns.action)}"
     ports = [
         Port(name, np.dtype(leaf.dtype), leaf.shape, meaning, space=leaf)
         for name, leaf in zip(leaf_names(space, "action"), leaves(space), strict=True)
@@ -64,7 +67,7 @@ def _observation_port(policy: Policy) -> Port:
     meaning = "Raw and finite, as the environment gives it. A choice is its number."
     sizes, columns = [prod(leaf.shape) for leaf in leaves(space)], policy.spaces.columns
     parts = tuple(zip(leaf_names(space, ""), sizes, strict=True)) if isinstance(space, Group) else ()
-    if columns and columns.inferred:
+    if columns and not all(re.fullmatch(r"observation(_\d+)?", name) for name in columns.observation):
         parts, meaning = (
             tuple((name, 1) for name in columns.observation),
             meaning + _texts(policy, columns.observation),

@@ -151,12 +151,16 @@ class Source(NamedTuple):
         )
 
     def _require_spaces(self, trained: Spaces, actions_fit: bool, observations_fit: bool = False) -> None:
-        if trained.columns and trained.columns.alphabetical:
-            name, texts = trained.columns.texts[-1]
+        columns, again = trained.columns, ""
+        if columns and columns.inferred and columns.texts:
+            name, texts = columns.texts[-1]
+            again = (
+                f" Train it with --env {self.config.id}, and with each column's values in their numbers' "
+                f"order, as in --set data.choices.{name}={','.join(texts)}"
+            )
+        if columns and columns.alphabetical:
             raise InputError(
-                f"The policy knows texts, but not which numbers {self.config.id} has for them. Train it "
-                "with each column's values in their numbers' order, as in "
-                f"--set data.choices.{name}={','.join(texts)}"
+                f"The policy knows texts, but not which numbers {self.config.id} has for them.{again}"
             )
         observations_fit |= same_form(self.spaces.observation, trained.observation)
         for name, fits in (("observation", observations_fit), ("action", actions_fit)):
@@ -164,7 +168,7 @@ class Source(NamedTuple):
                 now, then = (space_text(getattr(each, name)) for each in (self.spaces, trained))
                 raise InputError(
                     f"The environment {self.config.id} does not have the spaces that the policy learned: its "
-                    f"{name}s are {now}, and were {then}."
+                    f"{name}s are {now}, and were {then}.{again}"
                 )
 
     def guarded(self) -> "Source":

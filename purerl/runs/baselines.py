@@ -70,7 +70,9 @@ class RulePolicy(Behaviour):
         try:
             action = self._rule(observation, **keywords)
         except Exception as error:
-            raise RunError(f"The rule {self._name} failed:\n{traceback.format_exc().rstrip()}") from error
+            raise RunError(
+                f"The rule {self._name} failed on {observation!r:.200}:\n{traceback.format_exc().rstrip()}"
+            ) from error
         try:
             return _numbers(self._actions, action)
         except (TypeError, ValueError, LookupError):

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from purerl.core.errors import InputError
+from purerl.core.records import fields_of
 from purerl.core.spaces import Spaces
 from purerl.core.stacks import digest
 from purerl.envs.source import Source
 from purerl.experiments.as_text import as_typed, env_text
+from purerl.experiments.data_config import DataConfig
 from purerl.experiments.experiment import FIRST_WEIGHTS, Experiment, RaceConfig
 from purerl.experiments.overrides import configure
 from purerl.learning.adopting import can_adopt, shape_settings
@@ -35,6 +37,7 @@ def with_start(
         starts = _read(origin)
         name = str(Path(origin).resolve() if Path(origin).exists() else origin)
         _say_where(origin, experiment)
+        experiment = _with_its_columns(origin, experiment)
     else:
         starts, name = {0: as_policy(origin)}, POLICY_IN_MEMORY
     return replace(shaped_for(experiment, starts), start_from=name), starts
@@ -75,9 +78,20 @@ def _fresh(experiment: Experiment, spaces: Spaces) -> Policy:
         return as_policy(experiment.working_agent().init(experiment.agent, spaces, 0))
 
 
+def _with_its_columns(origin: str | Path, experiment: Experiment) -> Experiment:
+    """A table is read as the origin's was, unless the settings say otherwise."""
+    if not (
+        experiment.data and Folder(origin).config.is_file() and (theirs := Folder(origin).experiment().data)
+    ):
+        return experiment
+    usual = fields_of(DataConfig())
+    own = {name: value for name, value in fields_of(experiment.data).items() if value != usual[name]}
+    return replace(experiment, data=replace(replace(theirs, sha256=None), **own))
+
+
 def _say_where(origin: str | Path, experiment: Experiment) -> None:
     """The environment does not come along, and a forgotten argument would pass for a gain."""
-    if Folder(origin).config.is_file():
+    if Folder(origin).config.is_file() and experiment.env.id and Folder(origin).experiment().env.id:
         then, now = env_text(Folder(origin).experiment().env), env_text(experiment.env)
         if then != now:
             logging.getLogger("purerl").info(f"{origin} trained in {then}. This run trains in {now}.")

@@ -193,3 +193,19 @@ def test_one_long_log_gives_an_estimate_for_its_whole_length_and_statistics_of_a
     )
     cloned = next(purerl.train(experiment("offline", **SMALL), data=table, start_from=start)).policy
     assert cloned.observations.mean[1] == pytest.approx(599 / 1600, abs=0.1)
+
+
+def test_a_run_that_goes_on_reads_the_table_alike_and_exports_its_names():
+    coins = np.arange(100) % 2
+    table = {"side": coins, "call": np.where(coins, "heads", "tails"), "won": np.ones(100)}
+    named = {"data__observation": "side", "data__action": "call", "data__reward": "won"}
+    purerl.run(
+        experiment("bc", steps=32, data__choices={"call": "tails,heads"}, **named, **SMALL),
+        data=table,
+        out="old",
+    )
+    new = purerl.run(
+        experiment("dagger", COIN, steps=128), data=table, teacher=naming, start_from="old", workers=1
+    )
+    header = purerl.export_c(purerl.load_policy(new.out), "coin.h").read_text()
+    assert all(word in header for word in ("side", "call", "1 is", "heads"))

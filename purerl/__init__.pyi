@@ -99,7 +99,7 @@ from .core.rollout import Rollout as Rollout
 from .core.simulator import Outcome as Outcome, Simulator as Simulator
 from .core.spaces import Box as Box, Choices as Choices, Columns as Columns, Group as Group, Spaces as Spaces
 from .core.stacks import digest as digest
-from .data.checking import DataFindings as DataFindings, check_data as check_data
+from .data.checking import ColumnRange as ColumnRange, DataFindings as DataFindings, check_data as check_data
 from .data.reading import read_data as read_data
 from .deploy.acting import (
     Predictor as Predictor,

@@ -52,7 +52,8 @@ def output_ports(policy: Policy) -> list[Port]:
     space, columns = policy.spaces.action, policy.spaces.columns
     meaning = "Greedy, in the environment's own units."
     if columns:
-        meaning += f" The table's columns are {', '.join(map(repr, columns.action))}.{_texts(policy, columns.action)}"
+        meaning += f" In the table it is {', '.join(map(repr, columns.action))}."
+        meaning += _texts(policy, columns.action)
     ports = [
         Port(name, np.dtype(leaf.dtype), leaf.shape, meaning, space=leaf)
         for name, leaf in zip(leaf_names(space, "action"), leaves(space), strict=True)

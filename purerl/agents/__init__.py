@@ -11,6 +11,7 @@ NAMES = (
     "actor-critic",
     "trpo",
     "ppo",
+    "self-play",
     "dqn",
     "sac",
     "td3",

@@ -143,6 +143,21 @@ def raw_parts(space: Space) -> list[range | None]:
 
 
 @settings
+class Game:
+    """Several players in one environment. `games.py` says how they stand in its observations and actions."""
+
+    players: tuple[str, ...]
+    seats: tuple["Spaces", ...]
+    """Each player's own spaces."""
+    state: int = 0
+    """The features of the state of the whole, if it has one."""
+    is_open: bool | None = False
+    """The players move in turn, and nothing is hidden from them. None until a trial has shown that."""
+    fixed: tuple[str, ...] = ()
+    """The players that do not learn."""
+
+
+@settings
 class Spaces:
     """What an environment shows and what it accepts."""
 
@@ -154,16 +169,22 @@ class Spaces:
     """An action whose bounds lie further apart than this counts as unbounded."""
     columns: Columns | None = None
     """For a policy that learned from a table."""
+    game: Game | None = None
+    told: int = 0
+    """For players who share networks, so many flags follow the observation, and say whose it is."""
+    unseen: int = 0
+    """Then come so many features that only a critic sees."""
 
     @derived
     def features(self) -> int:
         """The length of a flattened observation."""
-        return sum(map(flat_size, leaves(self.observation)))
+        return sum(map(flat_size, leaves(self.observation))) + self.told + self.unseen
 
     @derived
     def row_dtype(self) -> np.dtype[Any]:
         """That of the observations in a rollout."""
-        return flat_dtype(self.observation) if has_image(self.observation) else np.dtype(np.float64)
+        is_narrow = has_image(self.observation) and not self.unseen
+        return flat_dtype(self.observation) if is_narrow else np.dtype(np.float64)
 
     @derived
     def action_counts(self) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -21,8 +22,11 @@ from purerl.envs.adapters.bullet import connect_privately, uses_bullet
 from purerl.envs.adapters.generators import same_first_draws
 from purerl.envs.adapters.vector import is_vector, vector_rows
 from purerl.envs.adapters.wrappers import AnyGym, WithOptions, accepts
+from purerl.envs.games.joint import Joint
+from purerl.envs.games.zoo import Tupled, from_pettingzoo, has_tuples, is_pettingzoos, lists_its_rewards
 from purerl.envs.ids import canonical
 from purerl.envs.names import find_env, find_wrapper, import_module, not_installed
+from purerl.envs.spaces import GameSpace
 from purerl.envs.tasks import TIME_LIMITS
 from purerl.experiments.as_text import as_typed
 from purerl.experiments.experiment import EnvConfig, Wrapper, adapter
@@ -69,7 +73,12 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
     try:
         found = find_env(config, factory)
         render_mode = "rgb_array" if render else None
-        raw, limit = _build(found, dict(config.kwargs), int(limit) if limit else None, render_mode)
+        build = partial(_build, found, limit=int(limit) if limit else None, render_mode=render_mode)
+        raw, limit = build(dict(config.kwargs))
+        is_tupled = has_tuples(raw) and not is_vector(raw) and not _is_simulator(raw)
+        if is_tupled and not (is_tupled := lists_its_rewards(raw)):  # its first episode is still to come
+            AnyGym(raw).close()
+            raw, _ = build(dict(config.kwargs))
         if is_vector(raw) or _is_simulator(raw):
             return _as_rows(raw, config, limit)
         wrappers = [(find_wrapper(config, each), each) for each in config.wrappers]
@@ -78,10 +87,14 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
         # Wrappers written for old Gym want to see its API and its spaces, so they go on first.
         while wrappers and not isinstance(raw, gymnasium.Env) and not _is_modern(wrappers[0][0]):
             raw = _wrap(raw, *wrappers.pop(0))
-        env: Env = AnyGym(raw, render_mode)
+        raw = from_pettingzoo(raw, masks=config.masks) if is_pettingzoos(raw) else raw
+        env: Env = raw if isinstance(raw, Joint) else AnyGym(raw, render_mode)
+        if wrappers and isinstance(env.observation_space, GameSpace):
+            raise InputError(f"{wrappers[0][1].name} wraps a Gymnasium environment, and this is a game.")
         env = gymnasium.wrappers.TimeLimit(env, limit) if limit else env
         for each in wrappers:
             env = wrapped if isinstance(wrapped := _wrap(env, *each), gymnasium.Env) else AnyGym(wrapped)
+        env = Tupled(env, masks=config.masks) if is_tupled else env
         if config.options:
             _require_taker(env, is_built_in=factory is None and canonical(config.id) in TIME_LIMITS)
             env = WithOptions(env, config.options)

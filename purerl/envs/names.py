@@ -19,7 +19,7 @@ import gymnasium
 
 from purerl.core.agent import Agent, AnyAgent
 from purerl.core.errors import InputError, suggestion
-from purerl.envs.ids import canonical
+from purerl.envs.ids import canonical, registered_game
 from purerl.envs.trust import Role, objection_to_argument, objection_to_calling, objection_to_importing
 from purerl.experiments.experiment import EnvConfig, Experiment, TeacherConfig, UnloadedConfig, Wrapper
 from purerl.experiments.provenance import Provenance, leaves
@@ -45,7 +45,7 @@ def imported_modules(config: EnvConfig) -> list[str]:
     """The modules that making this environment will import because the settings name them."""
     names = [canonical(config.id), *(wrapper.name for wrapper in config.wrappers)]
     modules = dict.fromkeys(name.partition(":")[0] for name in names if ":" in name)
-    return [module for module in modules if module != FROM_PYTHON]
+    return [module for module in modules if module not in (FROM_PYTHON, "openspiel")]
 
 
 class Refused(InputError):
@@ -175,6 +175,11 @@ def allow_options(experiment: Experiment, file: Path) -> list[str]:
 def _env_named(config: EnvConfig) -> Any:
     if not (name := canonical(config.id)):
         raise InputError("This preset names no environment. Add one, such as: --env Acrobot-v1")
+    if name.startswith("openspiel:"):
+        require("openspiel", name, "pyspiel")
+        return partial(
+            import_module("purerl.envs.games.spiel").Spiel, name.partition(":")[2], masks=config.masks
+        )
     module_name, _, short = name.rpartition(":")
     if module_name == FROM_PYTHON:
         raise InputError(
@@ -197,6 +202,8 @@ def _env_named(config: EnvConfig) -> Any:
     specs = [registry[short] for registry in (gymnasium.registry, old) if short in registry]
     if specs:
         return max(specs, key=lambda spec: bool(module_name) and module_name in repr(spec.entry_point))
+    if game := registered_game(short):
+        return game
     own = [key for key, value in vars(module).items() if inspect.isclass(value)] if module else []
     versions = [each for each in gymnasium.registry if each.lower().startswith(f"{short.lower()}-v")]
     hint = (

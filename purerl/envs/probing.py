@@ -21,6 +21,7 @@ from purerl.core.spaces import Space
 from purerl.envs.adapters.checked import Checked
 from purerl.envs.adapters.values import is_wider
 from purerl.envs.attributes import CONTAINERS, fingerprint, layers, places, remember, rewind
+from purerl.envs.games.trial import competes, is_open
 from purerl.envs.own_files import contents, still_written, truncations
 from purerl.policies.random_policy import RandomPolicy
 
@@ -68,6 +69,10 @@ class Habits:
     reset_seconds: float = 0.0
     step_seconds: float = 0.0
     """The median, or 0 before any trial."""
+    is_open: bool = False
+    """In a game of turns, the players see all that there is."""
+    competes: bool = False
+    """In a game, what one player gains another loses."""
 
     @property
     def forgets(self) -> bool:
@@ -108,6 +113,10 @@ def find_habits(
             habits, script, written = _try_first(trial, truncated, is_alone=copies == 1)
         except SlotError:  # training meets the same fault, and says where
             habits, script, written = Habits(masks=trial.masks, double=trial.double, draws=True), [], set()
+        if (game := first.spaces.game) and script:
+            with suppress(SlotError):
+                habits = replace(habits, competes=competes(first))
+                habits = replace(habits, is_open=game.is_open is None and is_open(first))
         tries_a_second = copies is None and bool(script)
         yield replace(habits, copies="stuck") if tries_a_second else habits
         if tries_a_second:

@@ -2,7 +2,7 @@
 
 import logging
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from itertools import pairwise
@@ -12,8 +12,9 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from purerl.core.agent import Config
+from purerl.core.agent import Behaviour, Config
 from purerl.core.errors import InputError
+from purerl.core.games import require_same_game, return_names, with_fixed
 from purerl.core.records import Array
 from purerl.core.replay import ReplayConfig
 from purerl.core.simulator import Outcome, Simulator
@@ -24,6 +25,7 @@ from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.adapters.singles import Singles
 from purerl.envs.adapters.values import allows_an_action
 from purerl.envs.attributes import Bookmarks, is_from_a_library, layers
+from purerl.envs.games.seated import Seated, WithOpenings
 from purerl.envs.goals import Relabelling
 from purerl.envs.ids import canonical, say_if_swapped
 from purerl.envs.making import Env, EnvFactory, opened
@@ -32,12 +34,13 @@ from purerl.envs.probing import ONE_COPY, Habits, find_habits
 from purerl.envs.spaces import Fit, describe, in_double, same_form, space_text
 from purerl.envs.tasks import ANT, TIME_LIMITS
 from purerl.envs.tasks.ant import Ants
+from purerl.envs.tasks.connect_four import Boards
 from purerl.envs.tasks.control import Copies
 from purerl.envs.tasks.registered import TASKS
 from purerl.experiments.experiment import EnvConfig
 
 T = TypeVar("T", bound=Simulator)
-Opened: TypeAlias = Checked | Copies | Ants
+Opened: TypeAlias = Checked | Copies | Ants | Boards
 """A `Simulator` that also has `envs`, the live objects behind it. A built-in task has none."""
 
 
@@ -84,6 +87,10 @@ class Source(NamedTuple):
     """For a goal task, if its goals are to be relabelled and can be."""
     fit: Fit | None = None
     """Where `spaces` are not the environment's own, but were inferred from a table."""
+    seated: Mapping[int, Behaviour] = {}
+    """In a game, those who play some of the seats as a part of it."""
+    openings: int = 0
+    """How many random moves a game may begin with."""
 
     def fitted(self, config: Config) -> Config:
         """An agent's settings as they apply here. Where no goal can be judged, none is relabelled."""
@@ -99,18 +106,22 @@ class Source(NamedTuple):
     @property
     def is_pure(self) -> bool:
         """Whether a step costs so little that other processes could not help."""
-        return self._is_built_in and canonical(self.config.id) != ANT
+        return self._is_built_in and canonical(self.config.id) in TASKS
 
     @property
     def info(self) -> tuple[str, ...]:
-        """The `info` values to log. The Ant always adds its distance."""
+        """The `info` values to log. The Ant always adds its distance, and a game each player's return."""
         ant = self.factory is None and canonical(self.config.id) == ANT
-        return tuple(dict.fromkeys(self.config.info + (("distance",) if ant else ())))
+        own = return_names(self.spaces.game) if self.spaces.game else ("distance",) * ant
+        return tuple(dict.fromkeys(self.config.info + own))
 
     def as_seen_by(self, trained: Spaces) -> "Source":
         """The environment as a trained policy reads it. A policy for other spaces is refused."""
         if not self.has_env:
             return self._replace(spaces=trained)
+        if trained.game or self.spaces.game:
+            require_same_game(self.spaces, trained, self.config.id)
+            return self
         seen = trained if self.config.masks else replace(trained, masks="none")
         if trained.columns is None or not trained.columns.inferred:
             self._require_spaces(trained, self.spaces.action == trained.action)
@@ -129,7 +140,9 @@ class Source(NamedTuple):
         return self.fit.real if self.fit else self.spaces
 
     def _as_seen(self, simulator: T) -> T:
-        return cast(T, Fitted(simulator, self.fit)) if self.fit else simulator
+        seen: Any = Fitted(simulator, self.fit) if self.fit else simulator
+        seen = Seated(seen, self.spaces, self.seated) if self.seated else seen
+        return cast(T, WithOpenings(seen, self.spaces, self.openings) if self.openings else seen)
 
     def as_learned_on_by(self, trained: Spaces) -> "Source":
         """The environment as a trained policy goes on learning in it. The bounds of its Boxes may differ."""
@@ -178,7 +191,10 @@ class Source(NamedTuple):
     def trials(self) -> Iterator[Habits]:
         """Try the environment out. This yields what `find_habits` does, of which the last counts."""
         if self._is_built_in:
-            yield Habits(copies="independent", step_seconds=1e-6 if self.is_pure else 2e-4)
+            seconds = 2e-4 if canonical(self.config.id) == ANT else 1e-6
+            yield Habits(
+                copies="independent", step_seconds=seconds, masks=bool(self.spaces.game), competes=True
+            )
             return
         wide = self._replace(spaces=self._wide_spaces)
         with borrowed_generators:
@@ -198,6 +214,8 @@ class Source(NamedTuple):
         spaces = self._wide_spaces if habits.double else self.spaces
         if habits.masks and spaces.masks == "none":
             spaces = replace(spaces, masks="given")
+        if spaces.game and spaces.game.is_open is None:
+            spaces = replace(spaces, game=replace(spaces.game, is_open=habits.is_open))
         return self._replace(spaces=spaces, habits=habits)
 
     @contextmanager
@@ -211,6 +229,8 @@ class Source(NamedTuple):
         limit = int(kwargs.pop("max_episode_steps", None) or TIME_LIMITS[canonical(self.config.id)])
         if self.is_pure:
             yield self._as_seen(Copies(TASKS[canonical(self.config.id)], count, limit))
+        elif self.spaces.game:
+            yield self._as_seen(Boards(count, limit))
         else:
             with closing(Ants(count, limit, **kwargs)) as ants:
                 yield self._as_seen(ants)
@@ -268,6 +288,7 @@ def source_of(config: str | EnvConfig | EnvFactory, factory: EnvFactory | None =
         logging.getLogger("purerl").info(f"Importing the module {module} to build the environment.")
     with opened(config, factory) as env:
         spaces = describe(env.observation_space, env.action_space, masks=config.masks)
+        spaces = with_fixed(spaces, tuple(config.fixed))
         batching = env.batching if isinstance(env, Rows) else None
         forgets = is_from_a_library(env.env if isinstance(env, Rows) else env)
         config = replace(config, provenance=None)  # it has passed, so no worker checks it again

@@ -8,9 +8,10 @@ import gymnasium.spaces as gs
 import numpy as np
 
 from purerl.core.errors import InputError, NeedsWrapper
+from purerl.core.games import spaces_of
 from purerl.core.nesting import packed
 from purerl.core.records import Array
-from purerl.core.spaces import Box, Choices, Group, Space, Spaces, leaves, raw_parts
+from purerl.core.spaces import Box, Choices, Game, Group, Space, Spaces, leaves, raw_parts
 from purerl.policies.actions import decoder
 from purerl.policies.random_policy import in_the_space
 
@@ -20,11 +21,21 @@ _KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
 _REFUSED = {"Text": "text", "Graph": "a graph", "Sequence": "a sequence", "OneOf": "one of several spaces"}
 
 
+class GameSpace(gs.Box):
+    """The rows that show all of a game's players."""
+
+    def __init__(self, game: Game) -> None:
+        super().__init__(-np.inf, np.inf, (spaces_of(game).features,), np.float64)
+        self.game = game
+
+
 def describe(observation: Any, action: Any, *, masks: bool = True) -> Spaces:
     """An environment's spaces as records. Those that purerl cannot train on are refused, with the cause.
 
     With `masks`, a part `action_mask` of the observation is taken as the mask of the actions.
     """
+    if isinstance(observation, GameSpace):
+        return spaces_of(observation.game)
     _advise_on_text(observation)
     seen, done = record_of(observation, "The observation"), record_of(action, "The action")
     _refuse_large_images(seen)

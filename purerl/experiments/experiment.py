@@ -17,6 +17,7 @@ from purerl.core.spaces import Spaces
 from purerl.experiments.data_config import DataConfig
 from purerl.experiments.provenance import FromFile
 from purerl.learning.per_head import init_per_head, update_per_head
+from purerl.learning.per_player import GameConfig, per_player
 from purerl.training.loop import Budget
 
 EPISODE_COLUMNS = ("seed", "episode", "step", "return", "length")
@@ -71,6 +72,9 @@ class EnvConfig:
     copies: Literal[1, "many"] | None = None
     """With 1, only one instance is ever alive, and the agent's sizes follow. `many` skips the test of whether
     copies disturb each other."""
+    fixed: Annotated[Mapping[str, str], AfterValidator(FrozenMapping)] = FrozenMapping({})
+    """In a game, the players that do not learn, each with who plays it: `random`, `module:function`, a run
+    folder or a policy file."""
     provenance: FromFile = field(default=None, compare=False, repr=False)
 
 
@@ -224,6 +228,7 @@ class Experiment:
         | None
     ) = None
     teacher: Annotated[TeacherConfig, BeforeValidator(named)] | None = None
+    game: GameConfig | None = None
     agent: Annotated[AgentConfig, PlainValidator(_agent_config)]
     eval: EvalConfig = EvalConfig()
     log: LogConfig = LogConfig()
@@ -248,8 +253,8 @@ class Experiment:
         if self.env.copies == 1 and (agent := self.agent).envs > 1:
             object.__setattr__(self, "agent", replace(agent, envs=1, rollout_steps=agent.rollout_size))
 
-    def working_agent(self) -> AnyAgent:
-        """The agent's record, made to handle separate heads."""
+    def working_agent(self, spaces: Spaces | None = None) -> AnyAgent:
+        """The agent's record, made to handle separate heads, or the players of a game with these spaces."""
         if isinstance(self.agent, RaceConfig):
             raise InputError(
                 "auto is a race of several runs, which only `run` can hold. Name a preset here, such as the "
@@ -257,6 +262,8 @@ class Experiment:
             )
         if (agent := self.algorithm) is None:
             raise InputError(f"The agent {self.agent.name} is not loaded. Give its record: agent=AGENT")
+        if spaces and spaces.game:
+            return per_player(agent, self.game or GameConfig())
         if not getattr(self.agent, "separate_heads", False):
             return agent
         return replace(agent, init=init_per_head(agent.init), update=update_per_head(agent.update))

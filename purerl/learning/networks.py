@@ -1,6 +1,7 @@
 """The settings of an agent's networks, and the one builder: convolutions, a memory, and then dense layers."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -93,7 +94,7 @@ def _memory(config: ModelConfig, spaces: Spaces) -> Memory | None:
     action = decoder(spaces, getattr(config, "levels", 0))
     return Memory(
         size=config.memory,
-        cells=config.cells,
+        cells=1 if spaces.unseen else config.cells,
         steps=config.memory_steps,
         sees_reward=config.memory_sees_reward,
         counts=action.counts if config.memory_sees_action else (),
@@ -112,7 +113,7 @@ def build_layers(
     """A network's module: any convolutions and memory that the settings ask for, and then `last(inputs)`.
 
     `cell` is the network's place in its model. A critic's rows end in `action` more numbers, which go
-    straight to the last modules.
+    straight to the last modules. Only a critic takes the features that are `unseen`.
     """
     front, width, outputs = _front(config, spaces, cell)
     if front and action:
@@ -128,10 +129,13 @@ def build_layers(
 
 def _front(config: ModelConfig, spaces: Spaces, cell: int) -> tuple[list[Module], int, int]:
     """The modules before the dense layers, how many numbers they take, and how many they pass on."""
-    branches, outputs = image_branches(spaces, config.encoder)
-    if (memory := _memory(config, spaces)) is None:
-        encoding = Parallel(inputs=spaces.features, branches=branches)
-        return [encoding] if encoding.count else [], spaces.features, outputs
+    seen = spaces if cell else replace(spaces, unseen=0)
+    branches, outputs = image_branches(seen, config.encoder)
+    memory = _memory(config, spaces)
+    if memory is None or cell >= memory.cells:  # a critic that sees the whole state needs none
+        width = spaces.features + (memory.width + 1 if memory else 0)
+        encoding = Parallel(inputs=width, branches=branches)
+        return [encoding] if encoding.count or seen.features < width else [], width, outputs
     first, flag = spaces.features + memory.inputs, spaces.features + memory.width
     own = first + cell * memory.size
     if memory.inputs:

@@ -60,7 +60,8 @@ def state_values(policy: NetworkPolicy, rollout: Rollout, *, after: bool = False
     if "critic" not in policy.model.networks:
         return np.zeros(rollout.reward.shape, policy.model.dtype)
     x, critic = _inputs(policy, rollout, after=after), policy.model.critic
-    if policy.memory:  # each step is judged with the memory that met it, even where a time limit cleared that
+    # Each step is judged with the memory that met it, even where a time limit cleared that.
+    if policy.memory and policy.memory.cells > 1:
         critic = replace(critic, layers=Chain(modules=Stages.of(critic.layers)))
     block = None if rollout.valid is None else x.shape[-2]
     return _outputs(critic, x, block).reshape(rollout.reward.shape)

@@ -4,6 +4,7 @@ from typing import TypeAlias, cast
 
 from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError
+from purerl.policies.lineup import Lineup, Seat
 from purerl.policies.network_policy import NetworkPolicy
 from purerl.policies.replay_policies import ActorCriticsPolicy, QNetworkPolicy
 from purerl.policies.separate_heads import SeparateHeads
@@ -11,11 +12,11 @@ from purerl.policies.table_policy import TablePolicy
 
 __all__ = ["POLICIES", "NetworkPolicy", "Policy", "TablePolicy", "as_policy"]
 
-Policy: TypeAlias = NetworkPolicy | TablePolicy
+Policy: TypeAlias = NetworkPolicy | TablePolicy | Lineup
 """What `load_policy` returns. It has all that acting needs: parameters, normalisers and spaces."""
 POLICIES: dict[str, type[Policy]] = {
     kind.kind: kind
-    for kind in (NetworkPolicy, SeparateHeads, TablePolicy, QNetworkPolicy, ActorCriticsPolicy)
+    for kind in (NetworkPolicy, SeparateHeads, TablePolicy, QNetworkPolicy, ActorCriticsPolicy, Lineup, Seat)
 }
 """The kinds of policy that a file may hold."""
 

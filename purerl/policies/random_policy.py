@@ -1,5 +1,7 @@
 """Policies that know nothing."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from purerl.core.agent import Behaviour
@@ -21,6 +23,7 @@ class RandomPolicy(Behaviour):
     """Every allowed action is equally likely. An unbounded number is drawn from −1 to 1."""
 
     spaces: Spaces
+    samples: ClassVar[bool] = True
 
     @derived
     def decoder(self) -> Decoder:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
+from purerl.agents.ppo import PPOConfig
 from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError, RunError
 from purerl.core.replay import ReplayConfig
@@ -130,7 +131,8 @@ def require_fit(experiment: Experiment, spaces: Spaces) -> None:
         raise InputError(f"A rollout would hold {numbers:,} numbers; the limit is {MAX_NUMBERS:,}. {advice}")
     if not config.whole_episodes:  # their rollouts are only as long as the episodes
         require_memory(BYTES_A_NUMBER * numbers, "A rollout", advice)
-    agent = experiment.working_agent()
+    agent = experiment.working_agent(spaces)
+    _require_game_fits(experiment, spaces)
     with one_thread():
         state = agent.init(config, spaces, 0)
     if not isinstance(state, agent.state):
@@ -141,6 +143,25 @@ def require_fit(experiment: Experiment, spaces: Spaces) -> None:
         raise InputError(
             f"A state's policy must be a purerl.Behaviour, which a {type(policy).__name__} is not."
         )
+
+
+def _require_game_fits(experiment: Experiment, spaces: Spaces) -> None:
+    config = experiment.agent
+    if not spaces.game:
+        if experiment.game and experiment.game.compete:
+            raise InputError("Self-play needs a game of several players. For one agent, use 'auto' or 'ppo'.")
+        return
+    if not isinstance(config, PPOConfig):
+        raise InputError(
+            f"{config.name} trains one agent, and this is a game. Use 'team' for players who share an aim, or "
+            "'self-play' for players who compete."
+        )
+    unfit = {
+        f"agent.{name}": getattr(config, name) for name in ("separate_heads", "memory_sees_reward", "levels")
+    }
+    for name, value in (unfit | {"--from": experiment.start_from, "--data": experiment.data}).items():
+        if value:
+            raise InputError(f"{name} does not go with a game of several players.")
 
 
 def examined(source: Source) -> Source:

@@ -88,6 +88,7 @@ def with_cores(job: Job, count: int, *, insist: bool) -> Job:
         return job._replace(children=min(count - 1, config.envs) * shares, shares=shares)
     shares = config.envs > 1 and (insist or (not job.source.is_pure and config.rollout_size >= WORTH_SHARING))
     splits = can_split(job.experiment) and (insist or getattr(config, "epochs", 0) >= WORTH_SPLITTING)
+    splits &= not job.source.spaces.game
     children = min(count, config.envs) - job.collects_here if shares else int(splits)
     return job._replace(children=children, shares=shares, splits=splits)
 

@@ -50,12 +50,14 @@ class OpenJob(NamedTuple):
 
 @contextmanager
 def started(job: Job) -> Iterator[OpenJob]:
-    agent, source = job.experiment.working_agent(), job.source
+    agent, source = job.experiment.working_agent(job.source.spaces), job.source
     config = source.fitted(job.experiment.agent)
     if job.checkpoints:
         source = source.as_seen_by(job.checkpoints[0].state.agent.policy.spaces)
     elif job.starts:
         source = source.as_learned_on_by(job.starts[min(job.starts)].spaces)
+    rules, game = job.experiment.game, source.spaces.game
+    trained_in = source._replace(openings=rules.openings if rules and game and game.is_open else 0)
     with ExitStack() as held:
         pool = held.enter_context(open_pool(job.children))
         collector: Collects
@@ -63,9 +65,9 @@ def started(job: Job) -> Iterator[OpenJob]:
             collector = NoCollector(config.envs)
         elif job.shares:
             callers = pool.everyone if job.collects_here else pool.children
-            collector = SharedCollector(callers, source, config, job.seeds)
+            collector = SharedCollector(callers, trained_in, config, job.seeds)
         else:
-            collector = held.enter_context(open_collector(source, config, job.seeds, range(config.envs)))
+            collector = held.enter_context(open_collector(trained_in, config, job.seeds, range(config.envs)))
         if job.splits:
             agent = replace(agent, update=SplitUpdate(pool))
         recorder = Recorder(collector, {int(each.state.seed): each.trail for each in job.checkpoints})
@@ -90,9 +92,10 @@ def started(job: Job) -> Iterator[OpenJob]:
 
 def _begun(job: Job, source: Source, collector: Collects) -> TrainState:
     seeds = np.array(job.seeds)
-    learner = job.experiment.working_agent().init(job.experiment.agent, source.spaces, derive(seeds, "init"))
+    agent = job.experiment.working_agent(source.spaces)
+    learner = agent.init(job.experiment.agent, source.spaces, derive(seeds, "init"))
     state = first_state(job.seeds, learner, collector.start(learner.policy, seeds, None, None, False)[0])
-    observe, logged = job.experiment.working_agent().observe, job.guidance.parts(job.experiment)[0]
+    observe, logged = agent.observe, job.guidance.parts(job.experiment)[0]
     for steps in rollouts_of(logged, bootstraps=False) if logged and observe else ():
         assert observe
         learner = observe(source.fitted(job.experiment.agent), learner, stack([steps] * len(seeds)))

@@ -61,7 +61,7 @@ class Singles(Checked):
             except (Exception, SystemExit) as error:
                 raise SlotError(slot, raised(error)) from error
             try:
-                rewards[row] = reward if isinstance(reward, float) else _number(reward)
+                rewards[row] = reward if isinstance(reward, float) else reward_of(reward)
                 observations[row] = self._flatten(observation)
                 if mask is not None:
                     given.append((row, flags_of(self.spaces, mask)))
@@ -105,8 +105,8 @@ def _mask_reader(env: gymnasium.Env[Any, Any]) -> Callable[[], Any] | None:
     return method if callable(method) else lambda: env.get_wrapper_attr("action_masks")
 
 
-def _number(reward: Any) -> float:
-    if isinstance(reward, int):
+def reward_of(reward: Any) -> float:
+    if isinstance(reward, int | float):
         return float(reward)
     if (array := np.asarray(reward)).size != 1 or array.dtype.kind not in "fiub":
         raise ValueError(f"the reward should be one number, not {reward!r:.80} of shape {array.shape}")

@@ -140,6 +140,8 @@ def flags_of(spaces: Spaces, mask: Any) -> Array:
     """One mask, in any of its forms, as a new array with a flag for each value of each choice."""
     if not spaces.mask_size:
         raise ValueError("there is an action mask, but the actions are a Box")
+    if type(mask) is np.ndarray and mask.dtype == bool and mask.shape == (spaces.mask_size,):
+        return mask.copy()
     flags = _nested_flags(spaces.action, mask) if isinstance(spaces.action, Group) else as_flags(mask)
     if flags.size != spaces.mask_size:
         raise ValueError(

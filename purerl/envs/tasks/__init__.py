@@ -2,7 +2,7 @@
 
 import gymnasium
 
-ANT = "purerl/Ant-v0"
+ANT, CONNECT_FOUR = "purerl/Ant-v0", "purerl/ConnectFour-v0"
 TIME_LIMITS = {
     "purerl/CartPole-v0": 200,
     "purerl/CartPole-v1": 500,
@@ -11,6 +11,7 @@ TIME_LIMITS = {
     "purerl/MountainCar-v0": 200,
     "purerl/MountainCarContinuous-v0": 999,
     ANT: 1000,
+    CONNECT_FOUR: 42,
 }
 
 

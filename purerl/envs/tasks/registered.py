@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 import gymnasium
 import numpy as np
 
+from purerl.core.games import spaces_of
 from purerl.core.records import Array
-from purerl.envs.spaces import gymnasium_space
-from purerl.envs.tasks import acrobot, ant, cartpole, mountain_car, pendulum
+from purerl.envs.spaces import GameSpace, gymnasium_space
+from purerl.envs.tasks import acrobot, ant, cartpole, connect_four, mountain_car, pendulum
 from purerl.envs.tasks.control import Task
 
 TASKS = {
@@ -101,3 +102,25 @@ class AntEnv(gymnasium.Env[Array, Array]):
 
     def close(self) -> None:
         self._ants.close()
+
+
+class ConnectFourEnv(gymnasium.Env[Array, Any]):
+    """Both players in one row, as `purerl.core.games` describes it."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 2}  # noqa: RUF012
+
+    def __init__(self, render_mode: str | None = None) -> None:
+        self.observation_space = GameSpace(connect_four.GAME)
+        self.action_space = gymnasium_space(spaces_of(connect_four.GAME).action)
+        self.render_mode, self._boards = render_mode, connect_four.Boards(1)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
+        [row], [mask] = self._boards.reset(_ONLY_SLOT, _ONLY_SLOT)
+        return row, {"action_mask": mask}
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        [row], _, [over], _, masks = self._boards.step(_ONLY_SLOT, np.array([action]))
+        return row, 0.0, bool(over), False, {"action_mask": np.ravel(masks), **self._boards.info(0)}
+
+    def render(self) -> Any:
+        return None if self.render_mode is None else self._boards.picture(0)

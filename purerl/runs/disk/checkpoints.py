@@ -16,7 +16,9 @@ from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError, NotLoaded
 from purerl.core.records import Array, as_table, descendants, record
 from purerl.experiments.experiment import Experiment, adapter
+from purerl.learning.per_player import GameState
 from purerl.policies import POLICIES, Policy, as_policy
+from purerl.policies.lineup import Lineup
 from purerl.runs.disk.migrations import MIGRATIONS
 from purerl.system import files
 from purerl.system.commands import quoted
@@ -50,7 +52,12 @@ def write_policy(policy: Policy, path: Path) -> None:
 
 def save_checkpoint(checkpoint: Checkpoint, agent: str, notes: Notes, path: Path) -> None:
     training = as_table(checkpoint)
-    del training["state"]["agent"]["policy"]
+    agent_state = training["state"]["agent"]
+    for own in (
+        agent_state,
+        *(agent_state["learners"] if isinstance(checkpoint.state.agent, GameState) else ()),
+    ):
+        del own["policy"]
     policy = _policy_table(checkpoint.state.agent.policy)
     _write(path, {"policy": policy, "agent": agent, "training": training, "notes": notes._asdict()})
 
@@ -105,7 +112,14 @@ def read_checkpoint(path: Path, experiment: Experiment) -> Checkpoint:
         if name != experiment.agent.name:
             agent = agent_named(name) if name in NAMES else None
         fields = {**(state["agent"] if agent else {}), "policy": _policy_in(contents, needed=bool(agent))}
-        state["agent"] = adapter(agent.state if agent else _PolicyAlone).validate_python(fields)
+        kind = agent.state if agent else _PolicyAlone
+        if agent and isinstance(fields["policy"], Lineup):
+            pairs = zip(fields["learners"], fields["policy"].members, strict=True)
+            fields["learners"] = [
+                adapter(kind).validate_python(own | {"policy": each}) for own, each in pairs
+            ]
+            kind = GameState
+        state["agent"] = adapter(kind).validate_python(fields)
         checkpoint: Checkpoint = adapter(Checkpoint).validate_python(contents["training"])
     return checkpoint
 

@@ -53,6 +53,8 @@ from .agents.tqc import (
 from .agents.trpo import TRPOConfig as TRPOConfig, trpo_loss as trpo_loss
 from .analysis.compare import Comparison as Comparison, Pair as Pair, Ranked as Ranked, compare as compare
 from .analysis.figures import plot as plot
+from .analysis.matches import MatchResult as MatchResult, Results as Results, match as match
+from .analysis.playing import play as play
 from .analysis.recording import Recording as Recording, record_table as record_table
 from .analysis.sweep import SweepResult as SweepResult, sweep as sweep
 from .analysis.tuning.outcome import Finalist as Finalist, Trial as Trial, TuneResult as TuneResult
@@ -97,7 +99,14 @@ from .core.replay import (
 )
 from .core.rollout import Rollout as Rollout
 from .core.simulator import Outcome as Outcome, Simulator as Simulator
-from .core.spaces import Box as Box, Choices as Choices, Columns as Columns, Group as Group, Spaces as Spaces
+from .core.spaces import (
+    Box as Box,
+    Choices as Choices,
+    Columns as Columns,
+    Game as Game,
+    Group as Group,
+    Spaces as Spaces,
+)
 from .core.stacks import digest as digest
 from .data.checking import ColumnRange as ColumnRange, DataFindings as DataFindings, check_data as check_data
 from .data.reading import read_data as read_data
@@ -186,6 +195,7 @@ from .learning.off_policy import (
     towards as towards,
     with_relabelled_rewards as with_relabelled_rewards,
 )
+from .learning.per_player import GameConfig as GameConfig
 from .learning.returns import (
     discounted_sum as discounted_sum,
     gae as gae,
@@ -265,6 +275,7 @@ from .nn.squashed import (
     SquashedHead as SquashedHead,
 )
 from .policies import Policy as Policy
+from .policies.lineup import Lineup as Lineup, Seat as Seat
 from .policies.memory import Memory as Memory
 from .policies.network_policy import (
     Actor as Actor,
@@ -283,10 +294,10 @@ from .runs.check import Findings as Findings, check as check
 from .runs.disk.checkpoints import save_policy as save_policy
 from .runs.disk.folder import load_policy as load_policy
 from .runs.drive import Status as Status
-from .runs.players import Player as Player
 from .runs.results import RunResult as RunResult, SeedResult as SeedResult
 from .runs.run import resume as resume, run as run
 from .runs.scores import evaluate as evaluate, evaluate_run as evaluate_run
+from .runs.seats import Player as Player
 from .runs.train import Snapshot as Snapshot, train as train
 from .training.evaluate import Score as Score
 from .workers.job import Reached as Reached

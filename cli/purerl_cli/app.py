@@ -44,6 +44,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "eval": policies.evaluate,
     "resume": training.resume,
     "watch": policies.watch,
+    "play": policies.play,
     "record": logs.record,
     "estimate": logs.estimate,
     "plot": studies.plot,

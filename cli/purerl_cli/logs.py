@@ -24,6 +24,7 @@ def record(
     ] = None,
     at: o.At = None,
     assignments: OtherSettings = None,
+    player: o.Seat = None,
     run_seed: o.RunSeed = None,
     allow: o.Allow = None,
     as_json: o.Json = False,
@@ -35,6 +36,7 @@ def record(
         own: dict[str, Any] = {"seed": seed, "eval.episodes": episodes, "eval.max_steps": max_steps}
         options: dict[str, Any] = {
             "steps": steps,
+            "player": player,
             "sample": sample,
             "best": best,
             "at": at,

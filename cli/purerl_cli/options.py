@@ -69,6 +69,7 @@ Time = Annotated[
 Data = Annotated[
     str | None, Option(metavar="FILE", help="A log, as a table with a row for each step, or minari:ID.")
 ]
+Seat = Annotated[str | None, Option("--player", metavar="NAME", help="In a game, which player.")]
 RunSeed = Annotated[int | None, number("Which of the run's seeds to take the policy from.")]
 
 

@@ -1,10 +1,10 @@
-"""Commands that use a trained policy: eval, watch and export."""
+"""Commands that use a trained policy: eval, watch, play and export."""
 
 from pathlib import Path
 from statistics import pstdev
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from purerl_cli import options as o
 from purerl_cli.terminal import Terminal, say, session
@@ -46,6 +46,13 @@ def evaluate(
             help="Say whether it beats random, my_module:function or another run, over 100 paired episodes.",
         ),
     ] = None,
+    opponent: Annotated[
+        str | None,
+        Option(
+            metavar="WHO",
+            help="In a game: wins, draws and losses against random, my_module:function or a run.",
+        ),
+    ] = None,
     run_seed: o.RunSeed = None,
     allow: o.Allow = None,
     as_json: o.Json = False,
@@ -54,11 +61,18 @@ def evaluate(
     with session(as_json) as terminal:
         import purerl
         from purerl.runs.baselines import is_baseline
+        from purerl.runs.players import is_self_play
 
         own: dict[str, Any] = {"seed": seed, "eval.episodes": episodes, "eval.max_steps": max_steps}
         changes = o.changes(assignments, env, **own)
         options: dict[str, Any] = {"sample": sample, "best": best, "at": at, "run_seed": run_seed}
         options |= {"changes": changes, "allow": allow or ()}
+        if opponent is not None and against is not None:
+            raise purerl.InputError("Give one of --opponent, which plays in the same games, and --against.")
+        if opponent is not None or (against is None and is_self_play(run_dir)):
+            met = purerl.match(run_dir, opponent or "random", **options)
+            terminal.result(met.as_json(), str(met))
+            return
         if against is not None:
             _report_versus(terminal, purerl.versus(run_dir, against, **options))
             return
@@ -142,6 +156,31 @@ def watch(
         terminal.result(data, f"{text} Wrote {video}" if video else text)
 
 
+def play(
+    run_dir: Annotated[
+        Path, Argument(metavar="DIR", help="A run folder, or connect-four for the shipped player.")
+    ],
+    player: Annotated[str | None, Option(metavar="NAME", help="Whom you play. Default: the first.")] = None,
+    seed: Annotated[int | None, o.number("Seeds the game. Default: a new one each time.")] = None,
+    best: o.Best = False,
+    at: o.At = None,
+    env: OtherEnv = None,
+    assignments: OtherSettings = None,
+    run_seed: o.RunSeed = None,
+    allow: o.Allow = None,
+    as_json: o.Json = False,
+) -> None:
+    """Play a game against a policy, in the terminal."""
+    with session(as_json) as terminal:
+        import purerl
+
+        options: dict[str, Any] = {"seed": seed, "best": best, "at": at, "run_seed": run_seed}
+        returns = purerl.play(
+            run_dir, player, changes=o.changes(assignments, env), allow=allow or (), **options
+        )
+        terminal.result({"returns": returns}, "The game is over." if returns else "You left the game.")
+
+
 def export(
     run_dir: o.PolicyDir,
     onnx: Annotated[Path | None, Option(metavar="FILE", help="The ONNX file to write.")] = None,
@@ -156,15 +195,17 @@ def export(
     masks: Annotated[
         bool, Option("--masks", help="Add an input for action masks, if training had none.")
     ] = False,
+    player: o.Seat = None,
     allow: o.Allow = None,
     as_json: o.Json = False,
 ) -> None:
-    """Write a policy that runs without purerl: raw observations in, greedy actions out."""
+    """Write a policy that runs without purerl: raw observations in, actions out."""
     with session(as_json) as terminal:
         import purerl
         from purerl.core.errors import InputError
         from purerl.deploy.c_header import export_c, summary_of
         from purerl.deploy.onnx_model import input_layout
+        from purerl.policies import policy_for
         from purerl.system.files import output_file
 
         if onnx is None and c is None:
@@ -172,7 +213,9 @@ def export(
         # The header's name is checked first, so that a refusal writes neither file.
         if c and onnx and output_file(c, ".h").resolve() == onnx.resolve():
             raise InputError(f"--onnx and --c both name {c}. Give each a file of its own.")
-        policy = purerl.load_policy(run_dir, run_seed, best=best, at=at, allow=allow or ())
+        policy = policy_for(
+            purerl.load_policy(run_dir, run_seed, best=best, at=at, allow=allow or ()), player
+        )
         seed = "the lowest seed" if run_seed is None else f"seed {run_seed}"
         which = f"the {'best' if best else 'last' if at is None else 'kept'} policy of {seed}"
         data: dict[str, Any] = {}

@@ -9,7 +9,7 @@ from purerl_cli import options as o
 from purerl_cli.terminal import Terminal, command_on, say, session
 
 if TYPE_CHECKING:
-    from purerl import Findings, RunResult, Score
+    from purerl import Findings, Game, RunResult, Score
 
 MASKS = {"none": "none seen", "given": "given beside the observation", "observed": "part of the observation"}
 
@@ -200,6 +200,22 @@ def check(
         terminal.result(data, "\n".join(f"{name + ':':15}{text}" for name, text in lines.items()))
 
 
+def _game_lines(game: "Game", competes: bool) -> dict[str, str]:
+    from purerl.envs.spaces import space_text
+
+    kinds = [
+        ", ".join(name for name, own in zip(game.players, game.seats, strict=True) if own == kind)
+        + f" see {space_text(kind.observation)} and act in {space_text(kind.action)}"
+        for kind in dict.fromkeys(game.seats)
+    ]
+    return {
+        "Players": "; ".join(kinds),
+        "Game": ("The players compete" if competes else "The players do not seem to compete")
+        + (", and nothing is hidden" if game.is_open else ", and something may be hidden from them")
+        + ". A return is the sum of theirs",
+    }
+
+
 def _lines(found: "Findings") -> dict[str, str]:
     from purerl.envs.probing import TROUBLE
     from purerl.envs.spaces import space_text
@@ -210,9 +226,8 @@ def _lines(found: "Findings") -> dict[str, str]:
     repeats += ". It draws from shared generators, which purerl seeds for it" * habits.draws
     repeats += f". Carried across resets: {', '.join(habits.carried[:8])}" * bool(habits.carried)
     ended = f"a return of {score_text(fmean(returns))}, over {len(returns)} episodes" if returns else ""
-    return {
-        "Observations": space_text(spaces.observation),
-        "Actions": space_text(spaces.action),
+    shown = {"Observations": space_text(spaces.observation), "Actions": space_text(spaces.action)}
+    return (_game_lines(spaces.game, habits.competes) if spaces.game else shown) | {
         "Action masks": MASKS[spaces.masks],
         "Repeatable": repeats,
         "Copies": f"{TROUBLE.get(habits.copies, habits.copies)} {habits.detail}".strip(),

@@ -19,8 +19,9 @@ from purerl.experiments.settings_files import preset
 from purerl.policies.random_policy import RandomPolicy
 from purerl.runs.baselines import RulePolicy
 from purerl.runs.guidance import TABLE_IN_MEMORY, Data, as_given, held_back_estimate, read_log
-from purerl.runs.players import Player, players_of
+from purerl.runs.players import players_of
 from purerl.runs.scores import as_player
+from purerl.runs.seats import Player
 from purerl.system.machine import one_thread
 from purerl.workers.job import Guidance
 

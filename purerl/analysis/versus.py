@@ -14,8 +14,9 @@ from purerl.envs.making import EnvFactory
 from purerl.experiments.as_text import env_text
 from purerl.runs.baselines import is_baseline
 from purerl.runs.disk.folder import load_policy
-from purerl.runs.players import Player, arrange
+from purerl.runs.players import arrange
 from purerl.runs.scores import as_player, playing_changes, say_if_repeated, score_of
+from purerl.runs.seats import Player
 from purerl.system.text import Readable, Summary, score_text
 from purerl.training.evaluate import Score
 

@@ -16,6 +16,7 @@ from purerl.core.records import Array, settings
 from purerl.envs.adapters.checked import Checked
 from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.making import EnvFactory
+from purerl.policies.lineup import is_sampled
 from purerl.runs.players import arrange
 from purerl.runs.scores import as_behaviour, playing_changes
 from purerl.system import files
@@ -78,7 +79,7 @@ def watch(
             np.array([match.seed_of(own_seed)]),
             np.arange(1),
             max_steps=max_steps,
-            sample=match.config.sample or isinstance(player, str),
+            sample=match.config.sample or is_sampled(behaviour),
         )
         now, playing = first = next(moments)
         fps = getattr(shown.envs[0], "metadata", {}).get("render_fps") or FILM_FPS

@@ -13,15 +13,18 @@ from purerl.core.spaces import Group, Space, Spaces, leaves, plain, raw_parts
 from purerl.envs.adapters.singles import as_env_actions
 from purerl.envs.adapters.values import flattener, mask_for, not_finite
 from purerl.nn.squashed import DeterministicHead
-from purerl.policies import Policy, as_policy
+from purerl.policies import Policy, as_policy, policy_for
 from purerl.policies.greedy import EpsilonGreedy
+from purerl.policies.lineup import is_sampled
 from purerl.policies.memory import NEEDS_STEP
 from purerl.policies.replay_policies import ActorCriticsPolicy
 
 NEEDS_REWARD = "This policy sees rewards. Use purerl.step, and pass the last one as reward=."
 
 
-def act(policy: Policy, observation: Any, key: Key | None = None, *, mask: Any = None) -> Any:
+def act(
+    policy: Policy, observation: Any, key: Key | None = None, *, mask: Any = None, player: Any = None
+) -> Any:
     """The greedy action, ready for `env.step`. With a `key`, which is any integer, a sampled one.
 
     `mask` is the environment's action mask: an action that it forbids is never returned. A policy that
@@ -29,8 +32,11 @@ def act(policy: Policy, observation: Any, key: Key | None = None, *, mask: Any =
 
     A policy that learned from a table also takes a row, as a dict or a pandas Series. It returns a text
     choice as its text, and an action of several columns that has one as a dict by their names.
+
+    In a game, `player` says whose observation it is. A policy whose greedy form would be easy to exploit
+    always samples, and without a `key` it draws anew each time.
     """
-    if (policy := as_policy(policy)).memory_size:
+    if (policy := policy_for(policy, player)).memory_size:
         raise InputError(NEEDS_STEP)
     return step(policy, None, observation, key, mask=mask)[0]
 
@@ -43,13 +49,15 @@ def step(
     *,
     mask: Any = None,
     reward: float | None = None,
+    player: Any = None,
 ) -> tuple[Any, Array]:
     """As `act`, for any policy: the action, and the memory to pass next time. None starts an episode.
 
     `reward` is what came with `observation`. Only a policy that trained with `memory_sees_reward` needs it.
     """
-    policy = as_policy(policy)
-    noise = None if key is None else policy.noise(_generator(key), (1,))
+    policy = policy_for(policy, player)
+    random = _generator(key) if key is not None else np.random.default_rng() if is_sampled(policy) else None
+    noise = None if random is None else policy.noise(random, (1,))
     x, flags = _batch(policy, observation, mask)
     action, after = policy.step(_recalled(policy, memory, reward)[None], x, noise=noise, mask=flags)
     return _in_words(policy.spaces, policy.for_env(action)), after[0]
@@ -108,16 +116,16 @@ def _recalled(policy: Policy, memory: Any, reward: float | None) -> Array:
     return policy.rewarded(memory, np.asarray(reward, float))
 
 
-def value(policy: Policy, observation: Any, *, mask: Any = None) -> float:
+def value(policy: Policy, observation: Any, *, mask: Any = None, player: Any = None) -> float:
     """The expected discounted return from here, in the environment's own reward units."""
-    policy = as_policy(policy)
+    policy = policy_for(policy, player)
     x, flags = _batch(policy, observation, mask, needs_mask=isinstance(policy, EpsilonGreedy))
     return float(policy.value(x, flags)[0])
 
 
-def probabilities(policy: Policy, observation: Any, *, mask: Any = None) -> Array:
+def probabilities(policy: Policy, observation: Any, *, mask: Any = None, player: Any = None) -> Array:
     """How likely each discrete action is. An action's parts stand side by side, as in a mask."""
-    policy = as_policy(policy)
+    policy = policy_for(policy, player)
     return np.array(policy.probabilities(*_batch(policy, observation, mask))[0])
 
 
@@ -168,8 +176,8 @@ def _batch(
 class Predictor:
     """A policy behind Stable-Baselines3's `predict`, for its `evaluate_policy` and tools like it."""
 
-    def __init__(self, policy: Policy, seed: int = 0) -> None:
-        self.policy, self._seed, self._calls = as_policy(policy), seed, 0
+    def __init__(self, policy: Policy, seed: int = 0, *, player: Any = None) -> None:
+        self.policy, self._seed, self._calls = policy_for(policy, player), seed, 0
 
     def predict(
         self,
@@ -187,7 +195,7 @@ class Predictor:
         x, flags = _batch(policy, observation, action_masks, size)
         self._calls += 1
         noise = None
-        if not deterministic and not _is_deterministic(policy):
+        if (is_sampled(policy) or not deterministic) and not _is_deterministic(policy):
             [generator] = generators(derive(self._seed, "predict", self._calls))
             noise = policy.noise(generator, (1, len(x)))[0]
         memory = self._memory(policy, state, episode_start, len(x))

@@ -19,7 +19,9 @@ _CODE_BYTES, _FRAME_BYTES, _ALIGNMENT = 160, 256, 32
 """Allowances for the code of one statement, for saved registers, and for the padding of one array."""
 
 
-def export_c(policy: Policy | str | Path, path: str | Path, *, masks: bool = False) -> Path:
+def export_c(
+    policy: Policy | str | Path, path: str | Path, *, masks: bool = False, player: str | None = None
+) -> Path:
     """Write a policy, or a run folder's, as a C99 header that allocates nothing and needs only `math.h`.
 
     `swing.h` defines `swing_act`, whose arguments are the inputs and then the outputs of `export_onnx` for
@@ -27,7 +29,9 @@ def export_c(policy: Policy | str | Path, path: str | Path, *, masks: bool = Fal
     that they need. It replaces an earlier export, but no other header.
     """
     path = files.output_file(path, ".h")
-    files.write(path, _header(program_of(policy, masks=masks), identifier(path.stem)).encode("ascii"))
+    files.write(
+        path, _header(program_of(policy, masks=masks, player=player), identifier(path.stem)).encode("ascii")
+    )
     return path
 
 

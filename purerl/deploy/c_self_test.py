@@ -55,6 +55,8 @@ def _inputs(program: Program, random: np.random.Generator) -> dict[str, Array]:
     rows = {"observation": np.concatenate(parts, axis=1)}
     for port in program.inputs[1:]:
         rows[port.name] = random.uniform(-1, 1, (CASES, port.size))
+    if "noise" in rows:
+        rows["noise"] = np.abs(rows["noise"])
     if "mask" in rows:
         rows["mask"], counts = rows["mask"] > 0, spaces.action_counts
         kept = offsets(counts) + random.integers(counts, size=(CASES, len(counts)))
@@ -89,7 +91,9 @@ def _answers(program: Program, given: dict[str, Array]) -> Iterator[tuple[Array,
         memory[:, carried] = given["memory"]
     if "reward" in given:
         memory = policy.rewarded(memory, given["reward"][:, 0])
-    chosen, memory = policy.step(memory, x, mask=mask)
+    if (noise := given.get("noise")) is not None:
+        noise = np.hstack([-np.log(-np.log(noise[:, : spaces.mask_size])), noise[:, spaces.mask_size :]])
+    chosen, memory = policy.step(memory, x, noise=noise, mask=mask)
     actions = policy.for_env(chosen).reshape(CASES, -1)
     for port, own in zip(program.outputs, leaf_columns(spaces.action), strict=False):
         slack = TOLERANCE * policy.decoder.scale[own] * isinstance(port.space, Box)

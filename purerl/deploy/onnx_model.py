@@ -17,19 +17,26 @@ from purerl.system.commands import require
 OPSET, IR_VERSION = 17, 8
 
 
-def export_onnx(policy: Policy | str | Path, path: str | Path, *, masks: bool = False) -> Path:
+def export_onnx(
+    policy: Policy | str | Path, path: str | Path, *, masks: bool = False, player: str | None = None
+) -> Path:
     """Write a policy, or a run folder's, as a model from `observation` to `action`.
 
     The input is `[batch, *space.shape]`. For a Dict or Tuple it is `[batch, n]`: the raw numbers of its
     parts, side by side. It is float32, unless that would lose the signal. With `masks`, or if the policy
     trained with masks beside its observations, a second input `mask` takes each row's flat action mask.
     A policy with memory also takes `memory`, and gives `next_memory`. A Dict or Tuple of actions has an
-    output for each simple part.
+    output for each simple part. Of a game's policy it writes that of one `player`, and if that plays by
+    sampling, the last input is `noise`.
     """
     require("onnx", "Exporting to ONNX", "onnx")
     from onnx import helper
 
-    path, program, g = files.output_file(path, kind=".onnx"), program_of(policy, masks=masks), _Nodes()
+    path, program, g = (
+        files.output_file(path, kind=".onnx"),
+        program_of(policy, masks=masks, player=player),
+        _Nodes(),
+    )
     names: dict[Value, str] = {}
     for value in in_order(program.results):
         operands = [names[each] if isinstance(each, Value) else each for each in value.operands]

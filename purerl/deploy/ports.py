@@ -12,6 +12,7 @@ from purerl.core.nesting import leaf_names
 from purerl.core.spaces import Box, Choices, Group, flat_size, leaves
 from purerl.nn.moments import CLIP
 from purerl.policies import Policy, TablePolicy
+from purerl.policies.lineup import is_sampled
 
 
 class Port(NamedTuple):
@@ -44,13 +45,18 @@ def input_ports(policy: Policy, *, masks: bool = False) -> list[Port]:
         ports.append(Port("memory", single, (width,), meaning))
     if policy.sees_reward:
         ports.append(Port("reward", single, (), "What came with the observation. 0 when an episode begins."))
+    if is_sampled(policy):
+        kinds = {"uniform from 0 to 1": spaces.mask_size, "standard normal": spaces.action_numbers}
+        parts = tuple((name, size) for name, size in kinds.items() if size)
+        meaning = "New random numbers for each call. This policy would be easy to exploit without them."
+        ports.append(Port("noise", single, (sum(kinds.values()),), meaning, parts))
     return ports
 
 
 def output_ports(policy: Policy) -> list[Port]:
     """One for each simple part of the action, and then the memory."""
     space, columns = policy.spaces.action, policy.spaces.columns
-    meaning = "Greedy, in the environment's own units."
+    meaning = f"{'Sampled' if is_sampled(policy) else 'Greedy'}, in the environment's own units."
     if columns:
         meaning += f" In the table it is {', '.join(map(repr, columns.action))}."
         meaning += _texts(policy, columns.action)
@@ -111,7 +117,10 @@ def _input_dtype(policy: Policy) -> str:
         for axis in policy.axes:
             size[axis.first_feature], spread[axis.first_feature] = abs(axis.low), axis.spacing
     elif policy.observations is not None:
-        size, spread = np.abs(policy.observations.mean), np.sqrt(policy.observations.variance)
+        size, spread = (
+            np.abs(policy.observations.mean[: size.size]),
+            np.sqrt(policy.observations.variance[: size.size]),
+        )
     wide = np.repeat([not np.can_cast(leaf.dtype, np.float32) for leaf in parts], list(map(flat_size, parts)))
     limits = np.finfo(np.float32)
     lost = (spread > 0) & (np.maximum(size * float(limits.eps), float(limits.tiny)) > spread / 1000)

@@ -19,11 +19,15 @@ from purerl.nn.gaussian import GaussianHead
 from purerl.nn.mixed import MixedHead
 from purerl.nn.moments import CLIP
 from purerl.nn.squashed import DeterministicHead, SquashedHead
-from purerl.policies import POLICIES, NetworkPolicy, Policy, TablePolicy, as_policy
+from purerl.policies import POLICIES, NetworkPolicy, Policy, TablePolicy, policy_for
 from purerl.policies.greedy import EpsilonGreedy
+from purerl.policies.lineup import Seat
 from purerl.policies.memory import Memory, Stages
 from purerl.policies.table_policy import Axis
 from purerl.runs.disk.folder import load_policy
+
+UNIFORM = 1e-30, 1 - 2**-24
+"""Noise is held within these, where both of its logarithms are finite."""
 
 
 class Program(NamedTuple):
@@ -35,9 +39,9 @@ class Program(NamedTuple):
     results: list[Value]
 
 
-def program_of(policy: Policy | str | Path, *, masks: bool = False) -> Program:
+def program_of(policy: Policy | str | Path, *, masks: bool = False, player: Any = None) -> Program:
     """What a policy, or a run folder's, computes for one observation."""
-    policy = load_policy(policy) if isinstance(policy, str | Path) else as_policy(policy)
+    policy = policy_for(load_policy(policy) if isinstance(policy, str | Path) else policy, player)
     if type(policy) not in POLICIES.values():
         raise InputError(
             f"A {type(policy).__name__} is not one of purerl's policies, so it cannot be exported."
@@ -51,13 +55,13 @@ def program_of(policy: Policy | str | Path, *, masks: bool = False) -> Program:
         results = _actions(policy, _from_table(policy, given["observation"], x, mask))
     elif policy.memory:
         outputs, h = _recalled(policy, policy.memory, _normalised(policy, x), given)
-        chosen = _greedy(policy, [outputs], mask)
+        chosen = _chosen(policy, [outputs], mask, given.get("noise"))
         results = [*_actions(policy, chosen), _next_memory(policy.memory, chosen, h)]
     else:
         x, layers = _normalised(policy, x), policy.model.acting.layers
         heads = np.atleast_2d(policy.model.acting.parameters)  # separate heads are a stack of networks
         each = [through(layers, layers.split(parameters), x) for parameters in heads]
-        results = _actions(policy, _greedy(policy, each, mask))
+        results = _actions(policy, _chosen(policy, each, mask, given.get("noise")))
     return Program(policy, inputs, output_ports(policy), results)
 
 
@@ -81,6 +85,8 @@ def _flags(choices: Value, counts: tuple[int, ...], starts: tuple[int, ...]) -> 
 
 def _normalised(policy: NetworkPolicy, x: Value) -> Value:
     """What rounding takes from a mean is subtracted on its own, so a small signal on a large one survives."""
+    if isinstance(policy, Seat) and policy.appended:
+        x = concat([x, (x[np.zeros(len(policy.appended), int)] * 0 + policy.appended).noted("Who it is.")])
     if (moments := policy.observations) is None:
         return cast(x, policy.model.dtype)
     limits, rounded = np.finfo(x.dtype), moments.mean.astype(x.dtype)
@@ -110,8 +116,9 @@ def _next_memory(form: Memory, chosen: Value, h: Value) -> Value:
     return concat(cast(part, np.float32) for part in (*parts, h))
 
 
-def _greedy(policy: NetworkPolicy, outputs: list[Value], mask: Value | None) -> Value:
+def _chosen(policy: NetworkPolicy, outputs: list[Value], mask: Value | None, noise: Value | None) -> Value:
     """The action as a rollout holds it, from the outputs of each head."""
+    outputs = outputs if noise is None else [_perturbed(policy, outputs[0], noise)]
     if isinstance(policy, EpsilonGreedy):
         return _best_action(policy, outputs[0], mask)
     if isinstance(head := policy.model.actor.head, CategoricalHead):
@@ -120,6 +127,17 @@ def _greedy(policy: NetworkPolicy, outputs: list[Value], mask: Value | None) -> 
         logits, rest = outputs[0][: head.choices.outputs], outputs[0][head.choices.outputs :]
         return concat([_best_choices(head.choices.counts, logits, mask), _means(head.numbers, rest)])
     return concat(_means(head, x) for x in outputs)
+
+
+def _perturbed(policy: NetworkPolicy, x: Value, noise: Value) -> Value:
+    """Outputs whose greedy action is a sample: a logit gains −ln(−ln u), and a mean σ times its noise."""
+    flags, numbers, parts = policy.spaces.mask_size, policy.decoder.numbers, []
+    if flags:
+        u = apply("Clip", noise[:flags], *UNIFORM)
+        parts.append((x[:flags] - apply("Log", apply("Log", u) * -1)).noted("Logits with Gumbel noise."))
+    if numbers:
+        parts.append(x[flags : flags + numbers] + apply("Exp", x[flags + numbers :]) * noise[flags:])
+    return concat(parts)
 
 
 def _means(head: GaussianHead | SquashedHead | DeterministicHead, x: Value) -> Value:

@@ -93,9 +93,17 @@ def find_agent(config: UnloadedConfig) -> AnyAgent:
 
 def find_rule(teacher: TeacherConfig) -> Callable[..., Any]:
     """The function that `module:function` names, as a teacher or as a baseline."""
-    module, found = _code_named(teacher.name, "teacher", teacher.provenance)
+    return _function(teacher.name, *_code_named(teacher.name, "teacher", teacher.provenance))
+
+
+def find_fixed_rule(config: EnvConfig, player: str) -> Callable[..., Any]:
+    name = config.fixed[player]
+    return _function(name, *_code_named(name, "player", config.provenance, f"env.fixed.{player}"))
+
+
+def _function(name: str, module: ModuleType, found: Any) -> Callable[..., Any]:
     if not callable(found):
-        module_name, _, attribute = teacher.name.rpartition(":")
+        module_name, _, attribute = name.rpartition(":")
         functions = [each for each, value in vars(module).items() if callable(value)]
         raise InputError(f"{module_name} has no function {attribute!r}. {suggestion(attribute, functions)}")
     return cast(Callable[..., Any], found)
@@ -108,13 +116,15 @@ def import_allowed(allow: Collection[str]) -> None:
             import_module(name.rpartition(":")[0])
 
 
-def _code_named(name: str, role: Role, provenance: Provenance | None) -> tuple[ModuleType, Any]:
+def _code_named(
+    name: str, role: Role, provenance: Provenance | None, setting: str = ""
+) -> tuple[ModuleType, Any]:
     """The module of `module:attribute`, and that attribute or None. Every name in the settings passes here.
 
     If a file gave the name, a module is imported only once its place has passed.
     """
     module_name, _, attribute = (canonical(name) if role == "environment" else name).rpartition(":")
-    if not provenance or name in provenance.allowed or not provenance.gave(_SETTINGS[role], name):
+    if not provenance or name in provenance.allowed or not provenance.gave(setting or _SETTINGS[role], name):
         return (module := import_module(module_name)), getattr(module, attribute, None)
     _require_module_name(module_name)
     for package in accumulate(module_name.split("."), "{}.{}".format):
@@ -122,7 +132,7 @@ def _code_named(name: str, role: Role, provenance: Provenance | None) -> tuple[M
             _refuse(name, role, provenance, objection_to_importing(package, provenance.file))
         module = import_module(package)  # which may be what makes the next one findable
     found = getattr(module, attribute, None)
-    _refuse(name, role, provenance, objection_to_calling(found, role))
+    _refuse(name, role, provenance, objection_to_calling(found, role, attribute))
     return module, found
 
 
@@ -153,6 +163,7 @@ def refusals(experiment: Experiment) -> dict[str, Refused]:
     searches += [partial(find_env, each) for each in (env, experiment.eval.applied_to(env))]
     searches += [partial(find_wrapper, env, wrapper) for wrapper in env.wrappers]
     searches += [partial(find_rule, experiment.teacher)] if experiment.teacher else []
+    searches += [partial(find_fixed_rule, env, player) for player, who in env.fixed.items() if ":" in who]
     refused = {}
     for search in searches:
         with suppress(InputError):  # what cannot be found needs no leave

@@ -89,6 +89,8 @@ class Source(NamedTuple):
     """Where `spaces` are not the environment's own, but were inferred from a table."""
     seated: Mapping[int, Behaviour] = {}
     """In a game, those who play some of the seats as a part of it."""
+    opponents: Mapping[int, Behaviour] = {}
+    """Those who play further seats in an evaluation."""
     openings: int = 0
     """How many random moves a game may begin with."""
 
@@ -191,10 +193,8 @@ class Source(NamedTuple):
     def trials(self) -> Iterator[Habits]:
         """Try the environment out. This yields what `find_habits` does, of which the last counts."""
         if self._is_built_in:
-            seconds = 2e-4 if canonical(self.config.id) == ANT else 1e-6
-            yield Habits(
-                copies="independent", step_seconds=seconds, masks=bool(self.spaces.game), competes=True
-            )
+            seconds, is_game = 2e-4 if canonical(self.config.id) == ANT else 1e-6, bool(self.spaces.game)
+            yield Habits(copies="independent", step_seconds=seconds, masks=is_game, competes=is_game)
             return
         wide = self._replace(spaces=self._wide_spaces)
         with borrowed_generators:

@@ -13,10 +13,20 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-Role: TypeAlias = Literal["environment", "wrapper", "agent", "teacher"]
+Role: TypeAlias = Literal["environment", "wrapper", "agent", "teacher", "player"]
 _BASES: dict[Role, set[str]] = {
-    "environment": {"gymnasium.core.Env", "gym.core.Env"},
-    "wrapper": {"gymnasium.core.Wrapper", "gym.core.Wrapper"},
+    "environment": {
+        "gymnasium.core.Env",
+        "gym.core.Env",
+        "pettingzoo.utils.env.AECEnv",
+        "pettingzoo.utils.env.ParallelEnv",
+    },
+    "wrapper": {
+        "gymnasium.core.Wrapper",
+        "gym.core.Wrapper",
+        "pettingzoo.utils.wrappers.base.BaseWrapper",
+        "pettingzoo.utils.wrappers.base_parallel.BaseParallelWrapper",
+    },
 }
 _PURERL = Path(__file__).resolve().parents[1]
 _OUTPUT = (
@@ -43,13 +53,16 @@ def objection_to_importing(module: str, settings_file: Path) -> str | None:
     return None
 
 
-def objection_to_calling(found: Any, role: Role) -> str | None:
+def objection_to_calling(found: Any, role: Role, name: str) -> str | None:
     # An agent is a record, which is not callable. Whatever is no such record is refused uncalled.
     if role == "agent" or not callable(found) or _is_users(_defining_file(found)):
         return None
-    if role == "teacher":
+    if role in ("teacher", "player"):
         return "it is not defined in your code under the current folder"
-    if _plays(found, role):
+    is_a_zoos = str(getattr(found, "__module__", "")).partition(".")[0] in ("pettingzoo", "mpe2")
+    if _plays(found, role) or (
+        role == "environment" and is_a_zoos and name in ("env", "parallel_env", "raw_env")
+    ):
         return None
     return f"it is no {role} class, and is not defined in your code under the current folder"
 

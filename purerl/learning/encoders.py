@@ -15,9 +15,12 @@ from purerl.nn.modules import Activation, Chain, LayerNorm, Module
 from purerl.nn.moments import Moments, no_moments
 from purerl.nn.parallel import Branch
 
-Encoder: TypeAlias = Literal["auto", "conv", "dense"]
+Encoder: TypeAlias = Literal["auto", "conv", "board", "dense"]
 Image: TypeAlias = tuple[int, int, int, int]
 FILTERS, LARGEST_PATCH = 16, 8
+import os
+
+BOARD_FILTERS, BOARD_KERNEL, LARGEST_BOARD = int(os.environ.get("F", 48)), 4, 19
 GRID_SIDE, LAST_SIDE = 12, 8
 """An image is cut into patches until it is a grid of about the first size, and shrunk to the second."""
 
@@ -30,8 +33,20 @@ def image_axes(shape: tuple[int, ...]) -> Image:
     return prod(shape[:axis]), shape[axis], shape[axis + 1], prod(shape[axis + 2 :])
 
 
-def convolutions(image: Image) -> list[Conv]:
-    """First come patches that do not overlap, which is what a CPU can afford, and then 3 × 3 layers."""
+def is_board(leaf: Box | Choices) -> bool:
+    if leaf.kind not in ("Box", "MultiBinary") or len(leaf.shape) < 2:
+        return False
+    return all(BOARD_KERNEL < side <= LARGEST_BOARD for side in image_axes(leaf.shape)[1:3])
+
+
+def convolutions(leaf: Box | Choices, encoder: Encoder) -> list[Conv]:
+    """First come patches that do not overlap, which is what a CPU can afford, and then 3 × 3 layers.
+
+    On a board every cell counts, so it gets one wide layer that skips none.
+    """
+    image = image_axes(leaf.shape)
+    if encoder == "board" and is_board(leaf):
+        return [Conv(image=image, filters=BOARD_FILTERS, kernel=BOARD_KERNEL)]
     patch, layers = 1, []
     while patch < LARGEST_PATCH and max(image[1:3]) > GRID_SIDE * patch:
         patch *= 2
@@ -48,23 +63,24 @@ def convolutions(image: Image) -> list[Conv]:
 def is_convolved(leaf: Box | Choices, encoder: Encoder) -> bool:
     if encoder == "conv":
         return leaf.kind in ("Box", "MultiBinary") and len(leaf.shape) >= 2
-    return encoder == "auto" and isinstance(leaf, Box) and leaf.is_image
+    is_image = isinstance(leaf, Box) and leaf.is_image
+    return encoder != "dense" and (is_image or (encoder == "board" and is_board(leaf)))
 
 
-def _images(spaces: Spaces, encoder: Encoder) -> Iterator[tuple[int, Image]]:
-    """The first feature and the axes of each part that is convolved."""
+def _images(spaces: Spaces, encoder: Encoder) -> Iterator[tuple[int, list[Conv]]]:
+    """The first feature and the layers of each part that is convolved."""
     for leaf, own in leaf_features(spaces.observation):
         if is_convolved(leaf, encoder):
-            yield own.start, image_axes(leaf.shape)
+            yield own.start, convolutions(leaf, encoder)
 
 
 def image_branches(spaces: Spaces, encoder: Encoder) -> tuple[tuple[Branch, ...], int]:
     """A branch for each image and for the features between them, and how many outputs they have in all."""
     branches, done, outputs = [], 0, spaces.features
-    for start, image in _images(spaces, encoder):
+    for start, layers in _images(spaces, encoder):
         if start > done:
             branches.append(Branch(start=done, stop=start))
-        layers, done = convolutions(image), start + prod(image)
+        done = start + prod(image := layers[0].image)
         steps: list[Module] = [step for conv in layers for step in (conv, Activation(function="relu"))]
         branches.append(Branch(start=start, stop=done, module=Chain(modules=(*steps, LayerNorm()))))
         outputs += prod(layers[-1].result) - prod(image)
@@ -77,7 +93,7 @@ def image_branches(spaces: Spaces, encoder: Encoder) -> tuple[tuple[Branch, ...]
 
 def first_moments(stack: tuple[int, ...], spaces: Spaces, encoder: Encoder) -> Moments:
     """A filter meets the pixels of a channel in turn, so they share one deviation."""
-    images = tuple((start, *image) for start, image in _images(spaces, encoder))
+    images = tuple((start, *layers[0].image) for start, layers in _images(spaces, encoder))
     in_double = any(
         leaf.dtype in ("float64", "int64", "int32")
         for leaf in leaves(spaces.observation)
@@ -94,13 +110,12 @@ def encoder_note(spaces: Spaces, encoder: Encoder) -> str | None:
         leaf_names(spaces.observation, "observation"), leaves(spaces.observation), strict=True
     ):
         if is_convolved(leaf, encoder):
-            planes, height, width, channels = image = image_axes(leaf.shape)
-            layers = ", ".join(
-                f"{each.kernel} × {each.kernel} by {each.stride}" for each in convolutions(image)
-            )
+            planes, height, width, channels = image_axes(leaf.shape)
+            convs = convolutions(leaf, encoder)
+            layers = ", ".join(f"{each.kernel} × {each.kernel} by {each.stride}" for each in convs)
             sentences.append(
                 f"The {name} is read as {height} × {width} pixels with {planes * channels} channels, and "
-                f"goes through convolutions of {FILTERS} filters: {layers}."
+                f"goes through convolutions of {convs[0].filters} filters: {layers}."
             )
         elif encoder == "auto" and is_convolved(leaf, "conv") and min(image_axes(leaf.shape)[1:3]) >= 5:
             sentences.append(

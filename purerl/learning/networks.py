@@ -34,7 +34,8 @@ class ModelConfig(AgentConfig):
     hidden: Hidden = (64, 64)
     """The widths of each network's hidden layers."""
     encoder: Encoder = "auto"
-    """`auto` puts images through convolutions, `conv` also any grid, and `dense` nothing."""
+    """`auto` puts images through convolutions, `conv` also any grid, `board` also a game's board of 5 to 19
+    cells a side, and `dense` nothing."""
     memory: Annotated[Whole, Field(ge=0, le=1024)] = 0
     """The size of a recurrent layer before the hidden ones, in each network. 0 has none."""
     memory_steps: Count = 16

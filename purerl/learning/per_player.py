@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from purerl.core.agent import START, AnyAgent, Metrics, Progress
 from purerl.core.errors import InputError
 from purerl.core.games import seat_of, whole_state
-from purerl.core.keys import Key, derive, generators
+from purerl.core.keys import Key, derive, draw
 from purerl.core.numbers import Whole
 from purerl.core.records import Array, record, settings
 from purerl.core.rollout import Rollout
@@ -20,7 +20,7 @@ from purerl.learning.turns import OpenTurns, Turns, as_rollout, no_open_turns, t
 from purerl.policies.lineup import Lineup
 
 BLANKED = 1 / 8
-"""In this share of its episodes a critic is not shown the state. So it can also judge an observation alone."""
+"""In this share of the environments a critic is not shown the state, so that it can also judge without."""
 
 
 def _grouped(value: Any) -> Any:
@@ -88,7 +88,7 @@ def _unseen(rules: GameConfig, game: Game) -> int:
     )
     if rules.critic == "own" or (rules.critic == "auto" and is_needless):
         return 0
-    return 1 + whole_state(game).stop - whole_state(game).start
+    return int(1 + whole_state(game).stop - whole_state(game).start)
 
 
 def _own_key(key: Key, group: int) -> Key:
@@ -96,7 +96,8 @@ def _own_key(key: Key, group: int) -> Key:
 
 
 def _init(agent: AnyAgent, rules: GameConfig, config: Any, spaces: Spaces, key: Key) -> GameState:
-    assert (game := spaces.game)
+    game = spaces.game
+    assert game
     groups, shape, learners = groups_of(rules, game), (*np.shape(key), config.envs), []
     for number, group in enumerate(groups):
         own = replace(game.seats[group[0]], told=len(group) * (len(group) > 1), unseen=_unseen(rules, game))
@@ -146,7 +147,7 @@ def _update(
         waiting.append(left)
     learners, reports = list(state.learners), []
     for number, group in enumerate(lineup.groups):
-        shown = generators(derive(key, "blank", number))[0].random(envs) >= BLANKED
+        shown = draw(derive(key, "blank", number), lambda random: random.random(envs)) >= BLANKED
         seen = [_as_seen(lineup, number, seat, turns[seat], shown) for seat in group]
         if any(own.env.size for own in seen):
             own = as_rollout(seen, envs, multiple=config.memory_steps if config.memory else 1)
@@ -171,5 +172,5 @@ def _as_seen(lineup: Lineup, number: int, seat: int, turns: Turns, shown: Array)
         columns[name] = np.hstack(
             [columns[name][:, view], who, *whole], dtype=spaces.row_dtype, casting="unsafe"
         )
-    columns["action"] = columns["action"].astype(np.float64 if member.decoder.numbers else np.int64)
+    columns["action"] = columns["action"].astype(lineup.seats[seat].action_dtype)
     return Turns(turns.env, columns)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,12 +24,12 @@ def is_sampled(policy: object) -> bool:
 class Seating(Behaviour):
     """Asks the player of each seat that is to move, and shows it only its own observation.
 
-    With `as_played`, noise goes only to those who always sample.
+    With `as_played`, noise goes only to those who always sample. Only `stacked` players have a stack's axes.
     """
 
-    def __init__(self, spaces: Spaces, players: Mapping[int, Behaviour], *, as_played: bool = False) -> None:
+    def __init__(self, spaces: Spaces, players: Mapping[int, Behaviour], *, as_played: bool = False, stacked: bool = False) -> None:
         assert spaces.game
-        self._spaces, self._players, self._as_played = spaces, players, as_played
+        self._spaces, self._players, self._as_played, self._stacked = spaces, players, as_played, stacked
         self.places, self.samples = places_of(spaces.game), as_played
         whole, random = decoder(spaces, 0), np.random.default_rng(0)
         assert whole.order is not None
@@ -51,6 +51,10 @@ class Seating(Behaviour):
     def step(
         self, memory: Array, observation: Array, *, noise: Array | None = None, mask: Array | None = None
     ) -> tuple[Array, Array]:
+        if observation.ndim > 2 and not self._stacked:  # an evaluation is a stack of one
+            noise, mask = (None if each is None else each[0] for each in (noise, mask))
+            actions, memory = self.step(memory[0], observation[0], noise=noise, mask=mask)
+            return actions[None], memory[None]
         actions, memory = np.zeros((*observation.shape[:-1], len(self._nothing))), memory.copy()
         for seat, player in self._players.items():
             place, remembered = self.places[seat], memory[..., self.memories[seat]]
@@ -102,6 +106,13 @@ class Seat(NetworkPolicy):
         return super().inputs(rows, memory, starts)
 
     @derived
+    def action_dtype(self) -> np.dtype[Any]:
+        """That of its own draws. Beside the other players' they are all float64."""
+        head = self.model.actor.head
+        noise = head.noise(np.random.default_rng(0), (1,))
+        return self.decide(np.zeros((1, head.outputs), self.model.dtype), noise, None).dtype
+
+    @derived
     def _appended(self) -> Array:
         return np.array(self.appended)
 
@@ -132,7 +143,7 @@ class Lineup(Behaviour):
                 own = self.game.seats[seat]
                 own = replace(own, masks=learned.masks) if own.masks == "none" else own
                 appended = (*(float(each == seat) for each in group[: learned.told]), *[0.0] * learned.unseen)
-                fields = fields_of(member) | {"kind": "seat", "spaces": own}
+                fields: dict[str, Any] = fields_of(member) | {"kind": "seat", "spaces": own}
                 seats[seat] = Seat(**fields, appended=appended, samples=self.samples)
         return dict(sorted(seats.items()))
 
@@ -141,8 +152,8 @@ class Lineup(Behaviour):
         names = [self.game.players[seat] for seat in self.seats]
         if player is None and len(names) > 1:
             raise InputError(
-                f"This policy plays a game, so say for whom, as in player={names[0]!r} or --player {names[0]}. "
-                f"Its players are {', '.join(names)}."
+                f"This policy plays a game, so say for whom, as in player={names[0]!r} or "
+                f"--player {names[0]}. Its players are {', '.join(names)}."
             )
         if (seat := seat_of(self.game, names[0] if player is None else player)) not in self.seats:
             raise InputError(f"{player} was fixed, so it learned no policy. These did: {', '.join(names)}.")
@@ -150,7 +161,7 @@ class Lineup(Behaviour):
 
     @derived
     def seating(self) -> Seating:
-        return Seating(self.spaces, self.seats)
+        return Seating(self.spaces, self.seats, stacked=True)
 
     @derived
     def memory_size(self) -> int:

@@ -4,6 +4,7 @@ import inspect
 import re
 import traceback
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -16,6 +17,7 @@ from purerl.core.errors import InputError, RunError
 from purerl.core.nesting import nested, packed
 from purerl.core.records import Array
 from purerl.core.spaces import Box, Choices, Spaces, leaves
+from purerl.envs.adapters.generators import same_first_draws
 from purerl.envs.names import find_rule
 from purerl.envs.spaces import gymnasium_space, in_double
 from purerl.experiments.experiment import TeacherConfig
@@ -23,7 +25,8 @@ from purerl.policies.random_policy import in_the_space
 from purerl.runs.disk.folder import Folder
 
 Rule: TypeAlias = Callable[..., Any]
-"""A function from an observation to an action. If it has a parameter `mask`, that gets the action mask."""
+"""A function from an observation to an action. If it has a parameter `mask`, that gets the action mask.
+In a game, a parameter `player` gets the name of the one who is to move."""
 
 
 def is_baseline(what: str | Path) -> bool:
@@ -37,11 +40,17 @@ def baseline_named(name: str) -> Rule | Literal["random"]:
 
 
 class RulePolicy(Behaviour):
-    """Asks a rule about each row, with the observation put together again from its features."""
+    """Asks a rule about each row, with the observation put together again from its features.
 
-    def __init__(self, rule: Rule, spaces: Spaces) -> None:
+    Its noise seeds `random` and `np.random` for the rule, which would otherwise draw one number every time.
+    """
+
+    samples = True
+
+    def __init__(self, rule: Rule, spaces: Spaces, player: str | None = None) -> None:
         self._rule, self._name = rule, getattr(rule, "__name__", type(rule).__name__)
-        self._takes_mask, self._actions = _takes_mask(rule), gymnasium_space(spaces.action)
+        self._takes_mask, self._actions = _takes(rule, "mask"), gymnasium_space(spaces.action)
+        self._who = {"player": player} if player and _takes(rule, "player") else {}
         self._declared = spaces.observation
         self._spaces = replace(spaces, observation=in_double(spaces.observation))
 
@@ -51,13 +60,13 @@ class RulePolicy(Behaviour):
         return self._spaces
 
     def noise(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return np.zeros((*shape, 1))
+        return generator.integers(2**32, size=(*shape, 1))
 
     def choose(self, observation: Array, *, noise: Array | None = None, mask: Array | None = None) -> Array:
-        rows = observation.shape[:-1]
-        actions = [
-            self._ask(observation[row], None if mask is None else mask[row]) for row in np.ndindex(rows)
-        ]
+        rows, actions = observation.shape[:-1], []
+        for row in np.ndindex(rows):
+            with nullcontext() if noise is None else same_first_draws(int(noise[row][0])):
+                actions.append(self._ask(observation[row], None if mask is None else mask[row]))
         return np.reshape(actions, (*rows, -1))
 
     def for_env(self, action: Array) -> Array:
@@ -68,7 +77,7 @@ class RulePolicy(Behaviour):
         observation = nested(self._declared, map(_as_declared, leaves(self._declared), parts))
         keywords = {"mask": None if mask is None else mask.copy()} if self._takes_mask else {}
         try:
-            action = self._rule(observation, **keywords)
+            action = self._rule(observation, **keywords, **self._who)
         except Exception as error:
             raise RunError(
                 f"The rule {self._name} failed on {observation!r:.200}:\n{traceback.format_exc().rstrip()}"
@@ -90,9 +99,9 @@ def _as_declared(leaf: Box | Choices, value: Array) -> Any:
     return narrow if np.array_equal(narrow, value) else value
 
 
-def _takes_mask(rule: Rule) -> bool:
+def _takes(rule: Rule, parameter: str) -> bool:
     try:
-        return "mask" in inspect.signature(rule).parameters
+        return parameter in inspect.signature(rule).parameters
     except ValueError:  # a built-in with no signature
         return False
 

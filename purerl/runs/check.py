@@ -62,7 +62,7 @@ def check(env: str | EnvConfig | EnvFactory) -> Findings:
         random_returns=tuple(returns),
         preset=PRESET,
         changes=changes,
-        methods=tuple(recipe.words for recipe in rules.recipes),
+        methods=("self-play",) if source.habits.competes else tuple(recipe.words for recipe in rules.recipes),
         lanes=rules.lanes,
     )
 

@@ -15,6 +15,7 @@ from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.logs import Log
 from purerl.training.evaluate import beats
 from purerl.workers.job import Checkpoint
+from purerl.workers.rating import is_rated
 
 FEWEST_EPISODES = 20
 FIRST_EPISODES = 20
@@ -46,6 +47,8 @@ class History(NamedTuple):
 
 def diagnose(folder: Folder, experiment: Experiment, checkpoints: Mapping[int, Checkpoint]) -> str | None:
     """The first fault, in order of gravity, that any seed shows."""
+    if any(is_rated(each.state.agent.policy) for each in checkpoints.values()):
+        return None  # every fault is found from returns, and those of self-play say nothing
     episodes = _by_seed(folder.episodes, "step", "return")
     evaluations = _by_seed(folder.evaluations, "step", "eval_return", "eval_return_std")
     entropy = _by_seed(folder.metrics, "step", "entropy")

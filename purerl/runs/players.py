@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from purerl.core.errors import InputError
 from purerl.envs.making import EnvFactory
@@ -13,14 +14,13 @@ from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import EvalConfig, Experiment
 from purerl.experiments.overrides import given
 from purerl.experiments.settings_files import preset
-from purerl.policies import Policy
-from purerl.runs.baselines import Rule, baseline_named, is_baseline
+from purerl.runs.baselines import baseline_named, is_baseline
 from purerl.runs.disk.folder import Folder, find_run, load_policy
 from purerl.runs.factory_ids import id_and_factory, say_if_other
 from purerl.runs.prepare import load_experiment
+from purerl.runs.seats import Player, with_fixed_players
+from purerl.workers.rating import is_rated
 
-Player: TypeAlias = Policy | Rule | Literal["random"]
-"""What can be scored: a policy, a rule, or random actions."""
 PLAYING = ("seed", "eval.episodes", "eval.max_steps", "eval.sample")
 """Beside the environment's settings, those that bear on playing."""
 
@@ -73,7 +73,7 @@ def arrange(
         raise InputError("episodes = 0: should be at least 1.")
     return Match(
         players=players,
-        source=source_of(chosen.env, factory),
+        source=with_fixed_players(chosen.env, source_of(chosen.env, factory))[1],
         config=replace(chosen.eval, episodes=chosen.eval.episodes or EvalConfig.episodes),
         seed=chosen.seed if "seed" in changes else None,
         skip=own.eval.episodes if best or (folder and at is None and folder.stored_seeds("chosen")) else 0,
@@ -96,3 +96,10 @@ def players_of(
     if best or at is not None or run_seed is not None:
         raise InputError(f"--best, --at and --run-seed pick among a run's policies, and {what} is no run.")
     return {0: baseline_named(str(what)) if is_baseline(what) else load_policy(what)}, None
+
+
+def is_self_play(what: str | Path) -> bool:
+    """Whether it names a policy whose return against itself would say nothing."""
+    with suppress(InputError):  # whoever plays it says what is wrong
+        return not is_baseline(what) and is_rated(load_policy(what))
+    return False

@@ -22,6 +22,7 @@ from purerl.experiments.settings_files import (
     settings_file,
     to_toml,
 )
+from purerl.learning.per_player import GameConfig
 from purerl.policies import Policy
 from purerl.runs.disk.tensorboard import require_tensorboard
 from purerl.runs.factory_ids import id_and_factory
@@ -35,6 +36,7 @@ from purerl.runs.guidance import (
     require_learnable,
     with_guidance,
 )
+from purerl.runs.seats import with_fixed_players
 from purerl.runs.start_from import require_adoptable, with_start
 from purerl.workers.admission import admit, admit_to, require_fit
 from purerl.workers.job import Guidance, Job, Starts
@@ -94,7 +96,7 @@ def chosen_run(
     changes = {**(changes or {}), **given(**{"env.id": env_id}), **named}
     experiment = load_experiment(what, changes, allow=allow, start_from=start_from)
     if isinstance(experiment.agent, RaceConfig) and experiment.data and not experiment.env.id:
-        experiment = _without_a_race(experiment)
+        experiment = without_a_race(experiment, "offline", "Without an environment")
     require_guidance_fits(experiment)
     experiment, starts = with_start(as_stored(experiment) if stored else experiment, start_from)
     if stored and experiment.log.tensorboard:
@@ -102,14 +104,27 @@ def chosen_run(
     return experiment, objects._replace(factory=factory, starts=starts)
 
 
-def _without_a_race(race: Experiment) -> Experiment:
-    """Only evaluations could tell which entrant leads, so `auto` with a log alone is `offline`."""
-    offline = preset("offline")
-    fixed = {
-        f"agent.{name}": value for name, value in as_settings(race.agent).items() if name in race.changed
-    }
-    logging.getLogger("purerl").info("Without an environment, auto is the preset offline.")
-    own = replace(race, agent=offline.agent, steps=race.steps or offline.steps, changed=())
+def without_a_race(race: Experiment, name: str, why: str) -> Experiment:
+    """`auto` as one preset, where no evaluation could tell which entrant leads."""
+    only = preset(name)
+    fixed = {f"agent.{key}": value for key, value in as_settings(race.agent).items() if key in race.changed}
+    logging.getLogger("purerl").info(f"{why}, auto is the preset {name}.")
+    own = replace(race, agent=only.agent, steps=race.steps or only.steps, changed=())
+    if only.game:
+        usual, typed = as_settings(Experiment(agent=race.agent, game=GameConfig())), as_settings(race)
+        own = replace(
+            own,
+            game=only.game,
+            eval=only.eval,
+            log=only.log,
+            time=race.time or (None if race.steps else only.time),
+        )
+        for table in typed.keys() & {"game", "eval", "log"}:
+            fixed |= {
+                f"{table}.{key}": value
+                for key, value in typed[table].items()
+                if value != usual[table].get(key)
+            }
     return configure(own, fixed)
 
 
@@ -146,6 +161,8 @@ def admitted(experiment: Experiment, objects: Given) -> Prepared:
         source, guidance = admit_to(experiment, Source(experiment.env, None, logged.spaces)), Guidance(logged)
     else:
         experiment, source, guidance = with_guidance(experiment, admit(experiment, objects.factory), objects)
+        env, source = with_fixed_players(experiment.env, source)
+        experiment = replace(experiment, env=env)
     require_adoptable(experiment, source, starts)
     return Prepared(experiment, source, starts, guidance)
 
@@ -172,6 +189,8 @@ def load_experiment(
         experiment = replace(experiment, changed=changed)
     if changes:
         experiment = configure(experiment, changes)
+        if {"steps", "episodes"} & changes.keys() and "time" not in changes and what in list(presets()):
+            experiment = replace(experiment, time=None)  # it stands in for a budget
         if "stop_at" in changes and "eval.every" not in changes and what in list(presets()):
             experiment = _evaluated_often(experiment)
     experiment = allowing(experiment, allow)

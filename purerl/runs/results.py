@@ -13,6 +13,7 @@ from purerl.system.commands import command
 from purerl.system.text import Readable, Summary, score_text
 from purerl.training.evaluate import Score, falls_far_below
 from purerl.workers.job import Checkpoint, Reached, steps_of
+from purerl.workers.rating import is_rated
 
 Ending: TypeAlias = Literal["budget", "target", "time", "stalled"]
 
@@ -69,6 +70,8 @@ class SeedResult:
     """For a run from a log with no environment: what it would earn, by the episodes that it held back."""
     race: RaceResult | None = None
     """For `auto`, whose `steps` and `episodes` count every entrant."""
+    is_rating: bool = False
+    """Where players compete, the score is a rating against random play and earlier selves."""
 
 
 @settings
@@ -88,7 +91,9 @@ class RunResult(Readable):
 
     def summary(self) -> Summary:
         names = [name for name, _, _ in self.runs[0].score.info]
-        kind = "sampled" if self.experiment.eval.sample else "greedy"
+        title = "sampled return" if self.experiment.eval.sample else "greedy return"
+        if self.runs[0].is_rating:
+            title, names = "rating", []
         sentences = [
             f"Seed {run.seed} scores {score_text(run.score.mean_return)} with greedy actions, far below its "
             f"training, and {score_text(run.sampled.mean_return)} with sampled ones (purerl eval --sample)."
@@ -102,7 +107,7 @@ class RunResult(Readable):
             for run in self.runs
             if run.training_return is not None
         ]
-        sentences += _distinct_sentences(self.runs)
+        sentences += _game_sentences(self) or _distinct_sentences(self.runs)
         if (target := self.experiment.stop_at) is not None:
             sentences += [_target_sentence(run, target) for run in self.runs]
         sentences += [each for run in self.runs for each in _ending_sentences(self, run)]
@@ -111,13 +116,19 @@ class RunResult(Readable):
             for run in self.runs
             if run.estimate
         ]
+        if sum(name.startswith("return_") and name not in self.experiment.env.info for name in names) > 1:
+            sentences.append(
+                "The return is the sum over the players"
+                + " who learn" * bool(self.experiment.env.fixed)
+                + "."
+            )
         sentences += [self.diagnosis] if self.diagnosis else []
         where = f"The run is in {self.out} ({self.seconds:.1f} s)."
         if not self.experiment.env.id:  # a log alone gives no episodes and no return
             rows = [[str(run.seed), f"{run.steps:,}", run.digest] for run in self.runs]
             return Summary(["seed", "gradient steps", "digest"], rows, [*sentences, where])
         return Summary(
-            ["seed", "steps", "episodes", f"{kind} return", *names, "digest"],
+            ["seed", "steps", "episodes", title, *names, "digest"],
             [_row(run, names) for run in self.runs],
             [*sentences, where],
         )
@@ -150,6 +161,16 @@ def _row(run: SeedResult, info: list[str]) -> list[str]:
     score = score_text(run.score.mean_return) if run.score.returns else "not evaluated"
     counts = [str(run.seed), f"{run.steps:,}", f"{run.episodes:,}"]
     return [*counts, score, *(told.get(name, "") for name in info), run.digest]
+
+
+def _game_sentences(result: RunResult) -> list[str]:
+    if not result.runs[0].is_rating:
+        return []
+    return [
+        "The rating is its lead over random play in a game's return, measured through its earlier selves.",
+        f"For wins and losses: {command('eval', result.out, '--opponent', 'random')}",
+        f"To play against it: {command('play', result.out)}",
+    ]
 
 
 def _ending_sentences(result: RunResult, run: SeedResult) -> list[str]:
@@ -258,6 +279,7 @@ def seed_results(
             digest=each.timed_out or digest(each.state.agent.policy),
             ended=_ending(each, experiment),
             from_step=steps_of(first, seed),
+            is_rating=is_rated(each.state.agent.policy),
         )
         for seed, each in sorted(last.items())
     )

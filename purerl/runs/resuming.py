@@ -94,7 +94,7 @@ def _require_seeds(folder: Folder, experiment: Experiment, stored: set[int]) -> 
 def _require_same_agent(folder: Folder, experiment: Experiment, source: Source, past: Past) -> None:
     """What the states themselves show, since code can change, and older checkpoints record no settings."""
     config = experiment.agent
-    fresh = experiment.working_agent().init(config, source.spaces, 0)
+    fresh = experiment.working_agent(source.spaces).init(config, source.spaces, 0)
     misfit = f"{folder.config} no longer fits the checkpoints:"
     for each in past.checkpoints.values():
         state = each.state

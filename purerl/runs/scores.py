@@ -17,9 +17,11 @@ from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import EnvConfig, EvalConfig
 from purerl.experiments.overrides import given
 from purerl.policies import as_policy
+from purerl.policies.lineup import Lineup, Seating, is_sampled
 from purerl.policies.random_policy import RandomPolicy
 from purerl.runs.baselines import RulePolicy, baseline_named, is_baseline
-from purerl.runs.players import Player, arrange
+from purerl.runs.players import arrange
+from purerl.runs.seats import Player, on_seats, with_fixed_players
 from purerl.system.machine import one_thread
 from purerl.training.evaluate import Score, scores_of
 from purerl.workers.evaluation import tally_stack
@@ -42,7 +44,8 @@ def evaluate(
     rules = EvalConfig(episodes=episodes, sample=sample, max_steps=max_steps)
     if not rules.episodes:
         raise InputError("episodes = 0: should be at least 1.")
-    return score_of(as_player(policy), source_of(env), rules, seed)
+    config = env if isinstance(env, EnvConfig) else EnvConfig()
+    return score_of(as_player(policy), with_fixed_players(config, source_of(env))[1], rules, seed)
 
 
 def evaluate_run(
@@ -97,7 +100,7 @@ def score_of(
     """The first `skip` episodes chose the player. To `replay` them shows which later ones repeat them."""
     first, skip = (0, skip) if replay else (skip, 0)
     seen, behaviour = as_behaviour(player, source)
-    rules = replace(config, episodes=skip + config.episodes, sample=config.sample or isinstance(player, str))
+    rules = replace(config, episodes=skip + config.episodes)
     with one_thread(), borrowed_generators:
         tallies = tally_stack(seen, rules, behaviour, np.array([seed]), skip=first)
     [choosing], [score] = scores_of(tallies[:, :skip], source.info), scores_of(tallies[:, skip:], source.info)
@@ -115,9 +118,13 @@ def say_if_repeated(scores: Mapping[int, Score]) -> None:
 
 
 def as_behaviour(player: Player, source: Source) -> tuple[Source, Behaviour]:
-    """The environment as a player sees it, and what acts there. Random play needs sampled actions."""
+    """The environment as a player sees it, and what acts there."""
     if isinstance(player, str):
         return source, RandomPolicy(spaces=source.spaces)
+    if (game := source.spaces.game) and not isinstance(player, Lineup):
+        seats = on_seats(player, game, (n for n in range(len(game.players)) if n not in source.seated))
+        source = source.guarded()._replace(from_a_library=False) if callable(player) else source
+        return source, Seating(source.spaces, seats, as_played=callable(player) or is_sampled(player))
     if not callable(player):
         return source.as_seen_by(player.spaces), stack([player])
     # A rule may itself carry something from step to step, so it plays one episode at a time, and each once.

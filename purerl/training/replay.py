@@ -97,17 +97,19 @@ class Replay(Feed):
         for member, (seed, buffer) in enumerate(self.buffers.items()):
             own, noted = take((rollout, extras), member)
             if self._teacher:
-                noted |= self._asked(self._teacher, buffer, learner.policy, own)
+                noted |= self._asked(self._teacher, buffer, learner.policy, own, derive(key, "ask")[member])
             chunk = chunk_of(self._spaces, own, buffer.rows.stop, opening=not buffer.rows, extras=noted)
             buffer.add(chunk)
             self.latest[seed] = chunk
 
-    def _asked(self, teacher: Behaviour, buffer: Buffer, learner: Any, rollout: Rollout) -> dict[str, Array]:
+    def _asked(
+        self, teacher: Behaviour, buffer: Buffer, learner: Any, rollout: Rollout, key: Key
+    ) -> dict[str, Array]:
         """The teacher's memory is kept in the buffer too, so that a resumed run finds it there."""
         memory = np.zeros((buffer.envs, teacher.memory_size), np.float32)
         if memory.size and buffer.rows:
             memory = buffer.windows(np.array(buffer.rows[-buffer.envs :]), 1).extras["teacher_memory"][:, 0]
-        actions, memories = advice(teacher, memory, learner, rollout)
+        actions, memories = advice(teacher, memory, learner, rollout, key)
         return {"advice": actions} | ({"teacher_memory": memories} if memory.size else {})
 
     def draw(self, state: TrainState, key: Array, rollout: Callable[[], Rollout]) -> Windows | None:

@@ -150,11 +150,15 @@ def _require_game_fits(experiment: Experiment, spaces: Spaces) -> None:
     if not spaces.game:
         if experiment.game and experiment.game.compete:
             raise InputError("Self-play needs a game of several players. For one agent, use 'auto' or 'ppo'.")
+        if experiment.game:
+            raise InputError(
+                "The settings of game would have no effect, since this environment has one agent."
+            )
         return
     if not isinstance(config, PPOConfig):
         raise InputError(
-            f"{config.name} trains one agent, and this is a game. Use 'team' for players who share an aim, or "
-            "'self-play' for players who compete."
+            f"{config.name} trains one agent, and this is a game. Use 'team' for players who share an aim, "
+            "or 'self-play' for players who compete."
         )
     unfit = {
         f"agent.{name}": getattr(config, name) for name in ("separate_heads", "memory_sees_reward", "levels")

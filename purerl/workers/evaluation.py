@@ -1,24 +1,29 @@
 """Scoring policies in environments that are opened for that."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from purerl.core.agent import Behaviour
 from purerl.core.records import Array
 from purerl.core.simulator import Simulator, VoidStep
+from purerl.core.stacks import take
 from purerl.envs.adapters.checked import Checked
+from purerl.envs.games.seated import Seated
 from purerl.envs.source import Source
 from purerl.experiments.experiment import EvalConfig
+from purerl.policies.lineup import Lineup, is_sampled
 from purerl.training.collect import Collector
 from purerl.training.evaluate import Score, scores_of, tally
 from purerl.training.loop import TrainState
 from purerl.training.trail import Recorder
 from purerl.workers.pool import Caller, Desk
+from purerl.workers.rating import Rival, is_rated, rated_tally
 
 EVALUATED_AT_ONCE = 10
 
@@ -30,6 +35,8 @@ class Evaluator(NamedTuple):
     recorder: Recorder
     scorers: Sequence[Caller]
     """The processes that share out an evaluation, of which this one is the first."""
+    rivals: dict[int, tuple[Rival, ...]]
+    """Where players compete, the earlier selves that each seed is rated against."""
 
     def evaluate(
         self,
@@ -45,17 +52,36 @@ class Evaluator(NamedTuple):
         A `baseline` plays in the policy's place. `seeds` and `skip` pick other episodes than the usual ones.
         """
         policy, seeds = baseline or state.agent.policy, state.seed if seeds is None else seeds
+        if not is_rated(policy):
+            return scores_of(self._tallies(config, state, policy, seeds, skip), self.source.info)
+        scores = []
+        for member, seed in enumerate(state.seed.tolist()):
+            alone = cast(Lineup, take(policy, np.array([member])))
+            play = partial(self._against, config, state, alone, seeds[[member]], 2 * skip)
+            tallies = rated_tally(alone, self.rivals.get(seed, ()), config.episodes, play)
+            scores += scores_of(tallies, self.source.info)
+        return scores
+
+    def _against(
+        self, config: EvalConfig, state: TrainState, policy: Lineup, seeds: Array, skip: int,
+        opponents: Mapping[int, Behaviour], episodes: int, first: int,
+    ) -> Array:  # fmt: skip
+        against = self._replace(source=self.source._replace(opponents=opponents))
+        return against._tallies(replace(config, episodes=episodes), state, policy, seeds, skip + first)
+
+    def _tallies(
+        self, config: EvalConfig, state: TrainState, policy: Behaviour, seeds: Array, skip: int
+    ) -> Array:
         if self.source.config.copies != 1 or not isinstance(self.recorder.collector, Collector):
             source = self.source._replace(config=config.applied_to(self.source.config))
-            tallies = tally_stack(source, config, policy, seeds, skip=skip, callers=self.scorers)
-            return scores_of(tallies, source.info)
+            return tally_stack(source, config, policy, seeds, skip=skip, callers=self.scorers)
         first = 0 if replays_skipped(self.source) else skip
         tallies = self._borrowing(
             replace(config, episodes=skip - first + config.episodes), policy, seeds, first
         )
         replays = self.source.habits.repeats or bool(self.source.habits.rewound)
         self.recorder.restore(state.agent.policy, state.position, state.seed, replay=replays)
-        return scores_of(tallies[:, skip - first :], self.source.info)
+        return tallies[:, skip - first :]
 
     def _borrowing(self, config: EvalConfig, policy: Behaviour, seeds: Array, first: int) -> Array:
         """The only copy plays, as a new one would if it can be rewound."""
@@ -150,13 +176,13 @@ def _tally(
     at_once: int,
 ) -> Array:
     return tally(
-        simulator,
+        Seated(simulator, source.spaces, source.opponents) if source.opponents else simulator,
         policy,
         seeds,
         episodes=config.episodes,
         max_steps=config.max_steps,
         at_once=at_once,
         first=first,
-        sample=config.sample,
+        sample=config.sample or is_sampled(policy),
         info=source.info,
     )

@@ -20,6 +20,7 @@ from purerl.training.loop import Episode, TrainState
 from purerl.workers.deadline import Deadline
 from purerl.workers.evaluation import Evaluator, replays_skipped
 from purerl.workers.job import Checkpoint, Job, Reached
+from purerl.workers.rating import is_rated, with_rival
 
 RECENT_EPISODES, EARLIEST_EPISODES = 50, 20
 FEWEST_TO_CONFIRM = 20
@@ -28,6 +29,8 @@ FREE_CONFIRMATIONS = 2
 GROWTH = 1.05
 """With `eval.ratio`, a run grows by this factor at least, from one evaluation to the next."""
 SHORTEST_CUT = 1000
+ERRORS_OF_A_FALL = 5
+"""The highest of many ratings is itself about two standard errors too high."""
 
 
 class Standing:
@@ -44,6 +47,7 @@ class Standing:
         self.evaluation_steps = before.evaluation_steps if before else 0
         self.has_learned = before.has_learned if before else False
         self.watched = target if target is not None and (not before or before.has_watched(target)) else None
+        self.rivals = before.rivals if before else ()
         self.sampled: Score | None = None
         self.random: Score | None = None
         self.idle: Score | None = None
@@ -77,6 +81,7 @@ class Examiner:
         stored = {int(checkpoint.state.seed): checkpoint for checkpoint in job.checkpoints}
         target = job.experiment.stop_at
         self.seeds = {seed: Standing(stored.get(seed), target, job.best.get(seed)) for seed in job.seeds}
+        evaluator.rivals.update({seed: own.rivals for seed, own in self.seeds.items()})
 
     def episode_length(self, seed: int) -> float:
         """About how long a seed's next evaluation episode will be."""
@@ -104,8 +109,17 @@ class Examiner:
             own = self.seeds[seed]
             own.score, own.evaluated_at = score, int(state.steps[member])
             own.evaluation_steps += sum(score.lengths)
-            if own.best_return is None or score.mean_return >= own.best_return:
-                own.best, own.best_return = take(state.agent.policy, member), score.mean_return
+            policy, rating, doubt = take(state.agent.policy, member), score.mean_return, 0.0
+            if is_rated(policy):  # ratings are noisy, and a later self is the likelier to be stronger
+                own.rivals = self._evaluator.rivals[seed] = with_rival(
+                    own.rivals, policy, rating, own.evaluated_at
+                )
+                doubt = ERRORS_OF_A_FALL * float(np.std(score.returns)) / len(score.returns) ** 0.5
+            if own.best_return is None or rating + doubt >= own.best_return:
+                own.best, own.best_return = (
+                    policy,
+                    rating if own.best_return is None else max(rating, own.best_return),
+                )
         if self._deadline and (steps := sum(sum(score.lengths) for score in scores)) >= SHORTEST_CUT:
             self._deadline.step_seconds = (time.monotonic() - began) / steps
         return scores
@@ -156,8 +170,10 @@ class Examiner:
 
     def look_again(self, alone: TrainState) -> None:
         """At a seed's end, find out more about a score that seems poor."""
-        if not self._job.races and (
-            not self._deadline or self._deadline.allows(3 * self.steps_needed(alone))
+        if (
+            not self._job.races
+            and not is_rated(alone.agent.policy)
+            and (not self._deadline or self._deadline.allows(3 * self.steps_needed(alone)))
         ):
             self._try_sampling(alone)
             self._try_baselines(alone)

@@ -14,6 +14,7 @@ from purerl.training.buffer import Chunk
 from purerl.training.evaluate import Score
 from purerl.training.logs import split
 from purerl.training.loop import Episode, TrainState
+from purerl.workers.rating import Rival
 
 Starts: TypeAlias = Mapping[int, Policy]
 """Stored policies to start from, by the seed that trained each."""
@@ -71,6 +72,7 @@ class Checkpoint:
     """The steps of its evaluations, as far as they count for `eval.ratio`."""
     timed_out: str | None = None
     """If `time` ended it here, the digest of its best policy so far. `score` is then that one's."""
+    rivals: tuple[Rival, ...] = ()
 
     def has_watched(self, target: float) -> bool:
         """Whether training would have stopped no sooner, had it always had this target."""

@@ -165,9 +165,10 @@ class _Journal:
                     self._live.stopped.add(seed)
 
     def _evaluate(self, state: TrainState) -> None:
+        before = {seed: own.best for seed, own in self._seeds.items()}
         for member, score in enumerate(self._examiner.evaluate(state)):
             own = self._seeds[seed := int(state.seed[member])]
-            if own.best and score.mean_return == own.best_return:
+            if own.best and own.best is not before[seed]:
                 self._next.best[seed] = own.best
             self._next.evaluations.append(_row(state, member, score.summary(self._live.source.info)))
         if self._races:

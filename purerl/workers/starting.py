@@ -57,7 +57,9 @@ def started(job: Job) -> Iterator[OpenJob]:
     elif job.starts:
         source = source.as_learned_on_by(job.starts[min(job.starts)].spaces)
     rules, game = job.experiment.game, source.spaces.game
-    trained_in = source._replace(openings=rules.openings if rules and game and game.is_open else 0)
+    trained_in = source._replace(
+        openings=rules.openings if rules and game and game.is_open and source.config.copies != 1 else 0
+    )
     with ExitStack() as held:
         pool = held.enter_context(open_pool(job.children))
         collector: Collects
@@ -85,7 +87,7 @@ def started(job: Job) -> Iterator[OpenJob]:
 
             restrain = partial(restrained, config.gamma, budget)
         iterations = iterate(agent, config, budget, state, recorder, feed, stopped=stopped, restrain=restrain)
-        evaluator = Evaluator(source, recorder, pool.everyone[: None if job.shares else 1])
+        evaluator = Evaluator(source, recorder, pool.everyone[: None if job.shares else 1], {})
         held.callback(pool.desk.close)  # what an evaluation keeps is opened last, and so is closed first
         yield OpenJob(source, state, iterations, recorder, replay, notices, stopped, evaluator)
 

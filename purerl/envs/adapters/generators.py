@@ -71,11 +71,11 @@ def _seed_without_entropy(a: Any = None, version: int = 2) -> None:
 
 
 @contextmanager
-def same_first_draws() -> Iterator[None]:
-    """A constructor in here draws the same problem every time: that of `seed(0)`."""
+def same_first_draws(seed: int = 0) -> Iterator[None]:
+    """Code in here draws what follows from `seed`. So a constructor draws the same problem every time."""
     with borrowed_generators:
-        _numpy.seed(0)
-        random.seed(0)
+        _numpy.seed(seed)
+        random.seed(seed)
         try:
             yield
         finally:

@@ -131,7 +131,8 @@ def mask_for(spaces: Spaces, features: Array, mask: Any) -> Array | None:
         mask = features[spaces.mask_features]
     if mask is None:
         return None
-    if not allows_an_action(spaces, flags := flags_of(spaces, mask)):
+    flags = flags_of(spaces, mask)
+    if not (np.count_nonzero(flags) if len(spaces.action_counts) == 1 else allows_an_action(spaces, flags)):
         raise ValueError(NO_ACTION)
     return flags
 

@@ -94,13 +94,12 @@ class Joint(gymnasium.Env[Array, Any]):
         """This player is to move, on the observation that has been shown."""
         place, spaces = self._places[seat], self.game.seats[seat]
         self._row[place.moves], self._movers = 1, self._movers + 1
-        if self._reads_masks and spaces.mask_size:
+        if spaces.masks == "observed" or (mask is not None and self._reads_masks and spaces.mask_size):
             try:
                 flags = mask_for(spaces, self._row[place.view], mask)
             except ValueError as error:
                 raise ValueError(f"for {self.game.players[seat]}, {error}") from None
-            if flags is not None:
-                self._allowed()[place.mask] = flags
+            self._allowed()[place.mask] = flags
 
     def _allowed(self) -> Array:
         """The mask of the whole action."""

@@ -40,7 +40,11 @@ class Seated(_Played):
         assert spaces.game
         places, self._players = places_of(spaces.game), Seating(spaces, players, as_played=True)
         self._taken = [places[seat] for seat in players]
-        self._rewards = [place.reward for seat, place in enumerate(places) if seat not in players]
+        self._rewards = [
+            place.reward
+            for seat, place in enumerate(places)
+            if seat not in players and spaces.game.players[seat] not in spaces.game.fixed
+        ]
         self._seen: dict[int, tuple[Array, Array, Array]] = {}
 
     def reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:

@@ -37,7 +37,7 @@ def _play(simulator: Checked, seed: int, steps: int, opening: Sequence[Array] = 
 def is_open(simulator: Checked) -> bool:
     """Whether the seed changes nothing, and each other player sees which move was made.
 
-    A game with dice counts as hidden. Sampling costs a little there, and greedy play in poker would cost much.
+    A game with dice counts as hidden. Sampling costs little there, and greedy play costs much in poker.
     """
     assert simulator.spaces.game
     places, first = places_of(simulator.spaces.game), _play(simulator, 0, POSITIONS)
@@ -61,7 +61,7 @@ def is_open(simulator: Checked) -> bool:
 def competes(simulator: Checked) -> bool:
     """Whether some player's return falls where another's rises, or they add up to 0."""
     assert simulator.spaces.game
-    rewards, returns, steps = [place.reward for place in places_of(simulator.spaces.game)], [], 0
+    rewards, returns, steps = [place.reward for place in places_of(simulator.spaces.game)], list[Array](), 0
     while len(returns) < GAMES and steps < MOST_STEPS:
         rows = _play(simulator, len(returns), LONGEST).rows
         returns.append(rows[:, rewards].sum(axis=0))

@@ -100,7 +100,7 @@ class InTurns(_Around):
 
     def _settle(self) -> None:
         """Those whose episode has ended take their last step, with None, until someone is really to move."""
-        env, has_left = self.env, False
+        env = self.env
         self._show_any_state()
         while players := list(env.agents):
             owed, self._mover = env._cumulative_rewards, env.agent_selection
@@ -120,18 +120,19 @@ class InTurns(_Around):
             self._end(self._seats[self._mover], terminated=terminated)
             del self._paid[self._mover]
             env.step(None)
-            has_left = self._mover not in env.agents
-            if not has_left:
+            if self._mover in env.agents:
                 raise ValueError(
-                    f"{self._mover!r} is still in agents after its last step. Begin step() with: if the player "
-                    "is terminated or truncated, return self._was_dead_step(action)"
+                    f"{self._mover!r} is still in agents after its last step. For a player who is "
+                    "terminated or truncated, step() should return self._was_dead_step(action)"
                 )
 
 
 def has_tuples(env: Any) -> bool:
     """Whether a Gym environment has as many observations as actions, as one with a tuple of players has."""
     spaces = [getattr(env, name, None) for name in ("observation_space", "action_space")]
-    tuples = [space for space in spaces if any(kind.__name__ == "Tuple" for kind in type(space).__mro__)]
+    tuples: list[Any] = [
+        space for space in spaces if any(kind.__name__ == "Tuple" for kind in type(space).__mro__)
+    ]
     return len(tuples) == 2 and len(tuples[0].spaces) == len(tuples[1].spaces)
 
 
@@ -141,7 +142,7 @@ def lists_its_rewards(env: Any) -> bool:
     actions.seed(0)
     with suppress(Exception):  # training meets the same fault, and says where
         modern.reset(seed=0)
-        return np.shape(modern.step(actions.sample())[1]) == (len(env.action_space.spaces),)
+        return bool(np.shape(modern.step(actions.sample())[1]) == (len(env.action_space.spaces),))
     return False
 
 

@@ -120,7 +120,8 @@ class ConnectFourEnv(gymnasium.Env[Array, Any]):
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         [row], _, [over], _, masks = self._boards.step(_ONLY_SLOT, np.array([action]))
-        return row, 0.0, bool(over), False, {"action_mask": np.ravel(masks), **self._boards.info(0)}
+        assert masks is not None
+        return row, 0.0, bool(over), False, {"action_mask": masks[0], **self._boards.info(0)}
 
     def render(self) -> Any:
         return None if self.render_mode is None else self._boards.picture(0)

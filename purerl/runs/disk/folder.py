@@ -124,13 +124,13 @@ class Folder:
 
 
 def find_run(where: str | Path, *, shipped: bool = False) -> Folder:
-    """An existing run. With `shipped`, a preset's name stands for the trained policy in the package."""
+    """An existing run. With `shipped`, the name of a trained policy in the package stands for that."""
     folder, name = Folder(where), str(where)
     if folder.config.is_file():
         return folder
+    if shipped and name in (each.name for each in _SHIPPED.iterdir()):
+        return Folder(_SHIPPED / name)
     if name in presets():
-        if shipped and (_SHIPPED / name).is_dir():
-            return Folder(_SHIPPED / name)
         raise InputError(f"{name} is a preset, not a run folder. Train it first: purerl run {name}")
     if not folder.path.exists():
         raise InputError(f"There is no run folder {name}.")
@@ -164,7 +164,7 @@ def load_policy(
 
     A race gives the policy that it chose, and a run whose time ran out gives its best.
     `seed` picks among several; the default is the lowest.
-    It also opens a single checkpoint file, or a shipped policy by its preset's name.
+    It also opens a single checkpoint file, or a shipped policy by its name.
     `allow` names the `module:Class` of a policy that is not purerl's own, which is then imported.
     """
     import_allowed(allow)

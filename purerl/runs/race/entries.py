@@ -14,9 +14,10 @@ from purerl.experiments.experiment import EvalConfig, Experiment, RaceConfig
 from purerl.experiments.overrides import configure
 from purerl.experiments.settings_files import preset
 from purerl.runs.guidance import Given, with_guidance
-from purerl.runs.prepare import Prepared
+from purerl.runs.prepare import Prepared, admitted, without_a_race
 from purerl.runs.race.recipes import USUAL_SPEED, VERY_SLOW, line_up, settled
 from purerl.runs.race.referee import Entrant, Race, Rules, allowance, filled
+from purerl.runs.seats import with_fixed_players
 from purerl.runs.start_from import require_adoptable, shaped_for
 from purerl.system.commands import command
 from purerl.workers.admission import admit_to, examined, require_copies, require_fit
@@ -38,7 +39,10 @@ def admit_race(experiment: Experiment, objects: Given, cores: int) -> Prepared:
     if is_new and source.habits.copies in TROUBLE.keys() - {"different"}:
         logging.getLogger("purerl").info(f"{TROUBLE[source.habits.copies]} So auto sets {ONE_COPY}.")
         return admit_race(configure(experiment, {"env.copies": 1}), objects, cores)
-    _require_raceable(experiment, source)
+    if source.spaces.game and (source.habits.competes or (experiment.game and experiment.game.compete)):
+        return admitted(without_a_race(experiment, "self-play", "Since the players compete"), objects)
+    env, source = with_fixed_players(experiment.env, source)
+    _require_raceable(experiment := replace(experiment, env=env), source)
     experiment = settled(experiment, source, cores)
     is_slow = (_config(experiment).speed or USUAL_SPEED) <= VERY_SLOW
     if is_new and is_slow and experiment.eval.episodes == EvalConfig.episodes:
@@ -127,6 +131,7 @@ def entry(prepared: Prepared, race: Race, rules: Rules, number: int) -> Prepared
     experiment = replace(
         configure(own, _changes(entrant) | {"seed": entrant.seed, "steps": allowance(race, rules, number)}),
         env=whole.env,
+        game=whole.game,
         stop_at=whole.stop_at,
         start_from=whole.start_from,
         data=whole.data if _takes_a_log(entrant) else None,
@@ -151,6 +156,7 @@ def _off_their_defaults(table: str, config: Any) -> dict[str, Any]:
 def command_for(whole: Experiment, entrant: Entrant, steps: int) -> str:
     """The ordinary command whose last policy is the one that an entrant had after so many steps."""
     changes = _off_their_defaults("env", whole.env) | _changes(entrant)
+    changes |= _off_their_defaults("game", whole.game) if whole.game else {}
     origin = ["--from", whole.start_from] if whole.start_from else []
     if whole.data and _takes_a_log(entrant):
         changes, origin = (

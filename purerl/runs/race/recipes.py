@@ -81,6 +81,21 @@ FAR = replace(
 PLAIN_SAC = _variant(SAC, "plain", "with one-step targets", n_steps=1, gamma=0.99, noise_correlations=[0])
 NEAR = _variant(PPO, "near", "with a short horizon", gamma=0.9)
 
+TEAM = Recipe(
+    name="team",
+    words="PPO for a team",
+    preset="team",
+    changes={},
+    cycle=1_000_000,
+    patience=500_000,
+    seconds=8e-5,
+)
+TEAMS = (
+    TEAM,
+    _variant(TEAM, "far", "with a long horizon", gamma=0.995, gae_lambda=0.95),
+    _variant(TEAM, "memory", "with a memory", memory=48),
+)
+
 
 def line_up(spaces: Spaces, config: RaceConfig, steps: int | None, *, has_log: bool = False) -> list[Recipe]:
     """The recipes for a task, the likeliest first."""
@@ -95,10 +110,15 @@ def line_up(spaces: Spaces, config: RaceConfig, steps: int | None, *, has_log: b
         recipes = [TABLE, *replay, MEMORY, PPO] if is_slow else [TABLE, MEMORY, *replay, PPO]
     if has_log:
         recipes = [*replay[:1], OFFLINE, *(each for each in recipes if each not in replay[:1])]
+    recipes = list(TEAMS) if spaces.game else recipes
     if config.gamma is not None:
         recipes = [each for each in recipes if "gamma" not in each.changes]
     if config.memory is not None:
-        recipes = [each for each in recipes if each is not (TABLE if config.memory else MEMORY)]
+        recipes = [
+            each
+            for each in recipes
+            if each not in ((TABLE, TEAMS[2]) if config.memory else (MEMORY, TEAMS[2]))
+        ]
         recipes = [each for each in recipes if not (config.memory and each is PPO)]
     return [_fitted(each, spaces, config, is_slow=is_slow) for each in recipes]
 

@@ -48,7 +48,7 @@ def against_mcts(policy, rollouts: int, games: int) -> tuple[float, float]:
 
 
 def tic_tac_toe_losses(policy) -> tuple[int, int]:
-    """How many games it can lose, and how many there are, against every sequence of moves and from both seats."""
+    """How many games it loses, and of how many, against every sequence of moves and from both seats."""
 
     def outcomes(state, seat: int) -> list[float]:
         if state.is_terminal():

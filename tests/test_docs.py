@@ -8,7 +8,13 @@ from tests.conftest import ROOT
 from tests.support.pages import blocks, run_examples
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-SLOW = {"exporting.md", "from-a-log.md", "real-work.md", "studies.md"}  # they need extras, or many runs
+SLOW = {
+    "exporting.md",
+    "from-a-log.md",
+    "games.md",
+    "real-work.md",
+    "studies.md",
+}  # they need extras, or many runs
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ SECTIONS = {
     "Training and using a policy": ("runs.train", "runs.scores", "deploy", "experiments", "training"),
     "Run folders and studies": ("runs", "analysis", "classic", "workers"),
     "Environments": ("envs",),
+    "Games": ("policies.lineup", "learning.per_player"),
     "Logs and estimates": ("data", "estimating"),
     "Agents": ("agents", "policies", "laws", "core.agent", "core.replay"),
     "What agents share": ("learning",),
@@ -103,7 +104,7 @@ def settings_page() -> str:
     ]
     lines += [f"| `{name}` | {text} |" for name, text in purerl.presets().items()]
     lines += ["", "## The experiment", "", *header, *rows(Experiment), *rows(EnvConfig, "env.")]
-    lines += [*rows(EvalConfig, "eval."), *rows(LogConfig, "log.")]
+    lines += [*rows(purerl.GameConfig, "game."), *rows(EvalConfig, "eval."), *rows(LogConfig, "log.")]
     lines += [*rows(purerl.DataConfig, "data."), *rows(purerl.TeacherConfig, "teacher."), "", "## `auto`", ""]
     own = [row for row in rows(RaceConfig, "agent.") if row not in rows(purerl.AgentConfig, "agent.")]
     lines += [*header, *own, "", "## Agents", ""]

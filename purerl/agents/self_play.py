@@ -6,15 +6,16 @@ towards a fixed policy damps that, but leaves them short of an equilibrium. So t
 
 from dataclasses import replace
 from functools import partial
+from typing import ClassVar, Literal, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from purerl.agents.ppo import PPOConfig, PPOState, ppo_init, ppo_update
-from purerl.core.agent import START, Agent, Metrics, Progress
+from purerl.core.agent import START, Agent, Metrics, Progress, SearchSpace
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, NonNegative
-from purerl.core.records import Array, Reals, fields_of, record, seal, settings
+from purerl.core.records import Array, Frozen, fields_of, record, seal, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.learning.descent import Loss, policy_backward, policy_forward
@@ -27,41 +28,50 @@ from purerl.policies.network_policy import Actor
 
 @settings
 class SelfPlayConfig(PPOConfig):
+    """PPO with a magnet. It needs no budget: its rate and its entropy bonus fall with its own updates."""
+
     name: str = "self-play"
-    magnet: NonNegative = 0.2
+    objective: Literal["clipped"] = "clipped"
+    magnet: NonNegative = 0.3
+    """α: the weight in the loss of the policy's KL divergence from the magnet."""
     magnet_speed: Fraction = 0.02
+    """How far the magnet's weights move towards the policy's, after each update."""
     settling: Count = 100
-    rate_power: float = 0.5
-    entropy_power: float = 0.5
+    """After n updates, the learning rate and the entropy bonus are divided by √(1 + n / settling)."""
+
+    search_space: ClassVar[SearchSpace] = {**PPOConfig.search_space, "magnet": "0.03..1.0"}
 
 
 @record
 class SelfPlayState(PPOState):
+    """PPO's state, the magnet ρ, and the count of updates."""
+
     magnet: Actor
-    updates: Reals
+    updates: Frozen
 
 
 def self_play_init(
     config: SelfPlayConfig, spaces: Spaces, key: Key, *, dtype: DTypeLike = np.float32
 ) -> SelfPlayState:
+    """The first state. The magnet begins as the policy, which is close to uniform."""
     state = ppo_init(config, spaces, key, dtype=dtype)
-    return SelfPlayState(**fields_of(state), magnet=state.policy.model.actor, updates=np.zeros(np.shape(key)))
+    return SelfPlayState(
+        **fields_of(state), magnet=state.policy.model.actor, updates=np.zeros(np.shape(key), np.int64)
+    )
 
 
 def magnet_loss(
-    config: SelfPlayConfig, actor: Actor, batch: Samples, *, clip: Array, penalty: Array, magnet: Actor
+    config: SelfPlayConfig, actor: Actor, batch: Samples, *, magnet: Actor, clip: Array, penalty: Array
 ) -> Loss:
-    if config.magnet:
-        drawn_to = magnet.distribution(forward(magnet, batch.x)[0], batch.mask).outputs
-        batch = replace(batch, old_outputs=seal(drawn_to))
-    now = policy_forward(actor, batch)
+    """PPO's clipped loss, less the entropy bonus, plus α KL(ρ ‖ π), and its gradient.
+
+    The paper has KL(π ‖ ρ), and a second KL term where this has the clip. PPO's own `penalty` is not used.
+    """
+    rho = magnet.distribution(forward(magnet, batch.x)[0], batch.mask)
+    now = policy_forward(actor, replace(batch, old_outputs=seal(rho.outputs)))  # what the KL is taken from
     losses, d_log_prob = clipped_loss(now.log_prob - batch.old_log_prob, advantage=batch.advantage, clip=clip)
     return policy_backward(
-        now,
-        losses,
-        d_log_prob,
-        entropy_bonus=config.entropy_bonus,
-        kl_penalty=np.array(config.magnet) if config.magnet else None,
+        now, losses, d_log_prob, entropy_bonus=config.entropy_bonus, kl_penalty=np.array(config.magnet)
     )
 
 
@@ -73,17 +83,20 @@ def self_play_update(
     key: Key = 0,
     progress: Progress = START,
 ) -> tuple[SelfPlayState, Metrics]:
-    age = 1 + state.updates.item(0) / config.settling
+    """One update, on the turns of all the players who share this policy."""
+    # 1. Steps shrink, so that noise dies down, and so does the entropy bonus, which biases the equilibrium.
+    calm = (1 + state.updates.item(0) / config.settling) ** -0.5
     now = replace(
-        config,
-        learning_rate=config.learning_rate / age**config.rate_power,
-        entropy_bonus=config.entropy_bonus / age**config.entropy_power,
+        config, learning_rate=calm * config.learning_rate, entropy_bonus=calm * config.entropy_bonus
     )
-    state, metrics = ppo_update(
-        now, state, rollout, key=key, progress=progress, loss=partial(magnet_loss, magnet=state.magnet)
-    )
-    magnet = towards(state.magnet, state.policy.model.actor, config.magnet_speed)
-    return replace(state, magnet=magnet, updates=state.updates + 1), metrics
+
+    # 2. PPO, with the pull towards the magnet in the actor's loss.
+    loss = partial(magnet_loss, magnet=state.magnet)
+    learned, metrics = ppo_update(now, state, rollout, key=key, progress=progress, loss=loss)
+
+    # 3. The magnet follows.
+    magnet = towards(state.magnet, learned.policy.model.actor, config.magnet_speed)
+    return replace(cast(SelfPlayState, learned), magnet=magnet, updates=state.updates + 1), metrics
 
 
 AGENT = Agent(config=SelfPlayConfig, state=SelfPlayState, init=self_play_init, update=self_play_update)

@@ -1,8 +1,8 @@
 """A game's policy against an opponent, from each of its seats."""
 
-from os import PathLike, fspath
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 

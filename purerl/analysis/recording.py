@@ -1,8 +1,8 @@
 """Playing a policy or a rule, and writing its steps as a table."""
 
-from os import PathLike
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 

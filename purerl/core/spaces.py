@@ -144,7 +144,7 @@ def raw_parts(space: Space) -> list[range | None]:
 
 @settings
 class Game:
-    """Several players in one environment. `games.py` says how they stand in its observations and actions."""
+    """Several players in one environment. `games.py` says where each stands in its rows."""
 
     players: tuple[str, ...]
     seats: tuple["Spaces", ...]

@@ -18,9 +18,8 @@ from purerl.nn.parallel import Branch
 Encoder: TypeAlias = Literal["auto", "conv", "board", "dense"]
 Image: TypeAlias = tuple[int, int, int, int]
 FILTERS, LARGEST_PATCH = 16, 8
-import os
 
-BOARD_FILTERS, BOARD_KERNEL, LARGEST_BOARD = int(os.environ.get("F", 48)), 4, 19
+BOARD_FILTERS, BOARD_KERNEL, LARGEST_BOARD = 32, 4, 19
 GRID_SIDE, LAST_SIDE = 12, 8
 """An image is cut into patches until it is a grid of about the first size, and shrunk to the second."""
 
@@ -39,14 +38,15 @@ def is_board(leaf: Box | Choices) -> bool:
     return all(BOARD_KERNEL < side <= LARGEST_BOARD for side in image_axes(leaf.shape)[1:3])
 
 
-def convolutions(leaf: Box | Choices, encoder: Encoder) -> list[Conv]:
-    """First come patches that do not overlap, which is what a CPU can afford, and then 3 × 3 layers.
-
-    On a board every cell counts, so it gets one wide layer that skips none.
-    """
-    image = image_axes(leaf.shape)
+def layers_for(leaf: Box | Choices, encoder: Encoder) -> list[Conv]:
+    """On a board every cell counts, so it gets one wide layer that skips none."""
     if encoder == "board" and is_board(leaf):
-        return [Conv(image=image, filters=BOARD_FILTERS, kernel=BOARD_KERNEL)]
+        return [Conv(image=image_axes(leaf.shape), filters=BOARD_FILTERS, kernel=BOARD_KERNEL)]
+    return convolutions(image_axes(leaf.shape))
+
+
+def convolutions(image: Image) -> list[Conv]:
+    """First come patches that do not overlap, which is what a CPU can afford, and then 3 × 3 layers."""
     patch, layers = 1, []
     while patch < LARGEST_PATCH and max(image[1:3]) > GRID_SIDE * patch:
         patch *= 2
@@ -71,7 +71,7 @@ def _images(spaces: Spaces, encoder: Encoder) -> Iterator[tuple[int, list[Conv]]
     """The first feature and the layers of each part that is convolved."""
     for leaf, own in leaf_features(spaces.observation):
         if is_convolved(leaf, encoder):
-            yield own.start, convolutions(leaf, encoder)
+            yield own.start, layers_for(leaf, encoder)
 
 
 def image_branches(spaces: Spaces, encoder: Encoder) -> tuple[tuple[Branch, ...], int]:
@@ -111,7 +111,7 @@ def encoder_note(spaces: Spaces, encoder: Encoder) -> str | None:
     ):
         if is_convolved(leaf, encoder):
             planes, height, width, channels = image_axes(leaf.shape)
-            convs = convolutions(leaf, encoder)
+            convs = layers_for(leaf, encoder)
             layers = ", ".join(f"{each.kernel} × {each.kernel} by {each.stride}" for each in convs)
             sentences.append(
                 f"The {name} is read as {height} × {width} pixels with {planes * channels} channels, and "

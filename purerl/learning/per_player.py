@@ -147,7 +147,7 @@ def _update(
         waiting.append(left)
     learners, reports = list(state.learners), []
     for number, group in enumerate(lineup.groups):
-        shown = draw(derive(key, "blank", number), lambda random: random.random(envs)) >= BLANKED
+        shown = draw(derive(key, "blank", number), lambda random: random.random((envs,))) >= BLANKED
         seen = [_as_seen(lineup, number, seat, turns[seat], shown) for seat in group]
         if any(own.env.size for own in seen):
             own = as_rollout(seen, envs, multiple=config.memory_steps if config.memory else 1)

@@ -108,7 +108,8 @@ def as_rollout(players: Sequence[Turns], envs: int, *, multiple: int = 1) -> Rol
     for name in players[0].columns:
         values = np.concatenate([turns.columns[name] for turns in players])
         is_flag = name in ("mask", "next_mask", "truncated")
-        fields[name] = np.full((steps, len(counts), *values.shape[1:]), is_flag, values.dtype)
+        filler = values[0] if name == "observation" else is_flag  # statistics are taken about the first row
+        fields[name] = np.full((steps, len(counts), *values.shape[1:]), filler, values.dtype)
         fields[name][time, column] = values
     unused = [] if fields["idle"].any() else ["idle"]
     unused += ["mask", "next_mask"] if fields["mask"].all() else []

@@ -27,7 +27,14 @@ class Seating(Behaviour):
     With `as_played`, noise goes only to those who always sample. Only `stacked` players have a stack's axes.
     """
 
-    def __init__(self, spaces: Spaces, players: Mapping[int, Behaviour], *, as_played: bool = False, stacked: bool = False) -> None:
+    def __init__(
+        self,
+        spaces: Spaces,
+        players: Mapping[int, Behaviour],
+        *,
+        as_played: bool = False,
+        stacked: bool = False,
+    ) -> None:
         assert spaces.game
         self._spaces, self._players, self._as_played, self._stacked = spaces, players, as_played, stacked
         self.places, self.samples = places_of(spaces.game), as_played

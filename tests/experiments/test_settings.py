@@ -21,6 +21,8 @@ def test_a_preset_reads_back_from_its_toml_and_trains(name):
     env = (
         "FrozenLake-v1"
         if name == "q-learning"
+        else "purerl/ConnectFour-v0"
+        if name == "self-play"
         else "Pendulum-v1"
         if "ant" in name or name.startswith(("sac", "td3", "tqc"))
         else "purerl/CartPole-v0"

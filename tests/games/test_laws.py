@@ -116,6 +116,6 @@ def test_the_critic_sees_the_whole_state_and_the_actor_does_not(memory):
     )
     policy = last.policy.members[1]
     rows, held = np.zeros((4, 1, policy.spaces.features)), np.zeros((4, 1, policy.memory_size), np.float32)
-    x, other = (policy.inputs(each, held)[:, 0] for each in (rows, rows + [0, 0, 1, 1]))
+    x, other = (policy.inputs(each, held)[:, 0] for each in (rows, rows + np.array([0, 0, 1, 1])))
     for network, differs in ((policy.model.actor, False), (policy.model.critic, True)):
         assert (purerl.forward(network, x)[0] != purerl.forward(network, other)[0]).any() == differs

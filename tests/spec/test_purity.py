@@ -28,7 +28,7 @@ from tests.support.make import (
 EFFECTS = {"compare", "evaluate", "evaluate_run", "export_onnx", "load_policy", "plot", "reproduce", "resume"}
 EFFECTS |= {"check", "check_agent", "record", "settings", "run", "save_policy", "sweep", "train", "watch"}
 EFFECTS |= {"tune", "versus", "export_c", "estimate"}
-EFFECTS |= {"check_data", "read_data", "record_table"}
+EFFECTS |= {"check_data", "read_data", "record_table", "match", "play"}
 
 
 @record

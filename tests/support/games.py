@@ -177,7 +177,7 @@ class LedgerAtOnce(Ledger, Zoo):
 class Signal(Zoo):
     """One player sees a lamp and can only speak. The other hears that, and steers by it a step later."""
 
-    possible_agents, state_space = ("speaker", "driver"), Box(0, 1, (1,))
+    possible_agents = "speaker", "driver"
 
     def __init__(self, render_mode=None):
         pass

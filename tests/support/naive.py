@@ -167,7 +167,20 @@ def batches(rollout, size, key, epoch):
     return [order[first : first + size] for first in range(0, len(order), size)]
 
 
-def ppo(agent, rollout, key, *, rate, size, epochs=10, epsilon=0.2, beta=None, target_kl=np.inf, lam=0.95):
+def ppo(
+    agent,
+    rollout,
+    key,
+    *,
+    rate,
+    size,
+    epochs=10,
+    epsilon=0.2,
+    beta=None,
+    target_kl=np.inf,
+    lam=0.95,
+    magnet=None,
+):
     """Algorithm 1 of Schulman et al. (2017). Returns the epochs that it took, and the KL that it came to."""
     old, chance = (
         {step: acted(agent.actor.theta, rollout, step) for step in steps_of(rollout)}
@@ -181,7 +194,10 @@ def ppo(agent, rollout, key, *, rate, size, epochs=10, epsilon=0.2, beta=None, t
         ratio = agent.probability(theta, rollout, step) / chance[step]
         if beta is not None:
             return -ratio * advantage[step] + beta * agent.kl(old, theta, rollout, step)
-        return -smaller(ratio * advantage[step], clip(ratio, 1 - epsilon, 1 + epsilon) * advantage[step])
+        clipped = -smaller(ratio * advantage[step], clip(ratio, 1 - epsilon, 1 + epsilon) * advantage[step])
+        if magnet is None:
+            return clipped
+        return clipped + 0.3 * agent.kl({step: agent.policy(magnet, rollout, step)}, theta, rollout, step)
 
     for epoch in range(epochs):
         for batch in batches(rollout, size, key, epoch):

@@ -61,6 +61,7 @@ class Joint(gymnasium.Env[Array, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
         self._row, self._returns = np.zeros(self._state.stop), [0.0] * len(self._seats)
+        self._has_lost_a_player = False
         self._clear()
         self._begin(seed, options)
         if not self._movers:
@@ -116,7 +117,7 @@ class Joint(gymnasium.Env[Array, Any]):
 
     def _end(self, seat: int, *, terminated: bool) -> None:
         self._row[self._places[seat].ending] = TERMINATED if terminated else TRUNCATED
-        self._is_cut |= not terminated
+        self._is_cut, self._has_lost_a_player = self._is_cut or not terminated, True
 
     def _note(self, info: Any) -> None:
         for name, value in info.items() if info else ():

@@ -1,7 +1,7 @@
 """PettingZoo's two APIs, and Gymnasium environments with a tuple of players, each as a `Joint`."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import gymnasium
@@ -22,6 +22,11 @@ def from_pettingzoo(env: Any, *, masks: bool) -> Joint:
         raise InputError(f"{type(env).__name__} needs possible_agents, a list of all who may ever take part.")
     spaces = {name: (env.observation_space(name), env.action_space(name)) for name in env.possible_agents}
     state = getattr(env, "state_space", None)
+    own = getattr(type(getattr(env, "unwrapped", env)), "state", None)
+    if state is None and callable(own) and not own.__module__.startswith("pettingzoo."):
+        env.reset(seed=0)  # it has a state, but declares no space for it
+        with suppress(NotImplementedError):
+            state = gymnasium.spaces.Box(-np.inf, np.inf, np.shape(env.state()), np.float64)
     if hasattr(env, "last"):
         return InTurns(env, spaces, masks=masks, state=state, is_open=None)
     return AllAtOnce(env, spaces, masks=masks, state=state)
@@ -38,8 +43,10 @@ class _Around(Joint):
         return self._seats[player]
 
     def _show_any_state(self) -> None:
+        """Some games have none once a player has left, as multiwalker. Then the last one stands."""
         if self.game.state:
-            self._show_state(self.env.state())
+            with suppress(AttributeError, LookupError) if self._has_lost_a_player else nullcontext():
+                self._show_state(self.env.state())
 
     def render(self) -> Any:
         return self.env.render()
@@ -101,7 +108,6 @@ class InTurns(_Around):
     def _settle(self) -> None:
         """Those whose episode has ended take their last step, with None, until someone is really to move."""
         env = self.env
-        self._show_any_state()
         while players := list(env.agents):
             owed, self._mover = env._cumulative_rewards, env.agent_selection
             for player in players:
@@ -116,8 +122,10 @@ class InTurns(_Around):
                 for other in players:
                     if other != self._mover and (seen := env.observe(other)) is not None:
                         self._show(self._seats[other], seen)
+                self._show_any_state()
                 return
             self._end(self._seats[self._mover], terminated=terminated)
+            self._show_any_state()
             del self._paid[self._mover]
             env.step(None)
             if self._mover in env.agents:

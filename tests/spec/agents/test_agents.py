@@ -36,6 +36,7 @@ REPLAY |= {"learning_rate": 0.01, "schedule": "linear", "buffer_size": 2500}
 AGENTS = {
     "ppo": Row({"name": "ppo", "epochs": 3, **BATCHED}),
     "ppo-kl": Row({"name": "ppo", "objective": "kl-penalty", "epochs": 3, **BATCHED}),
+    "self-play": Row({"name": "self-play", "epochs": 3, **BATCHED}),
     "ppo-classic": Row(
         {"name": "ppo", "whole_episodes": True, "estimator": "monte-carlo", "epochs": 1, **EPISODIC},
         (TIME_LIMIT,),

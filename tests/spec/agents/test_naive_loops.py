@@ -64,6 +64,19 @@ def test_ppo(choices, random):
         naive.ppo(plain, rollout, key, rate=rate, size=3)
 
 
+@both_heads
+@few
+@given(randoms)
+def test_self_play(choices, random):
+    magnet = None
+    for plain, rollout, key, rate, _, state in side_by_side(random, choices, name="self-play", batch_size=3):
+        if magnet is None:  # where it stood before its first move
+            magnet = (state.magnet.parameters - 0.02 * state.policy.model.actor.parameters) / 0.98
+        naive.ppo(plain, rollout, key, rate=rate / (1 + key / 100) ** 0.5, size=3, magnet=magnet)
+        magnet = magnet + 0.02 * (plain.actor.theta - magnet)
+        np.testing.assert_allclose(state.magnet.parameters, magnet, rtol=0, atol=1e-7)
+
+
 @few
 @given(randoms)
 def test_ppo_with_steps_so_long_that_a_narrowing_clip_bites(random):

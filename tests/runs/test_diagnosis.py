@@ -168,7 +168,7 @@ def test_the_docs_explain_every_logged_number():
             if issubclass(agent.config, purerl.ReplayConfig)
             else {}
         )
-        chosen = experiment(name, f"{HERE}:Paid", steps=300, **replay)
+        chosen = experiment(name, f"{HERE}:Paid", steps=300, game=None, time=None, **replay)
         names |= final(chosen, Dial if name in ("sac", "td3", "tqc") else Paid).metrics.keys()
     page = Path(ROOT, "docs/logs.md").read_text("utf-8")
     assert {name for name in names if f"`{name}`" not in page} == set()

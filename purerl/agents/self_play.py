@@ -37,7 +37,8 @@ class SelfPlayConfig(PPOConfig):
     magnet_speed: Fraction = 0.02
     """How far the magnet's weights move towards the policy's, after each update."""
     settling: Count = 100
-    """After n updates, the learning rate and the entropy bonus are divided by √(1 + n / settling)."""
+    """After n updates, the learning rate, the entropy bonus and the magnet's speed are divided
+    by √(1 + n / settling)."""
 
     search_space: ClassVar[SearchSpace] = {**PPOConfig.search_space, "magnet": "0.03..1.0"}
 
@@ -94,8 +95,8 @@ def self_play_update(
     loss = partial(magnet_loss, magnet=state.magnet)
     learned, metrics = ppo_update(now, state, rollout, key=key, progress=progress, loss=loss)
 
-    # 3. The magnet follows.
-    magnet = towards(state.magnet, learned.policy.model.actor, config.magnet_speed)
+    # 3. The magnet follows. It must stay slower than the policy, or the circles come back.
+    magnet = towards(state.magnet, learned.policy.model.actor, calm * config.magnet_speed)
     return replace(cast(SelfPlayState, learned), magnet=magnet, updates=state.updates + 1), metrics
 
 

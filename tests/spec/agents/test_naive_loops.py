@@ -73,7 +73,7 @@ def test_self_play(choices, random):
         if magnet is None:  # where it stood before its first move
             magnet = (state.magnet.parameters - 0.02 * state.policy.model.actor.parameters) / 0.98
         naive.ppo(plain, rollout, key, rate=rate / (1 + key / 100) ** 0.5, size=3, magnet=magnet)
-        magnet = magnet + 0.02 * (plain.actor.theta - magnet)
+        magnet = magnet + 0.02 / (1 + key / 100) ** 0.5 * (plain.actor.theta - magnet)
         np.testing.assert_allclose(state.magnet.parameters, magnet, rtol=0, atol=1e-7)
 
 

@@ -53,6 +53,7 @@ from .agents.tqc import (
 from .agents.trpo import TRPOConfig as TRPOConfig, trpo_loss as trpo_loss
 from .analysis.compare import Comparison as Comparison, Pair as Pair, Ranked as Ranked, compare as compare
 from .analysis.figures import plot as plot
+from .analysis.grid import Cell as Cell, GridScores as GridScores, evaluate_grid as evaluate_grid
 from .analysis.matches import MatchResult as MatchResult, Results as Results, match as match
 from .analysis.playing import play as play
 from .analysis.recording import Recording as Recording, record_table as record_table
@@ -127,6 +128,7 @@ from .experiments.experiment import (
     EnvConfig as EnvConfig,
     EvalConfig as EvalConfig,
     Experiment as Experiment,
+    FinalTestConfig as FinalTestConfig,
     LogConfig as LogConfig,
     RaceConfig as RaceConfig,
     TeacherConfig as TeacherConfig,
@@ -294,12 +296,13 @@ from .runs.check import Findings as Findings, check as check
 from .runs.disk.checkpoints import save_policy as save_policy
 from .runs.disk.folder import load_policy as load_policy
 from .runs.drive import Status as Status
+from .runs.readouts import Tested as Tested
 from .runs.results import RunResult as RunResult, SeedResult as SeedResult
 from .runs.run import resume as resume, run as run
 from .runs.scores import evaluate as evaluate, evaluate_run as evaluate_run
 from .runs.seats import Player as Player
 from .runs.train import Snapshot as Snapshot, train as train
-from .training.evaluate import Score as Score
+from .training.evaluate import Cost as Cost, Score as Score
 from .workers.job import Reached as Reached
 
 __version__: str

@@ -60,7 +60,22 @@ StartFrom = Annotated[
     Path | None, Option("--from", metavar="DIR_OR_FILE", help="Start from this run's policy, or this file's.")
 ]
 StopAt = Annotated[
-    float | None, Option(metavar="RETURN", help="End a seed once its evaluation reaches this return.")
+    float | None,
+    Option(metavar="RETURN", help="End a seed once its evaluation reaches this return, or eval.metric."),
+]
+Limit = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=BUDGET",
+        help="Keep an episode's sum of this info value under the budget, on average. Repeatable.",
+    ),
+]
+Vary = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=LOW..HIGH",
+        help="Draw this argument for each episode, from a range or from A,B,C. Repeatable.",
+    ),
 ]
 Time = Annotated[
     str | None,
@@ -78,15 +93,25 @@ def changes(
     env: str | None,
     *,
     tensorboard: bool = False,
+    limits: list[str] | None = None,
+    vary: list[str] | None = None,
     **options: float | str | None,
 ) -> dict[str, Any]:
     """The settings that `--set` and the other options give, by their dotted paths."""
     from purerl import InputError
-    from purerl.experiments.as_text import parse_value, split_assignment
+    from purerl.experiments.as_text import parse_grid, parse_value, split_assignment
     from purerl.experiments.overrides import given
 
     typed = {key: parse_value(text) for key, text in map(split_assignment, assignments or [])}
     own = given(**{"env.id": env, "log.tensorboard": tensorboard or None}, **options)
+    for name, text in map(split_assignment, limits or []):
+        if "." in name or f"env.limits.{name}" in own:
+            raise InputError(
+                f"--limit {name}: name each cost once, and without a dot. Its sum is what is limited."
+            )
+        own[f"env.limits.{name}"] = parse_value(text)
+    for name, values in parse_grid(vary or []).items():
+        own[f"env.vary.{name.removeprefix('env.kwargs.')}"] = values[0] if len(values) == 1 else values
     for key, value in own.items():
         if key in typed and typed[key] != value:
             raise InputError(f"--set {key} would have no effect, since another option sets it to {value}.")

@@ -53,6 +53,17 @@ def evaluate(
             help="In a game: wins, draws and losses against random, my_module:function or a run.",
         ),
     ] = None,
+    grid: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=A,B", help="Score it under each value, as in env.kwargs.demand=3,5,8. Repeatable."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The grid's picture. Default: grid.png, or grid-2.png and so on."),
+    ] = None,
+    limit: o.Limit = None,
     run_seed: o.RunSeed = None,
     allow: o.Allow = None,
     as_json: o.Json = False,
@@ -60,15 +71,24 @@ def evaluate(
     """Score the policy of each of a run's seeds, or a baseline, or one against the other."""
     with session(as_json) as terminal:
         import purerl
+        from purerl.experiments.as_text import parse_grid
         from purerl.runs.baselines import is_baseline
         from purerl.runs.players import is_self_play
+        from purerl.system.files import unused
 
         own: dict[str, Any] = {"seed": seed, "eval.episodes": episodes, "eval.max_steps": max_steps}
-        changes = o.changes(assignments, env, **own)
+        changes = o.changes(assignments, env, limits=limit, **own)
         options: dict[str, Any] = {"sample": sample, "best": best, "at": at, "run_seed": run_seed}
         options |= {"changes": changes, "allow": allow or ()}
-        if opponent is not None and against is not None:
-            raise purerl.InputError("Give one of --opponent, which plays in the same games, and --against.")
+        if opponent is not None and (against is not None or grid):
+            raise purerl.InputError("--opponent plays in the same games, so it takes no --against or --grid.")
+        if grid:
+            out = out or unused(Path("grid.png"))
+            found = purerl.evaluate_grid(run_dir, parse_grid(grid), against=against, plot=out, **options)
+            terminal.result(found.as_json() | {"plot": out}, f"{found}\nWrote {out}")
+            return
+        if out:
+            raise purerl.InputError("--out would have no effect, since only --grid draws a picture.")
         if opponent is not None or (against is None and is_self_play(run_dir)):
             met = purerl.match(run_dir, opponent or "random", **options)
             terminal.result(met.as_json(), str(met))
@@ -82,20 +102,18 @@ def evaluate(
 
 
 def _report_scores(terminal: Terminal, scores: "dict[int, Score]", title: str) -> None:
+    from purerl.runs.readouts import info_cells, info_columns, limit_warnings
     from purerl.system.text import Summary, score_text
 
     say_if_cut(list(scores.values()), "--max-steps")
-    told = {each: {name: mean for name, mean, _ in score.info} for each, score in scores.items()}
-    names = list(dict.fromkeys(name for means in told.values() for name in means))
-    rows = []
+    told, rows = info_columns(scores.values()), []
     for each, score in scores.items():
         spread = (score.mean_return, pstdev(score.returns), min(score.returns), max(score.returns))
-        means = (score_text(told[each][name]) if name in told[each] else "" for name in names)
         counts = each, len(score.returns), score.distinct
-        rows.append([*map(str, counts), *map(score_text, spread), *means])
+        rows.append([*map(str, counts), *map(score_text, spread), *info_cells(score, told)])
     runs = [{"seed": each} | _entries(score) for each, score in scores.items()]
-    header = ["seed", "episodes", "distinct", title, "s.d.", "min", "max", *names]
-    terminal.result({"runs": runs}, Summary(header, rows).as_text())
+    header = ["seed", "episodes", "distinct", title, "s.d.", "min", "max", *told.values()]
+    terminal.result({"runs": runs}, Summary(header, rows, (), limit_warnings(scores)).as_text())
 
 
 def _report_versus(terminal: Terminal, result: "Versus") -> None:
@@ -111,7 +129,9 @@ def _report_versus(terminal: Terminal, result: "Versus") -> None:
 
 
 def _entries(score: "Score") -> dict[str, Any]:
-    told: dict[str, Any] = {f"mean_{name}": mean for name, mean, _ in score.info}
+    from purerl.runs.readouts import judgement_json
+
+    told = {f"mean_{name}": mean for name, mean, _ in score.info} | judgement_json(score)
     told |= {"distinct": score.distinct, "repeated": score.repeated}
     return told | {"mean_return": score.mean_return, "returns": score.returns, "cut": score.cut}
 
@@ -217,7 +237,7 @@ def export(
             purerl.load_policy(run_dir, run_seed, best=best, at=at, allow=allow or ()), player
         )
         seed = "the lowest seed" if run_seed is None else f"seed {run_seed}"
-        which = f"the {'best' if best else 'last' if at is None else 'kept'} policy of {seed}"
+        which = f"the {'best ' if best else '' if at is None else 'kept '}policy of {seed}"
         data: dict[str, Any] = {}
         texts = []
         if onnx:

@@ -72,6 +72,8 @@ def sweep(
     steps: o.Steps = None,
     episodes: o.Episodes = None,
     assignments: o.Set = None,
+    limit: o.Limit = None,
+    vary: o.Vary = None,
     workers: o.Workers = None,
     out: o.Out = None,
     tensorboard: o.TensorBoard = False,
@@ -85,9 +87,8 @@ def sweep(
         from purerl.experiments.as_text import parse_grid
         from purerl.runs.prepare import load_experiment
 
-        changes = o.changes(
-            assignments, env, tensorboard=tensorboard, seed=seed, seeds=seeds, steps=steps, episodes=episodes
-        )
+        counts = {"seed": seed, "seeds": seeds, "steps": steps, "episodes": episodes}
+        changes = o.changes(assignments, env, tensorboard=tensorboard, limits=limit, vary=vary, **counts)
         values = parse_grid(grid)
         if both := sorted(changes.keys() & values.keys()):
             raise purerl.InputError(f"{both[0]} is in the grid, so its other value would have no effect.")
@@ -119,6 +120,8 @@ def tune(
     steps: o.Steps = None,
     episodes: o.Episodes = None,
     assignments: o.Set = None,
+    limit: o.Limit = None,
+    vary: o.Vary = None,
     start_from: o.StartFrom = None,
     workers: Annotated[int | None, o.number("Trials at once. Default: what the machine allows.")] = None,
     out: o.Out = None,
@@ -135,7 +138,16 @@ def tune(
             what,
             space=_space(space) if space else None,
             start_from=start_from,
-            changes=o.changes(assignments, env, seed=seed, seeds=seeds, steps=steps, episodes=episodes),
+            changes=o.changes(
+                assignments,
+                env,
+                limits=limit,
+                vary=vary,
+                seed=seed,
+                seeds=seeds,
+                steps=steps,
+                episodes=episodes,
+            ),
             out=out,
             workers=workers,
             cluster=cluster,

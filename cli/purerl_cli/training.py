@@ -35,6 +35,8 @@ def run(
         str | None,
         Option(metavar="WHO", help="Whom dagger asks: a run, a policy file or my_module:function."),
     ] = None,
+    limit: o.Limit = None,
+    vary: o.Vary = None,
     stop_at: o.StopAt = None,
     time: o.Time = None,
     workers: o.Workers = None,
@@ -53,6 +55,8 @@ def run(
             assignments,
             env,
             tensorboard=tensorboard,
+            limits=limit,
+            vary=vary,
             seed=seed,
             seeds=seeds,
             steps=steps,
@@ -146,7 +150,8 @@ def _report(terminal: Terminal, result: "RunResult", *, resumed: bool = False) -
     terminal.display.close()
     is_late = any(run.ended == "time" for run in result.runs)
     say_if_cut([run.score for run in result.runs], "eval.max_steps" + ", or the time" * is_late)
-    next_command = command_on("eval", result.out, result.experiment, "--episodes", 100)
+    best = ["--best"] * any(run.tested and run.tested.digest != run.digest for run in result.runs)
+    next_command = command_on("eval", result.out, result.experiment, *best, "--episodes", 100)
     if not result.experiment.env.id:
         next_command = command_on("export", result.out, result.experiment, "--c", "policy.h")
     terminal.result(result.as_json(resumed=resumed), f"{result}\nNext: {next_command}")

@@ -1,21 +1,20 @@
 """Comparing finished runs: which is best, how sure that is, and whether they are alike enough to tell."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
+from math import inf
 from pathlib import Path
 
 import numpy as np
 
 from purerl.analysis.figures import FORMATS, figure, short_names
+from purerl.analysis.same_task import describe_task, scored_tasks
 from purerl.analysis.statistics import FEWEST_SEEDS, bootstrap, iqm, p_value, probability_better
 from purerl.core.errors import InputError
-from purerl.core.records import as_table, settings
-from purerl.envs.ids import canonical
-from purerl.envs.names import find_wrapper
-from purerl.envs.tasks.registered import TASKS
-from purerl.experiments.experiment import EnvConfig, Experiment, Wrapper
+from purerl.core.readings import metric_label, sum_of
+from purerl.core.records import settings
+from purerl.experiments.experiment import Experiment
 from purerl.runs.disk.folder import find_runs
 from purerl.runs.results import RunResult
 from purerl.runs.run import finished
@@ -25,13 +24,20 @@ from purerl.system.text import Readable, Summary, score_text
 
 @settings
 class Ranked:
-    """The interquartile mean of one run's final returns, with its 95% bootstrap interval."""
+    """The interquartile mean of one run's final returns or `eval.metric`, with its 95% bootstrap interval."""
 
     name: str
     iqm: float
     low: float
     high: float
     returns: tuple[float, ...]
+    over: int = 0
+    """How many of its seeds do not keep the limits."""
+
+    @property
+    def merit(self) -> tuple[float, float]:
+        """A run that keeps the limits comes before any that does not."""
+        return -self.over / len(self.returns), self.iqm
 
 
 @settings
@@ -57,6 +63,8 @@ class Comparison(Readable):
     pairs: tuple[Pair, ...]
     verdict: str
     notes: tuple[str, ...] = ()
+    metric: str | None = None
+    """`eval.metric`, if that ranks them."""
 
     @property
     def ranking(self) -> list[Ranked]:
@@ -68,17 +76,36 @@ class Comparison(Readable):
             interval = f"{score_text(group.low)} to {score_text(group.high)}"
             seeds = len(group.returns)
             rows.append([group.name, str(seeds), score_text(group.iqm), interval if seeds > 1 else "none"])
-        return Summary(["run", "seeds", "IQM", "95% interval"], rows, [*self.notes, self.verdict])
+            rows[-1] += [str(group.over)] * any(each.over for each in self.groups)
+        header = [
+            "run",
+            "seeds",
+            f"IQM of {metric_label(self.metric)}" if self.metric else "IQM",
+            "95% interval",
+        ]
+        warnings = ["No run keeps the limits with all its seeds."] * all(each.over for each in self.groups)
+        return Summary(
+            [*header, "seeds over a limit"][: len(rows[0])], rows, [*self.notes, self.verdict], warnings
+        )
 
 
 def compare_returns(
-    returns: Mapping[str, Sequence[float]], notes: Sequence[str] = (), *, every_pair: bool = True
+    returns: Mapping[str, Sequence[float]],
+    notes: Sequence[str] = (),
+    *,
+    every_pair: bool = True,
+    over: Mapping[str, int] = {},
 ) -> Comparison:
-    """Without `every_pair`, only the leader is set against the others."""
+    """Without `every_pair`, only the leader is set against the others.
+
+    `over` counts each run's seeds that break a limit.
+    """
     groups = []
     for name, values in returns.items():
         middle, low, high = bootstrap(iqm, np.array(values))
-        groups.append(Ranked(name=name, iqm=middle, low=low, high=high, returns=tuple(values)))
+        groups.append(
+            Ranked(name=name, iqm=middle, low=low, high=high, returns=tuple(values), over=over.get(name, 0))
+        )
     ranked = _ranked(groups)
     names = [group.name for group in ranked]
     pairs = [pair_of(a, b, returns) for a, b in combinations(names, 2) if every_pair or a == names[0]]
@@ -88,7 +115,7 @@ def compare_returns(
 
 
 def _ranked(groups: Sequence[Ranked]) -> list[Ranked]:
-    return sorted(groups, key=lambda group: -group.iqm)
+    return sorted(groups, key=lambda group: group.merit, reverse=True)
 
 
 def pair_of(a: str, b: str, returns: Mapping[str, Sequence[float]]) -> Pair:
@@ -100,6 +127,13 @@ def _verdict(ranked: Sequence[Ranked], pairs: Sequence[Pair]) -> str:
     leader, fewest = ranked[0], min(len(group.returns) for group in ranked)
     if not pairs:
         return f"{leader.name} scores {score_text(leader.iqm)}; there is no second run to compare it with."
+    if len(rivals := [each for each in ranked[1:] if each.merit[0] == leader.merit[0]]) < len(ranked) - 1:
+        if not rivals:
+            how = (
+                "breaks the limits with the fewest of its seeds" if leader.over else "alone keeps the limits"
+            )
+            return f"{leader.name} comes first, since it {how}."
+        return f"Among those that keep the limits best: {_verdict([leader, *rivals], pairs)}"
     if fewest < FEWEST_SEEDS:
         return f"Too few seeds to tell: a run has {fewest}, and each needs {FEWEST_SEEDS} or more (--seeds)."
     # To be best it has to beat every rival, so the weakest of its cases decides.
@@ -131,7 +165,7 @@ def compare(run_dirs: Sequence[str | Path] | str | Path, plot: str | Path | None
         if not result.experiment.eval.episodes:
             raise InputError(f"{folder.path} has no evaluations to rank it by, since eval.episodes was 0.")
         results[name] = result
-    tasks = _scored_tasks(results)
+    tasks = scored_tasks(results)
     if len(set(tasks.values())) > 1:
         raise InputError(f"These runs are on different tasks, so they cannot be ranked: {_listing(tasks)}.")
     comparison = compare_results(results)
@@ -144,7 +178,7 @@ def compare_results(results: Mapping[str, RunResult], *, every_pair: bool = True
     experiments = {name: result.experiment for name, result in results.items()}
     differences = {
         "budgets": {name: _budget_text(each) for name, each in experiments.items()},
-        "tasks": _scored_tasks(results),
+        "tasks": scored_tasks(results),
         "targets": {name: f"stop_at = {each.stop_at}" for name, each in experiments.items()},
         "starts": {name: each.start_from or "a new policy" for name, each in experiments.items()},
         "evaluations": {
@@ -157,11 +191,35 @@ def compare_results(results: Mapping[str, RunResult], *, every_pair: bool = True
         for what, values in differences.items()
         if len(set(values.values())) > 1
     ]
-    envs = {name: _describe_task(each.env) for name, each in experiments.items()}
+    envs = {name: describe_task(each.env) for name, each in experiments.items()}
     if len(set(differences["tasks"].values())) == 1 and len(set(envs.values())) > 1:
         notes.append(f"They are scored on one task, but see it or train on it differently: {_listing(envs)}.")
-    returns = {name: [run.score.mean_return for run in result.runs] for name, result in results.items()}
-    return compare_returns(returns, notes, every_pair=every_pair)
+    metrics = {name: each.eval.metric for name, each in experiments.items()}
+    if len(set(metrics.values())) > 1:
+        labels = _listing({name: metric_label(each) for name, each in metrics.items()})
+        raise InputError(f"These runs were chosen by different measures, so they cannot be ranked: {labels}.")
+    over, unmeasured = _seeds_over_limits(results)
+    values = {name: [run.score.value for run in result.runs] for name, result in results.items()}
+    comparison = compare_returns(values, [*notes, *unmeasured], every_pair=every_pair, over=over)
+    return replace(comparison, metric=next(iter(metrics.values())))
+
+
+def _seeds_over_limits(results: Mapping[str, RunResult]) -> tuple[dict[str, int], list[str]]:
+    """Each run is held to its own limits, and on any other cost to the tightest of the others'."""
+    every = sorted((x for each in results.values() for x in each.experiment.env.limits.items()), reverse=True)
+    over, notes = {}, []
+    for name, result in results.items():
+        limits = {**dict(every), **result.experiment.env.limits}
+        means = [{key: mean for key, mean, _ in run.score.info} for run in result.runs]
+        over[name] = sum(any(own.get(sum_of(key), inf) > limits[key] for key in limits) for own in means)
+        notes += [
+            f"{name} did not log {sum_of(key)} (env.info), so it counts as over that limit."
+            for key in limits
+            if sum_of(key) not in means[0]
+        ]
+    if len(set(every)) > len(dict(every)):
+        notes.append("Their limits differ, so each is held to its own, and this is not like for like.")
+    return over, notes
 
 
 def _budget_text(experiment: Experiment) -> str:
@@ -172,7 +230,13 @@ def _budget_text(experiment: Experiment) -> str:
 
 def draw_comparison(comparison: Comparison, path: str | Path) -> None:
     groups = comparison.ranking[::-1]
-    with figure(path, x="final evaluation return", y="", height=1.8 + 0.4 * len(groups), full=True) as axes:
+    with figure(
+        path,
+        x=f"final evaluation {metric_label(comparison.metric)}",
+        y="",
+        height=1.8 + 0.4 * len(groups),
+        full=True,
+    ) as axes:
         for row, group in enumerate(groups):
             first = row == 0
             heights = [row - 0.2] * len(group.returns)
@@ -186,51 +250,11 @@ def draw_comparison(comparison: Comparison, path: str | Path) -> None:
                 label="95% interval" * first,
             )
             axes.plot(group.iqm, row, "C0o", label="interquartile mean" * first)
-        axes.set_yticks(range(len(groups)), [group.name for group in groups])
+        axes.set_yticks(
+            range(len(groups)), [each.name + " (over a limit)" * bool(each.over) for each in groups]
+        )
         axes.set_ylim(-0.7, len(groups) - 0.4)
 
 
 def _listing(values: Mapping[str, str]) -> str:
     return "; ".join(f"{name} has {value}" for name, value in values.items())
-
-
-_OBSERVATION_BASES = {"gymnasium.core.ObservationWrapper", "gym.core.ObservationWrapper"}
-_FRAME_STACKS = {"FrameStackObservation", "FrameStack", "TimeAwareObservation"}
-"""The libraries' wrappers that step by themselves, and still change only the observation."""
-
-
-def _describe_task(env: EnvConfig) -> str:
-    """Two runs have the same environment if this is the same. Our control tasks are Gymnasium's."""
-    name = canonical(env.id)
-    name = name.removeprefix("purerl/") if name in TASKS else name
-    parts = [f"{key}={value!r}" for key, value in sorted(env.kwargs.items())]
-    parts += [f"options.{key}={value!r}" for key, value in sorted(env.options.items())]
-    parts += [f"{wrapper.name}({as_table(wrapper.kwargs) or ''})" for wrapper in env.wrappers]
-    return f"{name} ({', '.join(parts)})" if parts else name
-
-
-def _scored_tasks(results: Mapping[str, RunResult]) -> dict[str, str]:
-    """The task that each run was evaluated on. Wrappers are looked into only where they differ."""
-    envs = {name: each.experiment.eval.applied_to(each.experiment.env) for name, each in results.items()}
-    alike = len({repr(as_table(env.wrappers)) for env in envs.values()}) == 1
-    return {name: _describe_task(env) if alike else scored_task(env) for name, env in envs.items()}
-
-
-def scored_task(env: EnvConfig) -> str:
-    """The task without the wrappers that change only what the agent sees."""
-    others = tuple(each for each in env.wrappers if not _only_observes(env, each))
-    return _describe_task(replace(env, wrappers=others))
-
-
-def _only_observes(env: EnvConfig, wrapper: Wrapper) -> bool:
-    """A class that cannot be found, or that the file may not name, counts as a part of the task."""
-    try:
-        kind = find_wrapper(env, Wrapper(name=wrapper.name))
-    except InputError:
-        return False
-    if not inspect.isclass(kind):
-        return False
-    stepper = next((each for each in kind.__mro__ if "step" in vars(each)), kind)
-    if stepper.__name__ in _FRAME_STACKS:
-        return stepper.__module__.startswith(("gymnasium.", "gym."))
-    return f"{stepper.__module__}.{stepper.__name__}" in _OBSERVATION_BASES

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, overload
 
 from purerl.core.errors import InputError
+from purerl.core.readings import reading
 from purerl.core.records import Array
 from purerl.runs.disk.curves import Against, metrics_of, read_curve
 from purerl.runs.disk.folder import Folder, find_runs
@@ -131,9 +132,18 @@ def plot(
         if not curve.x.size:
             raise InputError(f"{folder.path} has logged no {metric} yet.")
         say_if_short(folder, metrics_of(folder)[metric][0])
-    with figure(out, x=against, y=metric) as axes:
+    with figure(out, x=against, y=_label(folders[0], metric)) as axes:
         for name, curve in zip(short_names(folders), curves, strict=True):
             seeds_band(axes, *curve, name)
     if in_notebook():
         show_picture(out)
     return out
+
+
+def _label(folder: Folder, metric: str) -> str:
+    """That of an `info` value says which of an episode's it is."""
+    log, column = metrics_of(folder)[metric]
+    name = column.removeprefix("eval_") if log is folder.evaluations else column
+    if log is folder.metrics or f"info.{name}" not in metrics_of(folder):
+        return metric
+    return reading(name).label + " in evaluation" * (log is folder.evaluations)

@@ -1,6 +1,7 @@
 """Training every combination of some settings, and ranking them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -14,7 +15,9 @@ from purerl.experiments.experiment import Experiment
 from purerl.runs.disk.claiming import file_name, locked, new_directory, require_empty
 from purerl.runs.disk.folder import Folder
 from purerl.runs.drive import Watcher, place_for
+from purerl.runs.final_test import tests_of_the_leader
 from purerl.runs.prepare import as_stored, load_experiment, prepare_all
+from purerl.runs.readouts import Tested, leader_json, leader_sentences
 from purerl.runs.results import RunResult
 from purerl.runs.run import run_all, run_name
 from purerl.runs.start_from import with_start
@@ -37,18 +40,25 @@ class SweepResult(Readable):
     """The name and error of each that did not."""
     command: str | None = None
     """The command that trains the winner again."""
+    tested: tuple[Tested, ...] = ()
+    """With `test` settings, for each seed of the winner. No other run is tested."""
 
     def summary(self) -> Summary:
-        header, rows, sentences = self.comparison.summary() if self.comparison else Summary([], [], [])
+        ranking = self.comparison.summary() if self.comparison else Summary([], [], [])
         failures = [f"{name} failed: {error}" for name, error in self.failed]
         leader = [f"The leader: {self.command}"] if self.command else []
-        return Summary(header, rows, [f"Saved in {self.out}", *sentences, *failures, *leader])
+        tests = leader_sentences(self.tested)
+        return ranking._replace(
+            sentences=[f"Saved in {self.out}", *ranking.sentences, *tests, *failures, *leader]
+        )
 
     def as_json(self) -> dict[str, Any]:
         ranked = {"groups": []} if self.comparison is None else as_table(self.comparison)
-        ranked["groups"].sort(key=lambda group: -group["iqm"])
+        ranked["groups"] = as_table(self.comparison.ranking) if self.comparison else []
         failed = [{"name": name, "error": error} for name, error in self.failed]
-        return {"out": str(self.out), **ranked, "failed": failed, "command": self.command}
+        return {"out": str(self.out), **ranked, "failed": failed, "command": self.command} | leader_json(
+            self.tested
+        )
 
 
 def sweep(
@@ -72,7 +82,10 @@ def sweep(
         raise InputError("A sweep ranks runs by their evaluations, so eval.episodes cannot be 0.")
     if any(each.data and not each.env.id for each in experiments.values()):
         raise InputError("A sweep ranks runs by their evaluations, which need an environment. Add --env ID.")
-    runs = prepare_all(experiments)
+    whole = prepare_all(experiments)
+    runs = {
+        name: each._replace(experiment=replace(each.experiment, test=None)) for name, each in whole.items()
+    }
     with place_for(workers, cluster, *experiments.values()) as place:
         root = new_directory(out, f"sweep-{run_name(base)}")
         if not (marker := root / "sweep.json").exists():
@@ -83,10 +96,12 @@ def sweep(
             outcomes = run_all(runs, root, place, watch)
             done = {name: each for name, each in outcomes.items() if isinstance(each, RunResult)}
             comparison = compare_results(done, every_pair=False) if done else None
+            first = comparison.ranking[0].name if comparison else None
             result = SweepResult(
                 out=root,
                 comparison=comparison,
-                command=_run_again(done[comparison.ranking[0].name]) if comparison else None,
+                command=_run_again(done[first]) if first else None,
+                tested=tests_of_the_leader(done[first], whole[first]) if first else (),
                 failed=tuple((name, str(each)) for name, each in outcomes.items() if name not in done),
             )
             files.write_json(marker, result.as_json())
@@ -109,7 +124,9 @@ def combinations(base: Experiment, grid: Mapping[str, Sequence[Any]]) -> dict[st
         raise InputError(
             "A sweep ranks runs of one task, so env.id cannot be in the grid. Sweep each with --env."
         )
-    if idle := [path for path in grid if path.startswith(("log.", "eval.every"))]:
+    if "eval.metric" in grid:
+        raise InputError("A sweep ranks runs by one measure, so eval.metric cannot be in the grid.")
+    if idle := [path for path in grid if path.startswith(("log.", "eval.every", "test"))]:
         raise InputError(f"{idle[0]} has no effect on a run's result, so it cannot be in the grid.")
     last_parts = [path.rpartition(".")[2] for path in grid]
     labels = last_parts if len(set(last_parts)) == len(grid) else list(grid)

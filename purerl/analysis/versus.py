@@ -9,12 +9,14 @@ import numpy as np
 
 from purerl.analysis.statistics import mean_with_interval
 from purerl.core.errors import InputError
+from purerl.core.readings import metric_label
 from purerl.core.records import settings
 from purerl.envs.making import EnvFactory
 from purerl.experiments.as_text import env_text
 from purerl.runs.baselines import is_baseline
 from purerl.runs.disk.folder import load_policy
 from purerl.runs.players import arrange
+from purerl.runs.readouts import broken_text, info_cells, info_columns, limit_warnings
 from purerl.runs.scores import as_player, playing_changes, say_if_repeated, score_of
 from purerl.runs.seats import Player
 from purerl.system.text import Readable, Summary, score_text
@@ -54,13 +56,16 @@ class Versus(Readable):
     """Where both played, with its arguments."""
 
     def summary(self) -> Summary:
-        rows = [["baseline", score_text(self.baseline.mean_return), "", ""]]
+        told = info_columns([self.baseline]) if self.baseline.costs else {}
+        rows = [["baseline", score_text(self.baseline.value), "", "", *info_cells(self.baseline, told)]]
         for lead in self.leads:
-            numbers = map(score_text, (lead.score.mean_return, lead.difference))
+            numbers = map(score_text, (lead.score.value, lead.difference))
             rows.append([f"seed {lead.seed}", *numbers, _interval(lead.low, lead.high)])
-        return Summary(
-            ["", "return", "lead", "95% interval"], rows, [f"Both played in {self.env}.", self.verdict]
-        )
+            rows[-1] += info_cells(lead.score, told)
+        header = ["", metric_label(self.baseline.metric), "lead", "95% interval", *told.values()]
+        warnings = limit_warnings({lead.seed: lead.score for lead in self.leads})
+        warnings += [f"The baseline breaks a limit: {text}."] if (text := broken_text(self.baseline)) else []
+        return Summary(header, rows, [f"Both played in {self.env}.", self.verdict], warnings)
 
 
 def versus(
@@ -103,7 +108,7 @@ def versus(
         baseline=theirs,
         leads=tuple(leads),
         **overall._asdict(),
-        verdict=_verdict(overall, leads, match.config.episodes),
+        verdict=_by_limits(leads, theirs) + _verdict(overall, leads, match.config.episodes),
         env=env_text(match.source.config),
     )
 
@@ -117,12 +122,19 @@ class _Gap(NamedTuple):
 
 def _gap(scores: list[Score], theirs: Score) -> _Gap:
     """Of the mean of `scores`. Playing the same episode again adds no evidence."""
-    gaps = np.mean([np.subtract(score.returns, theirs.returns) for score in scores], axis=0)
+    gaps = np.mean([np.subtract(score.outcomes, theirs.outcomes) for score in scores], axis=0)
     distinct = len(set(zip(*(score.checksums for score in (*scores, theirs)), strict=True)))
     draws = len(gaps) if any(score.by_chance for score in (*scores, theirs)) else distinct
     if draws < FEWEST_EPISODES:
         return _Gap(float(gaps.mean()), None, None, distinct)
     return _Gap(*mean_with_interval(gaps, draws), distinct)
+
+
+def _by_limits(leads: list[Lead], theirs: Score) -> str:
+    """Whoever alone keeps the limits comes first, whatever the scores."""
+    if (ours := all(lead.score.is_within_limits for lead in leads)) == theirs.is_within_limits:
+        return ""
+    return f"Only the {'policy' if ours else 'baseline'} keeps the limits, so it comes first. Limits aside: "
 
 
 def _verdict(overall: _Gap, leads: list[Lead], episodes: int) -> str:

@@ -38,12 +38,16 @@ class Rollout:
     """What it would bring to `next_observation`, before any reset clears it."""
     info: Frozen | None = None
     """Numbers from each step's `info`, `[..., n]`, where a goal task's `compute_reward` reads some."""
+    cost: Frozen | None = None
+    """In a run with limits, each step's costs, `[..., limits]`."""
+    rehearsal: Frozen | None = None
+    """True in the episodes that a run with limits plays greedily, to see what its policy will really cost."""
 
     def __post_init__(self) -> None:
         steps = self.reward.shape
         if len(steps) < 2:
             raise ValueError(f"reward needs the axes [*stack, time, env], not {steps}")
-        for name in ("terminated", "truncated", "age", "valid", "idle"):
+        for name in ("terminated", "truncated", "age", "valid", "idle", "rehearsal"):
             if (array := getattr(self, name)) is not None and array.shape != steps:
                 raise ValueError(f"{name} has shape {array.shape}, but reward has {steps}")
         for name in (
@@ -55,6 +59,7 @@ class Rollout:
             "memory",
             "next_memory",
             "info",
+            "cost",
         ):
             if (array := getattr(self, name)) is not None and array.shape[:-1] != steps:
                 raise ValueError(f"{name} has shape {array.shape}, but needs one axis after {steps}")

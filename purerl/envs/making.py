@@ -20,6 +20,7 @@ from purerl.core.simulator import Simulator
 from purerl.envs.adapters.batches import Rows, simulator_rows
 from purerl.envs.adapters.bullet import connect_privately, uses_bullet
 from purerl.envs.adapters.generators import same_first_draws
+from purerl.envs.adapters.varied import Varied
 from purerl.envs.adapters.vector import is_vector, vector_rows
 from purerl.envs.adapters.wrappers import AnyGym, WithOptions, accepts
 from purerl.envs.games.joint import Joint
@@ -30,6 +31,7 @@ from purerl.envs.spaces import GameSpace
 from purerl.envs.tasks import TIME_LIMITS
 from purerl.experiments.as_text import as_typed
 from purerl.experiments.experiment import EnvConfig, Wrapper, adapter
+from purerl.experiments.variation import drawn
 from purerl.system.commands import missing, quoted
 
 Env: TypeAlias = gymnasium.Env[Any, Any]
@@ -74,6 +76,7 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
         found = find_env(config, factory)
         render_mode = "rgb_array" if render else None
         build = partial(_build, found, limit=int(limit) if limit else None, render_mode=render_mode)
+        build = partial(_varied, build, _creator(found), config) if config.vary else build
         raw, limit = build(dict(config.kwargs))
         is_tupled = has_tuples(raw) and not is_vector(raw) and not _is_simulator(raw)
         if is_tupled and not (is_tupled := lists_its_rewards(raw)):  # its first episode is still to come
@@ -82,7 +85,7 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
         if is_vector(raw) or _is_simulator(raw):
             return _as_rows(raw, config, limit)
         wrappers = [(find_wrapper(config, each), each) for each in config.wrappers]
-        if uses_bullet(getattr(raw, "unwrapped", raw)):
+        if not config.vary and uses_bullet(getattr(raw, "unwrapped", raw)):
             connect_privately(raw)
         # Wrappers written for old Gym want to see its API and its spaces, so they go on first.
         while wrappers and not isinstance(raw, gymnasium.Env) and not _is_modern(wrappers[0][0]):
@@ -108,6 +111,25 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
     except (Exception, SystemExit) as error:
         raise RunError(f"Making the environment {config.id} failed:\n{traceback.format_exc()}") from error
     return env
+
+
+def _varied(build: Callable[..., Any], creator: Any, config: EnvConfig, fixed: Mapping[str, Any]) -> tuple[Varied, int | None]:
+    types = {name: _declared(creator, name) for name in config.vary}
+    whole = {name: "int" in each and "float" not in each for name, each in types.items()}
+    _as_arguments(creator, {**fixed, **drawn(config.vary, 0, whole)}, "env.vary")
+    limits = []
+
+    def make(arguments: Mapping[str, Any]) -> AnyGym:
+        raw, limit = build({**fixed, **arguments})
+        if is_vector(raw) or _is_simulator(raw):
+            getattr(raw, "close", lambda: None)()
+            raise InputError("env.vary makes each episode's environment anew, which a batched one cannot be.")
+        if uses_bullet(getattr(raw, "unwrapped", raw)):
+            connect_privately(raw)
+        limits[:] = [limit]
+        return AnyGym(raw)
+
+    return Varied(make, lambda seed: drawn(config.vary, seed, whole)), limits[0]
 
 
 def _is_simulator(made: Any) -> bool:
@@ -144,13 +166,10 @@ def _build(
     found: Any, kwargs: dict[str, Any], limit: int | None, render_mode: str | None
 ) -> tuple[Any, int | None]:
     """Registered or not, new or old: the bare environment, and the time limit that it should get."""
-    spec, creator = None, found
+    spec, creator = None, _creator(found)
     if not callable(found):
-        spec, creator, limit = found, found.entry_point, limit or found.max_episode_steps
+        spec, limit = found, limit or found.max_episode_steps
         kwargs = {**(getattr(spec, "kwargs", None) or getattr(spec, "_kwargs", {})), **kwargs}
-        if not callable(creator):
-            module, _, name = creator.partition(":")
-            creator = attrgetter(name)(import_module(module))
     if "max_episode_steps" not in inspect.signature(creator).parameters:
         kwargs.pop("max_episode_steps", None)
     if render_mode and accepts(creator, "render_mode"):
@@ -164,6 +183,14 @@ def _build(
     if spec:
         getattr(env, "unwrapped", env).spec = spec
     return env, limit
+
+
+def _creator(found: Any) -> Any:
+    """The class or function behind a registry's entry."""
+    if callable(creator := found if callable(found) else found.entry_point):
+        return creator
+    module, _, name = creator.partition(":")
+    return attrgetter(name)(import_module(module))
 
 
 def _is_modern(kind: Any) -> bool:

@@ -59,8 +59,9 @@ class Refused(InputError):
 def find_env(config: EnvConfig, factory: Callable[..., Any] | None = None) -> Any:
     """A registry's entry, or a class or function. `factory` takes the place of `config.id`."""
     found = factory or _env_named(config)
-    for setting, arguments in (("env.kwargs", config.kwargs), ("env.options", config.options)):
-        _check_arguments(config.id, "environment", config.provenance, found, setting, arguments)
+    for name in ("kwargs", "options", "vary"):
+        arguments = getattr(config, name)
+        _check_arguments(config.id, "environment", config.provenance, found, f"env.{name}", arguments)
     return found
 
 
@@ -160,7 +161,7 @@ def refusals(experiment: Experiment) -> dict[str, Refused]:
     env, agent = experiment.env, experiment.agent
     searches: list[Callable[[], Any]] = []
     searches += [partial(find_agent, agent)] if isinstance(agent, UnloadedConfig) else []
-    searches += [partial(find_env, each) for each in (env, experiment.eval.applied_to(env))]
+    searches += [partial(find_env, each) for each in experiment.environments.values()]
     searches += [partial(find_wrapper, env, wrapper) for wrapper in env.wrappers]
     searches += [partial(find_rule, experiment.teacher)] if experiment.teacher else []
     searches += [partial(find_fixed_rule, env, player) for player, who in env.fixed.items() if ":" in who]

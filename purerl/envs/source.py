@@ -15,6 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 from purerl.core.agent import Behaviour, Config
 from purerl.core.errors import InputError
 from purerl.core.games import require_same_game, return_names, with_fixed
+from purerl.core.readings import Readings, sum_of
 from purerl.core.records import Array
 from purerl.core.replay import ReplayConfig
 from purerl.core.simulator import Outcome, Simulator
@@ -103,7 +104,7 @@ class Source(NamedTuple):
     @property
     def _is_built_in(self) -> bool:
         plain = self.factory is None and not self.config.wrappers and "render_mode" not in self.config.kwargs
-        return plain and canonical(self.config.id) in TIME_LIMITS
+        return plain and not self.config.vary and canonical(self.config.id) in TIME_LIMITS
 
     @property
     def is_pure(self) -> bool:
@@ -112,10 +113,14 @@ class Source(NamedTuple):
 
     @property
     def info(self) -> tuple[str, ...]:
-        """The `info` values to log. The Ant always adds its distance, and a game each player's return."""
+        """The `info` values to log. A limit adds its cost, the Ant its distance, and a game its returns."""
         ant = self.factory is None and canonical(self.config.id) == ANT
         own = return_names(self.spaces.game) if self.spaces.game else ("distance",) * ant
-        return tuple(dict.fromkeys(self.config.info + own))
+        return tuple(dict.fromkeys([*map(sum_of, self.config.limits), *self.config.info, *own]))
+
+    @property
+    def readings(self) -> Readings:
+        return Readings(self.info, list(self.config.limits))
 
     def as_seen_by(self, trained: Spaces) -> "Source":
         """The environment as a trained policy reads it. A policy for other spaces is refused."""

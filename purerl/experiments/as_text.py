@@ -33,7 +33,7 @@ def parse_value(text: str) -> Any:
 
 def env_text(env: EnvConfig) -> str:
     """An environment with its arguments, for a message."""
-    given = ", ".join(f"{name}={as_typed(value)}" for name, value in env.kwargs.items())
+    given = ", ".join(f"{name}={as_typed(value)}" for name, value in {**env.kwargs, **env.vary}.items())
     return f"{env.id} with {given}" if given else env.id
 
 

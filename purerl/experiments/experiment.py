@@ -16,6 +16,7 @@ from purerl.core.records import FrozenMapping, settings
 from purerl.core.spaces import Spaces
 from purerl.experiments.data_config import DataConfig
 from purerl.experiments.provenance import FromFile
+from purerl.experiments.variation import checked_values
 from purerl.learning.per_head import init_per_head, update_per_head
 from purerl.learning.per_player import GameConfig, per_player
 from purerl.training.loop import Budget
@@ -37,6 +38,15 @@ def column_name(name: str) -> str:
     if not (name[:1].isalpha() or name[:1] == "_") or not name.isprintable() or name in _TAKEN:
         raise ValueError(f"should start with a letter, and be none of {', '.join(_TAKEN)}")
     return name
+
+
+def _metric_name(name: str) -> str:
+    column_name(name.removeprefix("-"))
+    return name
+
+
+CostName: TypeAlias = Annotated[str, AfterValidator(column_name)]
+Values: TypeAlias = Annotated[Any, AfterValidator(checked_values)]
 
 
 def _listed(value: Any) -> Any:
@@ -66,7 +76,12 @@ class EnvConfig:
     wrappers: Annotated[tuple[Annotated[Wrapper, BeforeValidator(named)], ...], BeforeValidator(_listed)] = ()
     """Wrappers, innermost first: each a `module:Class`, or a table with `name` and `kwargs`."""
     info: Annotated[tuple[Annotated[str, AfterValidator(column_name)], ...], BeforeValidator(_listed)] = ()
-    """Numbers to log from the `info` of each episode's last step."""
+    """Numbers to log from `info`: `NAME.sum`, `NAME.mean` or `NAME.max` over each episode, or `NAME` for its
+    last step."""
+    limits: Annotated[Mapping[CostName, Real], AfterValidator(FrozenMapping)] = FrozenMapping({})
+    """For each cost in `info`, the budget that the mean of its sum over an episode must stay under."""
+    vary: Annotated[Mapping[str, Values], AfterValidator(FrozenMapping)] = FrozenMapping({})
+    """Arguments that are drawn for each episode, from a range such as `"0.8..1.2"` or from a list."""
     masks: bool = True
     """Obey the environment's action masks."""
     copies: Literal[1, "many"] | None = None
@@ -76,6 +91,20 @@ class EnvConfig:
     """In a game, the players that do not learn, each with who plays it: `random`, `module:function`, a run
     folder or a policy file."""
     provenance: FromFile = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for name in self.vary.keys() & {*self.kwargs, "max_episode_steps"}:
+            raise ValueError(
+                f"{name} cannot vary" + f", since env.kwargs.{name} sets it" * (name in self.kwargs)
+            )
+
+    def with_arguments(self, kwargs: Mapping[str, Any]) -> "EnvConfig":
+        """The environment with these arguments in the place of its own, whether those vary or not."""
+        if not kwargs:
+            return self
+        vary = {name: values for name, values in self.vary.items() if name not in kwargs}
+        provenance = self.provenance and self.provenance.in_evaluation()
+        return replace(self, kwargs={**self.kwargs, **kwargs}, vary=vary, provenance=provenance)
 
 
 @settings
@@ -96,14 +125,29 @@ class EvalConfig:
     sample: bool = False
     """Draw actions, instead of taking the greedy ones."""
     kwargs: Kwargs = FrozenMapping({})
-    """The environment's arguments that differ in evaluation, such as a held-out data file."""
+    """The environment's arguments that differ in evaluation, such as a file of validation data."""
+    metric: Annotated[str, AfterValidator(_metric_name)] | None = None
+    """What chooses and compares policies in place of the return: a name as in `env.info`. With a minus sign
+    before it, less is better."""
+
+    @property
+    def columns(self) -> tuple[str, str]:
+        """Those of `evaluations.csv` that hold what policies are compared by, and its deviation."""
+        return ("eval_metric", "eval_metric_std") if self.metric else ("eval_return", "eval_return_std")
 
     def applied_to(self, env: EnvConfig) -> EnvConfig:
         """The environment as it is evaluated."""
-        if not self.kwargs:
-            return env
-        provenance = env.provenance and env.provenance.in_evaluation()
-        return replace(env, kwargs={**env.kwargs, **self.kwargs}, provenance=provenance)
+        return env.with_arguments(self.kwargs)
+
+
+@settings
+class FinalTestConfig:
+    """A test that chooses nothing. It is scored once, at the end, for the policy that evaluations chose."""
+
+    kwargs: Kwargs = FrozenMapping({})
+    """The environment's arguments that differ in the test, such as a file of test data."""
+    episodes: Annotated[Count, Field(le=1_000_000)] | None = None
+    """Its episodes. By default, as many as an evaluation has."""
 
 
 @settings
@@ -217,7 +261,8 @@ class Experiment:
     time: Seconds | None = None
     """Each `run` or `resume` ends within this time, with the best policy so far: `90s`, `3m` or `2h`."""
     stop_at: Real | None = None
-    """A seed ends once its evaluation reaches this return, and fresh episodes confirm it."""
+    """A seed ends once its evaluation reaches this return or `eval.metric` within any limits, and fresh
+    episodes confirm it."""
     start_from: str | None = None
     """A run folder or a policy file to start from."""
     env: Annotated[EnvConfig, BeforeValidator(lambda env: {"id": env} if isinstance(env, str) else env)] = (
@@ -231,6 +276,7 @@ class Experiment:
     game: GameConfig | None = None
     agent: Annotated[AgentConfig, PlainValidator(_agent_config)]
     eval: EvalConfig = EvalConfig()
+    test: FinalTestConfig | None = None
     log: LogConfig = LogConfig()
     algorithm: Annotated[AnyAgent | None, PlainValidator(lambda agent: agent)] = field(
         default=None, compare=False, repr=False
@@ -252,6 +298,8 @@ class Experiment:
             raise ValueError(f"{self.agent.name} takes a {self.algorithm.config.__name__}")
         if self.env.copies == 1 and (agent := self.agent).envs > 1:
             object.__setattr__(self, "agent", replace(agent, envs=1, rollout_steps=agent.rollout_size))
+        if (name := (self.eval.metric or "").removeprefix("-")) and name not in self.env.info:
+            object.__setattr__(self, "env", replace(self.env, info=(*self.env.info, name)))
 
     def working_agent(self, spaces: Spaces | None = None) -> AnyAgent:
         """The agent's record, made to handle separate heads, or the players of a game with these spaces."""
@@ -273,6 +321,12 @@ class Experiment:
         """Whether it learns from its log alone. Any environment then only evaluates."""
         learns_from = getattr(self.agent, "learns_from", "")
         return self.data is not None and (not self.env.id or learns_from.startswith("a log"))
+
+    @property
+    def environments(self) -> dict[str, EnvConfig]:
+        """Where it trains, is evaluated and is tested, by the name of the table that sets each."""
+        tested = {"test": self.env.with_arguments(self.test.kwargs)} if self.test else {}
+        return {"env": self.env, "eval": self.eval.applied_to(self.env), **tested}
 
     @property
     def budget(self) -> Budget:

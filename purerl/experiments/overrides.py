@@ -76,8 +76,8 @@ def given(**options: Any) -> dict[str, Any]:
 def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
     """A copy with the settings at these dotted paths replaced.
 
-    Setting `steps` drops `episodes`, and the reverse. A new `name`, as in `agent.optimizer.name`, starts
-    its table from the defaults.
+    Setting `steps` drops `episodes`, and the reverse. So it is with `env.kwargs.NAME` and `env.vary.NAME`.
+    A new `name`, as in `agent.optimizer.name`, starts its table from the defaults.
     """
     if not isinstance(experiment, Experiment):
         raise InputError(
@@ -104,6 +104,10 @@ def configure(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
         if last == "name" and path.startswith("agent.") and inner.get(last) not in (value, None):
             inner.clear()
         table.pop(_OTHER_BUDGET.get(path), None)
+        if parents in (["env", "kwargs"], ["env", "vary"]):  # an argument is either fixed or varies
+            other = "vary" if parents[1] == "kwargs" else "kwargs"
+            if f"env.{other}.{last}" not in changes:
+                table["env"].get(other, {}).pop(last, None)
         inner[last] = as_settings(value, path)
     same = isinstance(agent := named(table["agent"]), dict) and agent.get("name") == before["name"]
     new = from_table(table, next(iter(records.values()), algorithm if same else None))

@@ -26,8 +26,8 @@ class Provenance(NamedTuple):
         return isinstance(value, str) and (_unnumbered(path), value) in self.texts
 
     def in_evaluation(self) -> "Provenance":
-        """An evaluation makes its environment with `eval.kwargs` among `env.kwargs`."""
-        moved = ((re.sub(r"^eval\.kwargs", "env.kwargs", path), text) for path, text in self.texts)
+        """An evaluation makes its environment with `eval.kwargs` or `test.kwargs` among `env.kwargs`."""
+        moved = ((re.sub(r"^(eval|test)\.kwargs", "env.kwargs", path), text) for path, text in self.texts)
         return self._replace(texts=frozenset(moved))
 
     def without(self, replaced: Collection[str]) -> "Provenance":

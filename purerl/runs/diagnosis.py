@@ -31,7 +31,7 @@ class History(NamedTuple):
     episodes: Array
     """Rows of step and return."""
     evaluations: Array
-    """Rows of step, mean return and deviation."""
+    """Rows of step, mean and deviation, of the return or of `eval.metric`."""
     entropy: Array
     """Rows of step and entropy."""
 
@@ -50,7 +50,7 @@ def diagnose(folder: Folder, experiment: Experiment, checkpoints: Mapping[int, C
     if any(is_rated(each.state.agent.policy) for each in checkpoints.values()):
         return None  # every fault is found from returns, and those of self-play say nothing
     episodes = _by_seed(folder.episodes, "step", "return")
-    evaluations = _by_seed(folder.evaluations, "step", "eval_return", "eval_return_std")
+    evaluations = _by_seed(folder.evaluations, "step", *experiment.eval.columns)
     entropy = _by_seed(folder.metrics, "step", "entropy")
     histories = {
         seed: History(experiment, checkpoints[seed], episodes[seed], evaluations[seed], entropy[seed])
@@ -85,7 +85,7 @@ def _no_reward(history: History) -> str | None:
     if (
         len(returns) < FEWEST_EPISODES // 4
         or np.ptp(returns)
-        or (history.evaluations[:, 1] > returns[0]).any()
+        or (not history.experiment.eval.metric and (history.evaluations[:, 1] > returns[0]).any())
     ):
         return None
     if history.experiment.start_from and returns[0]:
@@ -100,14 +100,13 @@ def _no_reward(history: History) -> str | None:
 
 def _fell_from_its_best(history: History) -> str | None:
     evaluations, count = history.evaluations, history.experiment.eval.episodes
-    if len(evaluations) < 2 or count < FEWEST_EVALUATED:
+    if len(evaluations) < 2 or count < FEWEST_EVALUATED or history.experiment.env.limits:
         return None
     step, best, best_spread = evaluations[evaluations[:, 1].argmax()]
     _, last, last_spread = evaluations[-1]
     chance = 3 * np.hypot(best_spread, last_spread) / count**0.5
-    lowest = min(
-        evaluations[:, 1].min(), history.returns[:FIRST_EPISODES].mean() if len(history.returns) else last
-    )
+    has_returns = len(history.returns) and not history.experiment.eval.metric
+    lowest = min(evaluations[:, 1].min(), history.returns[:FIRST_EPISODES].mean() if has_returns else last)
     if best - last <= max(chance, abs(best) / 4, (best - lowest) / 4):
         return None
     return (
@@ -119,6 +118,8 @@ def _fell_from_its_best(history: History) -> str | None:
 def _entropy_gone(history: History) -> str | None:
     """A policy may also be sure because it is right. So this needs a sign that it could have done better."""
     bonus, entropy = getattr(history.experiment.agent, "entropy_bonus", None), history.entropy
+    if history.experiment.env.limits:  # its best returns may be those that broke them
+        return None
     if bonus is None or len(entropy) < 8 or len(history.returns) < FEWEST_EPISODES:
         return None
     first, spaces = entropy[0, 1], history.spaces

@@ -43,7 +43,7 @@ class Status(NamedTuple):
         if self.recent_return is not None:
             parts.append(f"recent return {score_text(self.recent_return)}")
         if self.best_return is not None:
-            parts.append(f"best return {score_text(self.best_return)}")
+            parts.append(f"best {score_text(self.best_return)}")
         return "  ".join(parts)
 
 
@@ -140,7 +140,8 @@ def jobs_of(writer: Writer, places: int) -> list[Job]:
     if experiment.start_from and len(writer.first) < experiment.seeds:
         starts = kept_starts(folder, experiment)
         jobs = [job if job.checkpoints else job._replace(starts=starts) for job in jobs]
-    rivals = writer.first.keys() & folder.stored_seeds("best") if experiment.time else ()
+    hands_over = experiment.time or experiment.env.limits
+    rivals = writer.first.keys() & folder.stored_seeds("best") if hands_over else ()
     best = {seed: folder.policy(seed, best=True) for seed in rivals}
     return [
         job._replace(experience=folder.buffers(experiment, writer.first), best=best, guidance=writer.guidance)

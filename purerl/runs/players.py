@@ -21,7 +21,7 @@ from purerl.runs.prepare import load_experiment
 from purerl.runs.seats import Player, with_fixed_players
 from purerl.workers.rating import is_rated
 
-PLAYING = ("seed", "eval.episodes", "eval.max_steps", "eval.sample")
+PLAYING = ("seed", "eval.episodes", "eval.max_steps", "eval.sample", "eval.metric")
 """Beside the environment's settings, those that bear on playing."""
 
 
@@ -83,7 +83,7 @@ def arrange(
 def _held_out(own: Experiment, changes: Mapping[str, Any]) -> tuple[Experiment, dict[str, Any]]:
     """The run's `eval.kwargs` apply, as in its own evaluations, but give way to the caller's."""
     asked = {re.sub(r"^eval\.kwargs", "env.kwargs", path): value for path, value in changes.items()}
-    return replace(own, env=own.eval.applied_to(own.env), eval=replace(own.eval, kwargs={})), asked
+    return replace(own, env=own.eval.applied_to(own.env), eval=replace(own.eval, kwargs={}), test=None), asked
 
 
 def players_of(

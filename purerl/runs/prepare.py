@@ -41,7 +41,7 @@ from purerl.runs.start_from import require_adoptable, with_start
 from purerl.workers.admission import admit, admit_to, require_fit
 from purerl.workers.job import Guidance, Job, Starts
 
-CHANCES_TO_STOP = 20
+CHANCES_TO_STOP, CHANCES_TO_KEEP_A_LIMIT = 20, 10
 
 
 class Prepared(NamedTuple):
@@ -98,6 +98,11 @@ def chosen_run(
     if isinstance(experiment.agent, RaceConfig) and experiment.data and not experiment.env.id:
         experiment = without_a_race(experiment, "offline", "Without an environment")
     require_guidance_fits(experiment)
+    if experiment.env.limits and (experiment.data or experiment.teacher):
+        raise InputError(
+            "A limit cannot be learned from a log or a teacher, which have no costs. Learn from those first, "
+            "and then start a run with --limit --from that one."
+        )
     experiment, starts = with_start(as_stored(experiment) if stored else experiment, start_from)
     if stored and experiment.log.tensorboard:
         require_tensorboard()
@@ -130,7 +135,7 @@ def without_a_race(race: Experiment, name: str, why: str) -> Experiment:
 
 def require_storable(prepared: Prepared) -> None:
     """The checks of a new run alone. They would only keep a stored one from finishing."""
-    _require_own_columns(prepared.source)
+    _require_own_columns(prepared.source, prepared.experiment)
     if not prepared.experiment.env.masks and not prepared.source.spaces.mask_size:
         raise InputError("env.masks = false has no effect: these actions are a Box, which has no masks.")
 
@@ -152,6 +157,8 @@ def admitted(experiment: Experiment, objects: Given) -> Prepared:
     if experiment.data and not experiment.env.id:
         if experiment.stop_at is not None or experiment.eval.kwargs:
             raise InputError("stop_at and eval.kwargs need evaluations, and so an environment. Add --env ID.")
+        if experiment.test or experiment.eval.metric or experiment.env.vary:
+            raise InputError("test, eval.metric and env.vary need an environment. Add --env ID.")
         experiment, logged = read_log(
             experiment, objects.table, starts[min(starts)].spaces if starts else None
         )
@@ -191,8 +198,11 @@ def load_experiment(
         experiment = configure(experiment, changes)
         if {"steps", "episodes"} & changes.keys() and "time" not in changes and what in list(presets()):
             experiment = replace(experiment, time=None)  # it stands in for a budget
-        if "stop_at" in changes and "eval.every" not in changes and what in list(presets()):
-            experiment = _evaluated_often(experiment)
+        chances = (
+            CHANCES_TO_STOP if "stop_at" in changes else CHANCES_TO_KEEP_A_LIMIT * bool(experiment.env.limits)
+        )
+        if chances and "eval.every" not in changes and what in list(presets()):
+            experiment = _evaluated_often(experiment, chances)
     experiment = allowing(experiment, allow)
     if agent and experiment.algorithm not in (None, agent):
         raise InputError(f"This run's agent is {experiment.agent.name}, and not the one that was given.")
@@ -202,12 +212,12 @@ def load_experiment(
     return replace(loaded, env=experiment.env, teacher=experiment.teacher, changed=experiment.changed)
 
 
-def _evaluated_often(experiment: Experiment) -> Experiment:
-    """A run can stop only at an evaluation, and a preset's own are too far apart for a short one."""
+def _evaluated_often(experiment: Experiment, chances: int) -> Experiment:
+    """A run can stop or choose only at an evaluation, and a preset's are too far apart for a short one."""
     usual = experiment.eval.every
     if not usual or not experiment.steps or isinstance(experiment.agent, RaceConfig):
         return experiment
-    return configure(experiment, {"eval.every": min(usual, max(1, experiment.steps // CHANCES_TO_STOP))})
+    return configure(experiment, {"eval.every": min(usual, max(1, experiment.steps // chances))})
 
 
 def _off_their_defaults(config: AgentConfig) -> tuple[str, ...]:
@@ -226,8 +236,11 @@ def as_stored(experiment: Experiment) -> Experiment:
     return replace(experiment, env=replace(stored.env, provenance=experiment.env.provenance))
 
 
-def _require_own_columns(source: Source) -> None:
+def _require_own_columns(source: Source, experiment: Experiment) -> None:
+    taken = ["metric", "metric_std"] * bool(experiment.eval.metric) + ["excess"] * bool(source.config.limits)
     for name in source.info:
+        if name in taken:
+            raise InputError(f"env.info: this run has a column eval_{name} of its own. Rename the value.")
         if f"{name}_std" in source.info:
             raise InputError(
                 f"env.info: {name}_std would share the column eval_{name}_std with the deviation of {name}. "

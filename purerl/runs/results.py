@@ -1,6 +1,6 @@
 """What a run comes to."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal, TypeAlias
@@ -9,6 +9,14 @@ from purerl.core.records import as_table, settings
 from purerl.core.stacks import digest
 from purerl.estimating.estimate import Estimate
 from purerl.experiments.experiment import Experiment
+from purerl.runs.readouts import (
+    WHAT_A_LIMIT_BOUNDS,
+    Tested,
+    info_cells,
+    info_columns,
+    judgement_json,
+    limit_warnings,
+)
 from purerl.system.commands import command
 from purerl.system.text import Readable, Summary, score_text
 from purerl.training.evaluate import Score, falls_far_below
@@ -25,6 +33,7 @@ class Tried:
     words: str
     steps: int
     best: float | None = None
+    is_within_limits: bool = True
     ending: str | None = None
 
 
@@ -65,13 +74,15 @@ class SeedResult:
     training_return: float | None = None
     """That of its last training episodes, if it scores far below that with `eval.kwargs`."""
     ended: Ending = "budget"
-    """What ended it. After `time`, the score and the digest are those of its best policy so far."""
+    """What ended it. After `time`, or with limits, the score and the digest are those of its best policy."""
     estimate: Estimate | None = None
     """For a run from a log with no environment: what it would earn, by the episodes that it held back."""
     race: RaceResult | None = None
     """For `auto`, whose `steps` and `episodes` count every entrant."""
     is_rating: bool = False
     """Where players compete, the score is a rating against random play and earlier selves."""
+    tested: Tested | None = None
+    """With `test` settings, the scores of its best policy, or of the one that reached the target."""
 
 
 @settings
@@ -90,10 +101,10 @@ class RunResult(Readable):
         return str(self.out)
 
     def summary(self) -> Summary:
-        names = [name for name, _, _ in self.runs[0].score.info]
+        columns = info_columns(run.score for run in self.runs)
         title = "sampled return" if self.experiment.eval.sample else "greedy return"
         if self.runs[0].is_rating:
-            title, names = "rating", []
+            title, columns = "rating", {}
         sentences = [
             f"Seed {run.seed} scores {score_text(run.score.mean_return)} with greedy actions, far below its "
             f"training, and {score_text(run.sampled.mean_return)} with sampled ones (purerl eval --sample)."
@@ -107,6 +118,8 @@ class RunResult(Readable):
             for run in self.runs
             if run.training_return is not None
         ]
+        sentences += [each for run in self.runs for each in _test_sentences(run, len(self.runs))]
+        sentences += _limit_sentences(self)
         sentences += _game_sentences(self) or _distinct_sentences(self.runs)
         if (target := self.experiment.stop_at) is not None:
             sentences += [_target_sentence(run, target) for run in self.runs]
@@ -128,9 +141,10 @@ class RunResult(Readable):
             rows = [[str(run.seed), f"{run.steps:,}", run.digest] for run in self.runs]
             return Summary(["seed", "gradient steps", "digest"], rows, [*sentences, where])
         return Summary(
-            ["seed", "steps", "episodes", title, *names, "digest"],
-            [_row(run, names) for run in self.runs],
+            ["seed", "steps", "episodes", title, *columns.values(), "digest"],
+            [_row(run, columns) for run in self.runs],
             [*sentences, where],
+            limit_warnings({run.seed: run.score for run in self.runs}),
         )
 
     def as_json(self, *, resumed: bool = False) -> dict[str, Any]:
@@ -143,6 +157,8 @@ class RunResult(Readable):
             }
             | {"digest": run.digest, "eval_cut": run.score.cut, "distinct": run.score.distinct}
             | {f"eval_{name}": mean for name, mean, _ in run.score.info}
+            | judgement_json(run.score)
+            | (run.tested.as_json() if run.tested else {})
             | ({"sampled_return": run.sampled.mean_return} if run.sampled else {})
             | ({} if run.training_return is None else {"training_return": run.training_return})
             | ({} if self.experiment.stop_at is None else _target_entries(run))
@@ -156,11 +172,25 @@ class RunResult(Readable):
         return whole | ({"diagnosis": self.diagnosis} if self.diagnosis else {})
 
 
-def _row(run: SeedResult, info: list[str]) -> list[str]:
-    told = {name: score_text(mean) for name, mean, _ in run.score.info}
+def _row(run: SeedResult, info: Iterable[str]) -> list[str]:
     score = score_text(run.score.mean_return) if run.score.returns else "not evaluated"
     counts = [str(run.seed), f"{run.steps:,}", f"{run.episodes:,}"]
-    return [*counts, score, *(told.get(name, "") for name in info), run.digest]
+    return [*counts, score, *info_cells(run.score, info), run.digest]
+
+
+def _test_sentences(run: SeedResult, seeds: int) -> list[str]:
+    if run.tested is None:
+        return []
+    which = "policy" if run.tested.digest == run.digest else "best policy (--best)"
+    return run.tested.sentences(f"The {which}" + f" of seed {run.seed}" * (seeds > 1))
+
+
+def _limit_sentences(result: RunResult) -> list[str]:
+    if not result.experiment.env.limits:
+        return []
+    if all(run.score.is_within_limits for run in result.runs):
+        return [WHAT_A_LIMIT_BOUNDS]
+    return ["Give it longer, or check that the budget can be met at all.", WHAT_A_LIMIT_BOUNDS]
 
 
 def _game_sentences(result: RunResult) -> list[str]:
@@ -192,6 +222,7 @@ def _ending_sentences(result: RunResult, run: SeedResult) -> list[str]:
     tried = [
         f"  {each.words}: {each.steps:,} steps"
         + ("" if each.best is None else f", at best {score_text(each.best)}")
+        + " but over a limit" * (not each.is_within_limits)
         + (f", {each.ending}" if each.ending else "")
         for each in race.tried
         if each.steps or each.ending
@@ -239,7 +270,7 @@ def _target_sentence(run: SeedResult, target: float) -> str:
     episodes = _episodes(fresh) if fresh.has_repeats else f"{len(fresh.returns)} fresh episodes"
     return (
         f"Seed {run.seed} {'reached' if reached.is_first else 'was at'} {reached.target:g} after "
-        f"{run.steps:,} steps{seconds}, and confirmed it with {score_text(fresh.mean_return)} on {episodes}."
+        f"{run.steps:,} steps{seconds}, and confirmed it with {score_text(fresh.value)} on {episodes}."
     ) + f" {untested}" * run.met_untested
 
 
@@ -250,6 +281,7 @@ def _target_entries(run: SeedResult) -> dict[str, Any]:
         "steps_to_target": timed and run.steps,
         "seconds_to_target": timed and timed.seconds and round(timed.seconds, 3),
         "confirmed_return": run.reached and run.reached.confirmation.mean_return,
+        **({"confirmed_metric": run.reached.confirmation.value} if run.reached and run.score.metric else {}),
         "confirmed_distinct": run.reached and run.reached.confirmation.distinct,
     }
 
@@ -275,8 +307,10 @@ def seed_results(
             reached=each.reached if each.has_reached(experiment.stop_at) else None,
             met_untested=_met_untested(each, experiment.stop_at),
             sampled=each.sampled,
-            training_return=_training_return(each) if experiment.eval.kwargs else None,
-            digest=each.timed_out or digest(each.state.agent.policy),
+            training_return=_training_return(each)
+            if experiment.eval.kwargs and not experiment.test
+            else None,
+            digest=each.timed_out or each.chosen or digest(each.state.agent.policy),
             ended=_ending(each, experiment),
             from_step=steps_of(first, seed),
             is_rating=is_rated(each.state.agent.policy),
@@ -303,4 +337,4 @@ def _met_untested(checkpoint: Checkpoint, target: float | None) -> bool:
 
 def _training_return(checkpoint: Checkpoint) -> float | None:
     score = checkpoint.sampled or checkpoint.score
-    return fmean(checkpoint.recent) if score and falls_far_below(score, checkpoint.recent) else None
+    return fmean(checkpoint.recent) if score and falls_far_below(score.returns, checkpoint.recent) else None

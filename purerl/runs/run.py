@@ -26,6 +26,7 @@ from purerl.runs.disk.tensorboard import require_tensorboard
 from purerl.runs.disk.writer import Writer
 from purerl.runs.drive import Place, Watcher, drive, place_for
 from purerl.runs.factory_ids import require_same
+from purerl.runs.final_test import with_test
 from purerl.runs.guidance import Data, Given, Teacher, as_given
 from purerl.runs.prepare import Prepared, admitted, chosen_run, load_experiment, require_storable
 from purerl.runs.race.entries import admit_race
@@ -213,7 +214,7 @@ def finished(folder: Folder, experiment: Experiment) -> RunResult | None:
     checkpoints = read_past(folder, experiment).checkpoints
     if not is_complete(experiment, checkpoints):
         return None
-    runs = seed_results(experiment, checkpoints, checkpoints)
+    runs = with_test(folder, experiment, seed_results(experiment, checkpoints, checkpoints))
     if folder.estimates.exists():
         try:
             found = adapter(list[Estimate]).validate_json(folder.estimates.read_bytes())

@@ -23,8 +23,8 @@ from purerl.runs.baselines import RulePolicy, baseline_named, is_baseline
 from purerl.runs.players import arrange
 from purerl.runs.seats import Player, on_seats, with_fixed_players
 from purerl.system.machine import one_thread
-from purerl.training.evaluate import Score, scores_of
-from purerl.workers.evaluation import tally_stack
+from purerl.training.evaluate import Score
+from purerl.workers.evaluation import scored, tally_stack
 
 
 def evaluate(
@@ -103,7 +103,7 @@ def score_of(
     rules = replace(config, episodes=skip + config.episodes)
     with one_thread(), borrowed_generators:
         tallies = tally_stack(seen, rules, behaviour, np.array([seed]), skip=first)
-    [choosing], [score] = scores_of(tallies[:, :skip], source.info), scores_of(tallies[:, skip:], source.info)
+    [choosing], [score] = (scored(each, source, config) for each in np.split(tallies, [skip], axis=1))
     repeated = sum(each in choosing.checksums for each in score.checksums)
     return score if score.by_chance else replace(score, repeated=repeated)
 

@@ -79,7 +79,7 @@ def train(
     sources = {"start_from": start_from, "data": data, "teacher": teacher}
     prepared = prepare(experiment, env, changes, allow=allow, stored=False, **sources)
     chosen = prepared.experiment
-    for name in given(stop_at=chosen.stop_at, time=None if chosen.game else chosen.time):
+    for name in given(stop_at=chosen.stop_at, time=None if chosen.game else chosen.time, test=chosen.test):
         raise InputError(
             f"{name} would have no effect, since train() does not evaluate. Use run(), or break."
         )

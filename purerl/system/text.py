@@ -30,15 +30,16 @@ def _width(text: str) -> int:
 
 
 class Summary(NamedTuple):
-    """A result for people: a table, and sentences under it."""
+    """A result for people: a table, sentences under it, and any warnings, which come first."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     sentences: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
     def as_text(self) -> str:
         gap = [""] if self.rows and self.sentences else []
-        return "\n".join([*self._table(), *gap, *self.sentences])
+        return "\n".join([*self.warnings, *[""] * bool(self.warnings), *self._table(), *gap, *self.sentences])
 
     def _table(self) -> list[str]:
         """A single row is one plain line. Otherwise names stand to the left, and numbers to the right."""
@@ -61,8 +62,10 @@ class Summary(NamedTuple):
 
         body = "".join(row(cells, "td") for cells in self.rows)
         table = f"<table><thead>{row(self.header, 'th')}</thead><tbody>{body}</tbody></table>" if body else ""
-        sentences = "".join(f"<p>{escape(each)}</p>" for each in self.sentences)
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{sentences}</div>'  # a $ is text
+        above, below = (
+            "".join(f"<p>{escape(x)}</p>" for x in each) for each in (self.warnings, self.sentences)
+        )
+        return f'<div class="tex2jax_ignore mathjax_ignore">{above}{table}{below}</div>'  # a $ is text
 
 
 class Readable:

@@ -60,7 +60,7 @@ def chunk_of(
 
     opens = rows(rollout.t) == 0
     opens[: rollout.reward.shape[1]] |= opening
-    own = {"next_memory": rollout.next_memory, "info": rollout.info}
+    own = {"next_memory": rollout.next_memory, "info": rollout.info, "cost": rollout.cost}
     columns = {name: rows(column) for name, column in (own | dict(extras)).items() if column is not None}
     if spaces.mask_size:
         columns["forbidden"] = ~bits(rollout.mask)

@@ -10,12 +10,14 @@ import numpy as np
 
 from purerl.core.agent import AgentConfig, Behaviour
 from purerl.core.keys import EPISODE_SEEDS, Key, episode_seeds, generators
+from purerl.core.readings import NO_READINGS, Readings
 from purerl.core.records import Array, fields_of, seal
 from purerl.core.rollout import Rollout
 from purerl.core.simulator import SelfResetting, Simulator, SlotError, VoidStep
 from purerl.training.episodes import ALL, Episodes, Position, Which, join_positions
 
 NOISE_BLOCK = 256
+REHEARSE_EVERY = 4
 
 
 class Ended(NamedTuple):
@@ -43,7 +45,13 @@ class Collects(Protocol):
     ) -> tuple[Position, int]: ...
 
     def begin(
-        self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key
+        self,
+        policy: Behaviour,
+        position: Position,
+        seeds: Array,
+        steps: Array,
+        key: Key,
+        rehearsing: Array | None = None,
     ) -> Callable[[], Collected]:
         """Begin a rollout. What comes back waits for it, or gathers it if nobody else does."""
 
@@ -70,13 +78,13 @@ class Collector:
         config: AgentConfig,
         seeds: Sequence[int],
         envs: range,
-        info: Sequence[str] = (),
+        readings: Readings = NO_READINGS,
         fingerprint: Callable[[int, bool], Mapping[str, int]] = lambda slot, at_a_reset: {},
         numbers_of: Callable[[Mapping[str, Any]], Array] | None = None,
     ) -> None:
         """`numbers_of` picks from each step's `info` what the rollout is to keep."""
         self._numbers_of = numbers_of
-        self.simulator, self._config, self._envs, self._info = simulator, config, envs, info
+        self.simulator, self._config, self._envs, self._readings = simulator, config, envs, readings
         self._idle = simulator.idle if isinstance(simulator, SelfResetting) else None
         self._seeds, self._fingerprint = np.array(seeds), fingerprint
         self._slots = np.arange(len(seeds) * len(envs)).reshape(len(seeds), len(envs))
@@ -90,7 +98,8 @@ class Collector:
         `catch_up` is first to repeat the reset of every earlier episode.
         """
         first, slots = episode_seeds(seeds, np.array(self._envs)), self._slots_of(seeds).ravel()
-        now = Episodes.unstarted(self.simulator, slots, first if position is None else position.seed, policy)
+        own_seeds = first if position is None else position.seed
+        now = Episodes.unstarted(self.simulator, slots, own_seeds, policy, self._readings)
         try:
             earlier = (now.seed - first.ravel()) % EPISODE_SEEDS // self._config.envs
             for number in range(earlier.max() if catch_up and not self._idle else 0):
@@ -121,34 +130,50 @@ class Collector:
         return sums
 
     def begin(
-        self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key
+        self,
+        policy: Behaviour,
+        position: Position,
+        seeds: Array,
+        steps: Array,
+        key: Key,
+        rehearsing: Array | None = None,
     ) -> Callable[[], Collected]:
-        return partial(self.collect, policy, position, seeds, steps, key)
+        return partial(self.collect, policy, position, seeds, steps, key, rehearsing)
 
     def collect(
-        self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key
+        self,
+        policy: Behaviour,
+        position: Position,
+        seeds: Array,
+        steps: Array,
+        key: Key,
+        rehearsing: Array | None = None,
     ) -> Collected:
-        """One rollout for `seeds`, which are some of the collector's. `steps` only places an error."""
+        """One rollout for `seeds`, which are some of the collector's. `steps` only places an error.
+
+        A seed that is `rehearsing` plays some of its episodes greedily.
+        """
         config, shape, slots = self._config, position.age.shape, self._slots_of(seeds)
-        now = Episodes(self.simulator, slots.ravel(), position)
+        now = Episodes(self.simulator, slots.ravel(), position, self._readings)
         log = _Log(config.rollout_steps, now.age.size)
         ended: list[Ended] = []
         playing = np.ones(now.age.size, bool)
         live: Which = ALL
+        greedy = self._rehearsals(seeds, now, rehearsing)
         try:
             for t, noise in enumerate(
                 noise_stream(policy, key, steps=config.rollout_steps, envs=config.envs)
             ):
-                action = now.choose(policy, noise[:, self._envs.start : self._envs.stop])[live]
+                action = now.choose(policy, noise[:, self._envs.start : self._envs.stop], greedy)[live]
                 log.write(t, live, observation=now.observation[live], action=action, age=now.age[live])
                 if now.masked:
                     log.write(t, live, mask=now.mask[live])
                 if now.memory.size:
                     log.write(t, live, memory=now.memory[live])
-                if self._idle:
-                    log.write(t, live, idle=(idle := self._idle(now.slots[live])))
-                reward, terminated, truncated = now.step(live, policy.for_env(action))
-                if self._idle:
+                idle = self._idle(now.slots[live]) if self._idle else None
+                reward, terminated, truncated = now.step(live, policy.for_env(action), idle)
+                if idle is not None:
+                    log.write(t, live, idle=idle)
                     now.begin_anew(playing.nonzero()[0][idle])
                 log.write(
                     t, live, next_observation=now.observation[live], reward=reward, terminated=terminated,
@@ -161,6 +186,10 @@ class Collector:
                 if self._numbers_of:
                     infos = map(self.simulator.info, now.slots[live].tolist())
                     log.write(t, live, info=np.array([self._numbers_of(info) for info in infos]))
+                if self._readings.costs:
+                    log.write(t, live, cost=now.cost)
+                if greedy is not None:
+                    log.write(t, live, rehearsal=greedy[live])
                 if config.whole_episodes:
                     log.write(t, live, valid=playing[live])
                 if np.count_nonzero(done := terminated | truncated):
@@ -168,6 +197,7 @@ class Collector:
                     ended += [self._ended(now, index, t) for index in over.tolist()]
                     now.seed[over] = (now.seed[over] + config.envs) % EPISODE_SEEDS
                     now.reset(over)
+                    greedy = self._rehearsals(seeds, now, rehearsing)
                     if config.whole_episodes:
                         playing[over] = False
                         if not (live := playing.nonzero()[0]).size:
@@ -178,12 +208,20 @@ class Collector:
             raise error.placed(self._name(error.slot), now.age[index], context) from error
         return Collected(now.position(), log.rollout(t + 1, shape), ended)
 
+    def _rehearsals(self, seeds: Array, now: Episodes, rehearsing: Array | None) -> Array | None:
+        """Which rows play without noise. The environments take turns, by the number of their episode."""
+        if rehearsing is None:
+            return None
+        number = now.seed - episode_seeds(seeds, np.zeros(len(self._envs), np.int64)).ravel()
+        turn, env = np.divmod(number % EPISODE_SEEDS, self._config.envs)
+        return np.asarray(((turn + env) % REHEARSE_EVERY == 0) & rehearsing.repeat(len(self._envs)))
+
     def _slots_of(self, seeds: Array) -> Array:
         return self._slots if len(seeds) == len(self._seeds) else self._slots[np.isin(self._seeds, seeds)]
 
     def _ended(self, now: Episodes, index: int, t: int) -> Ended:
         member, env = divmod(index, len(self._envs))
-        info = now.info(index, self._info)
+        info = now.info(index)
         return Ended(member, t, self._envs[env], float(now.total[index]), int(now.age[index]), info)
 
     def _name(self, slot: int) -> str:

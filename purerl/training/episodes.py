@@ -3,16 +3,18 @@
 Collection and evaluation share the running tally of them.
 """
 
-from collections.abc import Sequence
-from typing import Self, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from purerl.core.agent import Behaviour
+from purerl.core.readings import NO_READINGS, Readings
 from purerl.core.records import Array, Frozen, field_names, fields_of, record
 from purerl.core.simulator import Simulator, SlotError
 from purerl.core.spaces import Spaces, offsets
-from purerl.core.stacks import map_arrays
+from purerl.core.stacks import map_arrays, select
 
 
 @record
@@ -29,6 +31,8 @@ class Position:
     mask: Frozen
     memory: Frozen
     """What the policy remembers of the episode."""
+    tally: Frozen | None = None
+    """What its `info` values have come to, if any is read at every step."""
 
 
 def first_position(seeds: Array, policy: Behaviour) -> Position:
@@ -49,6 +53,7 @@ def join_positions(parts: Sequence[Position]) -> Position:
     return map_arrays(lambda *arrays: np.concatenate(arrays, axis=1), *parts)
 
 
+T = TypeVar("T")
 Which: TypeAlias = slice | Array
 ALL = slice(None)
 LONGEST_REPLAY = 10_000
@@ -64,33 +69,49 @@ class Episodes:
     observation: Array
     mask: Array
     memory: Array
+    tally: Array | None = None
+    cost: Array
+    """Those of the rows that were stepped last."""
 
-    def __init__(self, simulator: Simulator, slots: Array, position: Position) -> None:
+    def __init__(
+        self, simulator: Simulator, slots: Array, position: Position, readings: Readings = NO_READINGS
+    ) -> None:
         self._simulator, self.slots, self._shape = simulator, slots, position.age.shape
         for name, array in fields_of(position).items():
-            setattr(self, name, array.reshape((slots.size, *array.shape[len(self._shape) :])).copy())
+            if array is not None:
+                setattr(self, name, array.reshape((slots.size, *array.shape[len(self._shape) :])).copy())
+        self._readings = readings
+        if readings.running and self.tally is None:
+            self.tally = np.zeros((slots.size, 2, len(readings.running)))
         self.masked = not self.mask.all()
         self._accompany = getattr(simulator, "accompany", None)
         self._pending: tuple[Behaviour, Array] | None = None
 
     @classmethod
-    def unstarted(cls, simulator: Simulator, slots: Array, seeds: Array, policy: Behaviour) -> Self:
+    def unstarted(
+        cls, simulator: Simulator, slots: Array, seeds: Array, policy: Behaviour, readings: Readings
+    ) -> Self:
         """Episodes with these `seeds`, waiting for `reset`."""
-        return cls(simulator, slots, first_position(seeds, policy))
+        return cls(simulator, slots, first_position(seeds, policy), readings)
 
     def position(self) -> Position:
         arrays = {name: getattr(self, name) for name in field_names(Position)}
         return Position(
-            **{name: array.reshape(self._shape + array.shape[1:]) for name, array in arrays.items()}
+            **{name: a.reshape(self._shape + a.shape[1:]) for name, a in arrays.items() if a is not None}
         )
 
-    def choose(self, policy: Behaviour, noise: Array | None) -> Array:
-        """The policy's choice for every row. A row's memory moves on only when the row is stepped."""
+    def choose(self, policy: Behaviour, noise: Array | None, greedy: Array | None = None) -> Array:
+        """The policy's choice for every row, without the noise in those that are `greedy`.
+
+        A row's memory moves on only when the row is stepped.
+        """
         mask = self.mask.reshape((*self._shape, -1)) if self.masked else None
         observation = self.observation.reshape((*self._shape, -1))
-        action, memory = policy.step(
-            self.memory.reshape((*self._shape, policy.memory_size)), observation, noise=noise, mask=mask
-        )
+        before = self.memory.reshape((*self._shape, policy.memory_size))
+        action, memory = policy.step(before, observation, noise=noise, mask=mask)
+        if greedy is not None and greedy.any():
+            plain = policy.step(before, observation, noise=None, mask=mask)
+            action, memory = select(greedy.reshape(self._shape), new=plain, old=(action, memory))
         self._pending = policy, memory.reshape(self.memory.shape)
         if self._accompany:
             self._accompany(policy, self.slots.reshape(self._shape), sample=noise is not None)
@@ -100,14 +121,18 @@ class Episodes:
         """Count these rows as being at the start of an episode."""
         self.age[which], self.total[which] = 0, 0
         self.memory[which] = 0
+        if self.tally is not None:
+            self.tally[which] = 0
 
     def reset(self, which: Which) -> None:
         self.begin_anew(which)
         self._see(which, *self._simulator.reset(self.slots[which], self.seed[which]))
 
-    def step(self, which: Which, actions: Array) -> tuple[Array, Array, Array]:
-        """Returns the reward, terminated and truncated."""
+    def step(self, which: Which, actions: Array, idle: Array | None = None) -> tuple[Array, Array, Array]:
+        """Returns the reward, terminated and truncated. An `idle` row only resets, and is not read."""
         observation, reward, terminated, truncated, mask = self._simulator.step(self.slots[which], actions)
+        if self.tally is not None:
+            self._read(self.tally, which, idle)
         self.age[which] += 1
         self.total[which] += reward
         if self._pending and self.memory.size:
@@ -115,6 +140,20 @@ class Episodes:
             self.memory[which] = policy.rewarded(memory[which], reward)
         self._see(which, observation, mask)
         return reward, terminated, truncated
+
+    def _read(self, tally: Array, which: Which, idle: Array | None) -> None:
+        readings = self._readings
+        new = np.zeros((len(slots := self.slots[which].tolist()), len(readings.running)))
+        for row, slot in enumerate(slots):
+            if idle is None or not idle[row]:
+                new[row] = self._from_info(slot, readings.of_step)
+        tally[which], self.cost = readings.tallied(tally[which], new), new[:, : len(readings.costs)]
+
+    def _from_info(self, slot: int, read: Callable[[Mapping[str, Any]], T]) -> T:
+        try:
+            return read(self._simulator.info(slot))
+        except ValueError as error:
+            raise SlotError(slot, str(error)) from None
 
     def _see(self, which: Which, observation: Array, mask: Array | None) -> None:
         self.observation[which] = observation
@@ -139,16 +178,16 @@ class Episodes:
         lost |= (self.observation != wanted.observation).any(axis=1) | (self.mask != wanted.mask).any(axis=1)
         return np.flatnonzero(lost | (self.total != wanted.total))
 
-    def info(self, row: int, names: Sequence[str]) -> tuple[float | None, ...]:
-        """The named numbers from a row's last `info`; None for those that it lacks."""
-        info = self._simulator.info(slot := int(self.slots[row])) if names else {}
+    def info(self, row: int) -> tuple[float | None, ...]:
+        """The readings of a row's episode; None for those that no `info` gave."""
+        if not self._readings.each:
+            return ()
+        tally = None if self.tally is None else self.tally[row]
         try:
-            return tuple(
-                None if info.get(name) is None else float(np.asarray(info[name]).item()) for name in names
-            )
-        except (TypeError, ValueError) as error:
+            return self._from_info(int(self.slots[row]), partial(self._readings.of_episode, tally))
+        except SlotError:
             self.age[row] -= 1  # errors are placed after the last good step
-            raise SlotError(slot, f"env.info logs single numbers only: {error}") from error
+            raise
 
 
 def _allowed(spaces: Spaces, chosen: Array, mask: Array) -> Array:

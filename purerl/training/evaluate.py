@@ -1,6 +1,6 @@
 """Scoring a policy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 from zlib import crc32
@@ -8,11 +8,30 @@ from zlib import crc32
 import numpy as np
 
 from purerl.core.agent import Behaviour
+from purerl.core.errors import RunError
 from purerl.core.keys import derive, episode_seeds
+from purerl.core.readings import NO_READINGS, Readings, metric_label, sum_of
 from purerl.core.records import Array, settings
 from purerl.core.simulator import Simulator, SlotError
 from purerl.training.collect import noise_stream
 from purerl.training.episodes import ALL, Episodes, Which
+
+ERRORS_OF_DOUBT = 2
+"""To be chosen, a policy's cost must be under its budget by so many standard errors."""
+
+
+@settings
+class Cost:
+    """The mean over episodes of a cost's sum, with its standard error, and the budget that limits it."""
+
+    name: str
+    mean: float
+    error: float
+    budget: float
+
+    @property
+    def is_kept(self) -> bool:
+        return self.mean <= self.budget
 
 
 @settings
@@ -32,6 +51,31 @@ class Score:
     of a die, even where they are equal. Otherwise an equal one is the same episode played again."""
     repeated: int = 0
     """For a run's best policy, how many episodes were the same as one that chose it."""
+    costs: tuple[Cost, ...] = ()
+    """One for each limit."""
+    metric: str | None = None
+    """`eval.metric`, if that is set."""
+    measured: tuple[float, ...] = ()
+    """Its value in each episode."""
+
+    @property
+    def outcomes(self) -> tuple[float, ...]:
+        """What policies are compared by: each episode's return, or its `metric`."""
+        return self.measured if self.metric else self.returns
+
+    @property
+    def value(self) -> float:
+        """The mean of the `outcomes`."""
+        return float(np.mean(self.outcomes)) if self.returns else np.nan
+
+    @property
+    def is_within_limits(self) -> bool:
+        return all(cost.is_kept for cost in self.costs)
+
+    def excess(self, errors: float = ERRORS_OF_DOUBT) -> float:
+        """How far the costs are over their budgets, as shares of those, with so many errors added."""
+        over = ((each.mean + errors * each.error - each.budget, abs(each.budget)) for each in self.costs)
+        return sum(max(0.0, by) / (budget or 1) for by, budget in over)
 
     @property
     def distinct(self) -> int | None:
@@ -59,20 +103,22 @@ class Score:
             "eval_return_std": float(np.std(self.returns)),
         }
         row |= {"eval_length": float(np.mean(self.lengths)), "eval_cut": self.cut}
+        if self.metric:
+            row |= {"eval_metric": self.value, "eval_metric_std": float(np.std(self.measured))}
+        row |= {"eval_excess": self.excess()} if self.costs else {}
         told = {name: (mean, std) for name, mean, std in self.info}
         for name in info:
             row[f"eval_{name}"], row[f"eval_{name}_std"] = told.get(name, (None, None))
         return row
 
 
-def falls_far_below(score: Score, training: Sequence[float]) -> bool:
-    """Whether a score is lower than these training returns by a quarter, and by more than chance."""
-    if len(training) < 2:
+def falls_far_below(these: Sequence[float], those: Sequence[float]) -> bool:
+    """Whether these episodes' mean is lower than that of those by a quarter, and by more than chance."""
+    if len(those) < 2:
         return False
-    trained = float(np.mean(training))
-    gap, size = trained - score.mean_return, max(abs(trained), abs(score.mean_return))
-    chance = 2 * np.std(training, ddof=1) * (1 / len(training) + 1 / len(score.returns)) ** 0.5
-    return bool(gap > max(size / 4, chance))
+    low, high = float(np.mean(these)), float(np.mean(those))
+    chance = 2 * np.std(those, ddof=1) * (1 / len(those) + 1 / len(these)) ** 0.5
+    return bool(high - low > max(abs(low) / 4, abs(high) / 4, chance))
 
 
 def has_not_improved(
@@ -104,18 +150,25 @@ def may_be_idle(score: Score, earliest: Sequence[float]) -> bool:
 def beats(score: Score, other: Score, *, errors: float) -> bool:
     """Whether a score is ahead of another on the same episodes, by more than so many standard errors."""
     leads = np.subtract(score.returns, other.returns)
-    return bool(leads.mean() > errors * leads.std() / max(len(leads) - 1, 1) ** 0.5)
+    return bool(leads.mean() > errors * standard_error(leads))
 
 
 def play(
-    simulator: Simulator, policy: Behaviour, seeds: Array, numbers: Array, *, max_steps: int, sample: bool
+    simulator: Simulator,
+    policy: Behaviour,
+    seeds: Array,
+    numbers: Array,
+    *,
+    max_steps: int,
+    sample: bool,
+    readings: Readings = NO_READINGS,
 ) -> Iterator[tuple[Episodes, Array]]:
     """Play evaluation episodes `numbers` for a stack of policies, one for each of `seeds`.
 
     After the reset and after every step, it yields the episodes and which of them go on.
     """
     own_seeds = episode_seeds(seeds, -1 - numbers)
-    now = Episodes.unstarted(simulator, np.arange(own_seeds.size), own_seeds, policy)
+    now = Episodes.unstarted(simulator, np.arange(own_seeds.size), own_seeds, policy, readings)
     # Each episode has its own noise, so it goes the same way however many are played beside it.
     drawn = noise_stream(policy, derive(seeds[:, None], "evaluate", numbers), steps=max_steps, envs=1)
     noises = (each.reshape((*own_seeds.shape, -1)) for each in drawn) if sample else repeat(None, max_steps)
@@ -148,9 +201,9 @@ def tally(
     at_once: int = 1,
     first: int = 0,
     sample: bool = False,
-    info: Sequence[str] = (),
+    readings: Readings = NO_READINGS,
 ) -> Array:
-    """`[seed, episode, column]`: each episode's return, length, whether it was cut, checksums and `info`.
+    """`[seed, episode, column]`: each episode's return, length, whether it was cut, checksums and readings.
 
     The checksums are of the whole episode and of its first observation. The episodes are numbered from
     `first`. The simulator has `at_once` slots for each policy of the stack.
@@ -160,14 +213,14 @@ def tally(
         numbers = np.arange(start, min(start + at_once, first + episodes))
         checksums = [0] * (len(seeds) * len(numbers))
         stepped, openings = list(range(len(checksums))), list[int]()
-        for now, playing in play(simulator, policy, seeds, numbers, max_steps=max_steps, sample=sample):
+        for now, playing in play(
+            simulator, policy, seeds, numbers, max_steps=max_steps, sample=sample, readings=readings
+        ):
             for row in stepped:
                 checksums[row] = crc32(now.observation[row].data, checksums[row])
             stepped, openings = playing.nonzero()[0].tolist(), openings or checksums.copy()
         checksums = [crc32(total.tobytes(), each) for total, each in zip(now.total, checksums, strict=True)]
-        told = np.array([now.info(row, info) for row in range(playing.size)], float).reshape(
-            playing.size, len(info)
-        )
+        told = np.array([now.info(row) for row in range(playing.size)], float)
         table = np.column_stack([now.total, now.age, playing, checksums, openings, told])
         columns.append(table.reshape(len(seeds), len(numbers), -1))
     return np.concatenate(columns, axis=1)
@@ -178,20 +231,39 @@ def _by_chance(checksums: Array, openings: Array) -> bool:
     return len(set(openings)) < distinct and not np.array_equal(checksums[distinct:], checksums[:-distinct])
 
 
-def scores_of(tallies: Array, info: Sequence[str] = ()) -> list[Score]:
-    """Each seed's score, from a `tally`."""
-    return [
-        Score(
+def scores_of(
+    tallies: Array, info: Sequence[str] = (), limits: Mapping[str, float] = {}, metric: str | None = None
+) -> list[Score]:
+    """Each seed's score, from a `tally` whose readings have the names in `info`."""
+    scores = []
+    for total, age, cut, checksums, openings, *columns in tallies.mT:
+        told = dict(zip(info, columns, strict=True))
+        score = Score(
             returns=tuple(total),
             lengths=tuple(age),
             cut=int(cut.sum()),
             checksums=tuple(checksums),
             by_chance=_by_chance(checksums, openings),
             info=tuple(
-                (name, np.nanmean(x), np.nanstd(x))
-                for name, x in zip(info, told, strict=True)
-                if np.isfinite(x).any()
+                (name, np.nanmean(x), np.nanstd(x)) for name, x in told.items() if np.isfinite(x).any()
             ),
+            costs=tuple(_cost(name, told[sum_of(name)], limits[name]) for name in limits if total.size),
+            metric=metric,
+            measured=_measured(metric, told) if metric else (),
         )
-        for total, age, cut, checksums, openings, *told in tallies.mT
-    ]
+        scores.append(score)
+    return scores
+
+
+def _cost(name: str, sums: Array, budget: float) -> Cost:
+    return Cost(name=name, mean=sums.mean(), error=standard_error(sums), budget=budget)
+
+
+def standard_error(x: Sequence[float] | Array) -> float:
+    return float(np.std(x) / max(len(x) - 1, 1) ** 0.5)
+
+
+def _measured(metric: str, told: Mapping[str, Array]) -> tuple[float, ...]:
+    if not np.isfinite(values := told[metric.removeprefix("-")]).all():
+        raise RunError(f"eval.metric needs {metric_label(metric)} from every episode, and one gave none.")
+    return tuple(0.0 - values if metric.startswith("-") else values)

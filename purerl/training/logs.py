@@ -170,7 +170,13 @@ class NoCollector:
         return first_position(np.zeros((len(seeds), self._envs), np.int64), policy), 0
 
     def begin(
-        self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key
+        self,
+        policy: Behaviour,
+        position: Position,
+        seeds: Array,
+        steps: Array,
+        key: Key,
+        rehearsing: Array | None = None,
     ) -> Callable[[], Collected]:
         flags = np.zeros((len(seeds), 0, self._envs), bool)
         rows = np.zeros((*flags.shape, 1))

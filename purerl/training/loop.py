@@ -1,7 +1,8 @@
 """The loop that trains every agent: collect, update, count."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from purerl.core.errors import Diverged, RunError
 from purerl.core.keys import derive
 from purerl.core.records import Array, Frozen, derived, record
 from purerl.core.rollout import Rollout
-from purerl.core.stacks import named_arrays, take
+from purerl.core.stacks import named_arrays, select, take
 from purerl.training.collect import Collected, Ended
 from purerl.training.episodes import Position
 from purerl.training.trail import Recorder
@@ -77,6 +78,23 @@ class TrainState:
     agent: Any
     position: Position
     fine_tuning: FineTuning | None = None
+    prices: tuple[Any, ...] = ()
+    """The state of each limit."""
+
+
+class Limits(Protocol):
+    """What keeps an agent within limits, by charging for its costs."""
+
+    def rehearsing(self, progress: Progress) -> Array | None:
+        """Which seeds play some episodes greedily, and count the costs of those alone."""
+
+    def charged(self, prices: Any, experience: Any, *, key: Array, progress: Progress) -> tuple[Any, Any]:
+        """The next `prices`, and the experience with the charges taken off its rewards."""
+
+    def steered(
+        self, prices: Any, rollout: Rollout, episodes: Array, *, progress: Progress
+    ) -> tuple[Any, Metrics]:
+        """The prices after a rollout, and the `episodes` that `_counted` sums."""
 
 
 class Episode(NamedTuple):
@@ -128,6 +146,7 @@ def iterate(
     *,
     stopped: Collection[int] = (),
     restrain: Callable[[TrainState, TrainState, Rollout], TrainState] | None = None,
+    limits: Limits | None = None,
 ) -> Iterator[Iteration]:
     """Train a stack of seeds. Each leaves the stack once it has used its budget, or is put into `stopped`.
 
@@ -137,17 +156,25 @@ def iterate(
         acting = derive(state.seed, "act", state.updates)
         learning = derive(state.seed, "update", state.updates)
         progress = Progress(fraction=budget.fraction(state), episodes=state.episodes)
+        rehearsing = limits.rehearsing(progress) if limits else None
         gathering = _Gathering(
-            collector.begin(state.agent.policy, state.position, state.seed, state.steps, acting)
+            collector.begin(state.agent.policy, state.position, state.seed, state.steps, acting, rehearsing)
         )
         # A feed that draws on earlier rollouts does not wait, so another core can gather this one meanwhile.
-        experience = feed.draw(state, learning, gathering.rollout)
+        experience, prices = feed.draw(state, learning, gathering.rollout), state.prices
+        if limits and experience is not None:
+            prices, experience = limits.charged(prices, experience, key=learning, progress=progress)
         learned, metrics = _update(agent, config, state.agent, experience, learning, progress)
         position, rollout, ended = gathering.collected
         real = rollout.real.reshape(len(state.seed), rollout.reward[0].size)
         if real.size:  # a run from a log alone has no steps to take in, and counts its gradient steps
             feed.add(state, learning, rollout)
             learned = agent.observe(config, learned, rollout) if agent.observe else learned
+        if limits:
+            prices, of_prices = limits.steered(
+                prices, rollout, _counted(rollout, ended, rehearsing), progress=progress
+            )
+            metrics = metrics and {**metrics, **of_prices}
         episodes, counts = _number(state, real.cumsum(axis=1) if ended else real, config.envs, ended)
         after = TrainState(
             seed=state.seed,
@@ -157,6 +184,7 @@ def iterate(
             agent=learned,
             position=position,
             fine_tuning=state.fine_tuning,
+            prices=prices,
         )
         state = restrain(state, after, rollout) if restrain else after
         _check_numbers(state, {**metrics, **dict(named_arrays(learned))})
@@ -190,7 +218,29 @@ def _update(
     if experience is None:
         return state, {}
     with np.errstate(all="ignore"):  # an overflow is reported once, by `_check_numbers`
-        return agent.update(config, state, experience, key=key, progress=progress)
+        if not isinstance(experience, Rollout) or experience.rehearsal is None:
+            return agent.update(config, state, experience, key=key, progress=progress)
+        # Greedy actions would bias a policy gradient. A seed that has no others learns nothing this time.
+        has_others = (experience.real & ~experience.rehearsal).any(axis=(-2, -1))
+        unused = ~experience.real | (experience.rehearsal & has_others[:, None, None])
+        learned, metrics = agent.update(
+            config, state, replace(experience, idle=unused), key=key, progress=progress
+        )
+        return learned if has_others.all() else select(has_others, new=learned, old=state), metrics
+
+
+def _counted(rollout: Rollout, ended: list[Ended], rehearsing: Array | None) -> Array:
+    """For each seed, sums over the episodes whose costs count: of 1, of their length and of each cost."""
+    assert rollout.cost is not None
+    sums = np.zeros((len(rollout.cost), 2 + (costs := rollout.cost.shape[-1])))
+    for member, time, env, _, length, info in sorted(ended):
+        if (
+            rehearsing is None
+            or rollout.rehearsal is None
+            or rollout.rehearsal[member, time, env] == rehearsing[member]
+        ):
+            sums[member] += np.array([1, length, *info[:costs]])
+    return sums
 
 
 def _number(state: TrainState, taken: Array, envs: int, ended: list[Ended]) -> tuple[list[Episode], Array]:

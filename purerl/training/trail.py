@@ -26,20 +26,26 @@ class Recorder:
         self._restored: Position | None = None
 
     def begin(
-        self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key
+        self,
+        policy: Behaviour,
+        position: Position,
+        seeds: Array,
+        steps: Array,
+        key: Key,
+        rehearsing: Array | None = None,
     ) -> Callable[[], Collected]:
         """Begin a rollout. What comes back waits for it."""
         if len(seeds) != len(self._seeds) or len(self._pieces) == MOST_PIECES:
             self._trails, self._seeds, self._pieces = self.keep()(), seeds.tolist(), ()
         position = self._restored or position
-        pending = self.collector.begin(policy, position, seeds, steps, key)
+        pending = self.collector.begin(policy, position, seeds, steps, key, rehearsing)
 
         def finish() -> Collected:
             try:
                 collected = pending()
             except VoidStep:
                 self.restore(policy, position, seeds)
-                return self.begin(policy, position, seeds, steps, key)()
+                return self.begin(policy, position, seeds, steps, key, rehearsing)()
             self._pieces += (collected.rollout.action,)
             self._age, self._restored = collected.position.age, None
             return collected

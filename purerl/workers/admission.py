@@ -29,6 +29,7 @@ from purerl.system.machine import one_thread, require_memory
 from purerl.training.buffer import row_bytes
 from purerl.workers.collectors import batching_note
 from purerl.workers.process import Child, Failure, Inbox, pickled, receive, stop
+from purerl.workers.scorable import require_scorable
 
 MAX_NUMBERS = 10**9
 BYTES_A_NUMBER = 32
@@ -48,7 +49,7 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
 
 def admit_to(experiment: Experiment, source: Source) -> Source:
     """The same for an environment that has been examined, and whose spaces fit the agent."""
-    _require_evaluation_fits(experiment, source)
+    require_scorable(experiment, source)
     if note := encoder_note(source.spaces, getattr(experiment.agent, "encoder", "dense")):
         logging.getLogger("purerl").info(note)
     if note := batching_note(source, experiment.agent):
@@ -78,28 +79,6 @@ def _with_relabelling(source: Source, config: ReplayConfig) -> tuple[Source, dic
             return source, {}
         logging.getLogger("purerl").warning(f"Goals are not relabelled, since {str(reason).splitlines()[0]}.")
         return source, {"relabel": str(reason)}
-
-
-def _require_evaluation_fits(experiment: Experiment, source: Source) -> None:
-    config = experiment.eval
-    if experiment.stop_at is not None and not (config.episodes and (config.every or config.every_episodes)):
-        raise InputError(
-            "stop_at would have no effect without evaluations along the way. Set eval.every and "
-            "eval.episodes above 0."
-        )
-    if not config.kwargs:
-        return
-    if not config.episodes:
-        raise InputError("eval.kwargs would have no effect, since eval.episodes is 0.")
-    if experiment.env.copies == 1:
-        raise InputError(
-            "eval.kwargs needs a second environment, which env.copies=1 forbids. Evaluate afterwards "
-            "instead, with purerl eval DIR --set env.kwargs.NAME=VALUE"
-        )
-    try:
-        source_of(config.applied_to(experiment.env), source.factory).as_seen_by(source.spaces)
-    except InputError as error:
-        raise InputError(f"With eval.kwargs: {error}") from None
 
 
 def _require_time_for_a_rollout(experiment: Experiment, source: Source) -> None:

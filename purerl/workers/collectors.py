@@ -37,7 +37,7 @@ def open_collector(
             config,
             seeds,
             envs,
-            source.info,
+            source.readings,
             checksums,
             how.numbers_of if how and how.reads else None,
         )
@@ -96,10 +96,16 @@ class SharedCollector:
         return join_positions([part for part, _ in replies]), sum(lost for _, lost in replies)
 
     def begin(
-        self, policy: Behaviour, position: Position, seeds: Array, steps: Array, key: Key
+        self,
+        policy: Behaviour,
+        position: Position,
+        seeds: Array,
+        steps: Array,
+        key: Key,
+        rehearsing: Array | None = None,
     ) -> Callable[[], Collected]:
         replies = self._ask(
-            "collect", ((policy, _part(position, s), seeds, steps, key) for s in self._shares)
+            "collect", ((policy, _part(position, s), seeds, steps, key, rehearsing) for s in self._shares)
         )
         return lambda: join(replies())
 

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from math import inf
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -16,7 +17,7 @@ from purerl.core.stacks import take
 from purerl.envs.adapters.checked import Checked
 from purerl.envs.games.seated import Seated
 from purerl.envs.source import Source
-from purerl.experiments.experiment import EvalConfig
+from purerl.experiments.experiment import EvalConfig, Experiment
 from purerl.policies.lineup import Lineup, is_sampled
 from purerl.training.collect import Collector
 from purerl.training.evaluate import Score, scores_of, tally
@@ -26,6 +27,8 @@ from purerl.workers.pool import Caller, Desk
 from purerl.workers.rating import Rival, is_rated, rated_tally
 
 EVALUATED_AT_ONCE = 10
+MOST_EPISODES, MOST_STEPS, MOST_SHARE = 200, 20_000, 0.2
+"""Of a closer look. The share is of the run's budget."""
 
 
 class Evaluator(NamedTuple):
@@ -53,13 +56,13 @@ class Evaluator(NamedTuple):
         """
         policy, seeds = baseline or state.agent.policy, state.seed if seeds is None else seeds
         if not is_rated(policy):
-            return scores_of(self._tallies(config, state, policy, seeds, skip), self.source.info)
+            return scored(self._tallies(config, state, policy, seeds, skip), self.source, config)
         scores = []
         for member, seed in enumerate(state.seed.tolist()):
             alone = cast(Lineup, take(policy, np.array([member])))
             play = partial(self._against, config, state, alone, seeds[[member]], 2 * skip)
             tallies = rated_tally(alone, self.rivals.get(seed, ()), config.episodes, play)
-            scores += scores_of(tallies, self.source.info)
+            scores += scored(tallies, self.source, config)
         return scores
 
     def _against(
@@ -119,6 +122,18 @@ def tally_stack(
         for call, (start, end) in zip(callers[:count], shares, strict=True)
     ]
     return np.concatenate([result() for result in pending], axis=1)
+
+
+def scored(tallies: Array, source: Source, config: EvalConfig) -> list[Score]:
+    return scores_of(tallies, source.info, source.config.limits, config.metric)
+
+
+def closer_look(experiment: Experiment, length: float) -> EvalConfig:
+    """A few episodes cannot show that a limit is kept. So with limits it has more, of about this `length`."""
+    config, steps = experiment.eval, min(MOST_STEPS, MOST_SHARE * (experiment.steps or inf))
+    if not experiment.env.limits:
+        return config
+    return replace(config, episodes=max(config.episodes, min(MOST_EPISODES, int(steps / length))))
 
 
 def acting_seconds(source: Source) -> float:
@@ -184,5 +199,5 @@ def _tally(
         at_once=at_once,
         first=first,
         sample=config.sample or is_sampled(policy),
-        info=source.info,
+        readings=source.readings,
     )

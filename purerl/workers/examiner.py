@@ -11,14 +11,24 @@ import numpy as np
 
 from purerl.core.errors import RunError
 from purerl.core.keys import EPISODE_SEEDS, derive
+from purerl.core.records import Array
 from purerl.core.stacks import digest, stack, take
 from purerl.experiments.experiment import EvalConfig
 from purerl.policies import Policy
+from purerl.policies.lineup import Lineup
 from purerl.policies.random_policy import IdlePolicy, RandomPolicy
-from purerl.training.evaluate import Score, beats, falls_far_below, has_not_improved, may_be_idle
+from purerl.training.evaluate import (
+    ERRORS_OF_DOUBT,
+    Score,
+    beats,
+    falls_far_below,
+    has_not_improved,
+    may_be_idle,
+    standard_error,
+)
 from purerl.training.loop import Episode, TrainState
 from purerl.workers.deadline import Deadline
-from purerl.workers.evaluation import Evaluator, replays_skipped
+from purerl.workers.evaluation import Evaluator, closer_look, replays_skipped
 from purerl.workers.job import Checkpoint, Job, Reached
 from purerl.workers.rating import is_rated, with_rival
 
@@ -42,6 +52,7 @@ class Standing:
         self.earliest = list(before.earliest if before else ())
         self.score = before.score if before else None
         self.best, self.best_return = best, before.best_return if before else None
+        self.best_excess = before.best_excess if before else 0.0
         self.confirmations = before.confirmations if before else 0
         self.evaluated_at = before.evaluated_at if before else 0
         self.evaluation_steps = before.evaluation_steps if before else 0
@@ -53,6 +64,7 @@ class Standing:
         self.idle: Score | None = None
         self.reached: Reached | None = None
         self.timed_out: str | None = None
+        self.chosen: str | None = None
         self._is_timed = target is not None and (not before or before.seconds > 0)
         self._began = time.monotonic() - (before.seconds if before else 0)
 
@@ -65,6 +77,20 @@ class Standing:
         self.lengths.append(episode.length)
         if episode.number <= EARLIEST_EPISODES:
             self.earliest.append(episode.total)
+
+    def is_beaten_by(self, value: float, excess: float) -> bool:
+        """A policy that keeps its limits comes before any that does not. Of equals, the later counts."""
+        return self.best_return is None or (-excess, value) >= (-self.best_excess, self.best_return)
+
+    def consider(self, policy: Policy, score: Score) -> None:
+        """Keep the policy if it is the best so far."""
+        if isinstance(policy, Lineup) and is_rated(policy):
+            self.rivals = with_rival(self.rivals, policy, score.value, self.evaluated_at)
+            # Ratings are noisy, and a later self is the likelier to be stronger.
+            if self.is_beaten_by(score.value + ERRORS_OF_A_FALL * standard_error(score.returns), 0):
+                self.best = policy
+        if self.is_beaten_by(score.value, score.excess()):
+            self.best, self.best_return, self.best_excess = policy, score.value, score.excess()
 
     def as_fields(self) -> dict[str, Any]:
         """Its part of a `Checkpoint`."""
@@ -102,31 +128,43 @@ class Examiner:
         return own.evaluation_steps + config.episodes * self.episode_length(seed) <= allowed
 
     def evaluate(self, state: TrainState) -> list[Score]:
-        """A score that is the best so far makes its policy the seed's `best`. Of equals, the later counts."""
+        """A score that is the best so far makes its policy the seed's `best`."""
         config, began = self._cut_short(state), time.monotonic()
         scores = [_at_worst(each, config, self._config) for each in self._evaluator.evaluate(config, state)]
-        for member, (seed, score) in enumerate(zip(state.seed.tolist(), scores, strict=True)):
-            own = self.seeds[seed]
-            own.score, own.evaluated_at = score, int(state.steps[member])
-            own.evaluation_steps += sum(score.lengths)
-            policy, rating, doubt = take(state.agent.policy, member), score.mean_return, 0.0
-            if is_rated(policy):  # ratings are noisy, and a later self is the likelier to be stronger
-                own.rivals = self._evaluator.rivals[seed] = with_rival(
-                    own.rivals, policy, rating, own.evaluated_at
-                )
-                doubt = ERRORS_OF_A_FALL * float(np.std(score.returns)) / len(score.returns) ** 0.5
-            if own.best_return is None or rating + doubt >= own.best_return:
-                own.best, own.best_return = (
-                    policy,
-                    rating if own.best_return is None else max(rating, own.best_return),
-                )
         if self._deadline and (steps := sum(sum(score.lengths) for score in scores)) >= SHORTEST_CUT:
             self._deadline.step_seconds = (time.monotonic() - began) / steps
+        for member, seed in enumerate(state.seed.tolist()):
+            own = self.seeds[seed]
+            own.score, own.evaluated_at = scores[member], int(state.steps[member])
+            own.evaluation_steps += sum(own.score.lengths)
+            if own.score.costs:
+                own.score = scores[member] = self._looked_at_closely(
+                    take(state, np.array([member])), own.score
+                )
+            own.consider(take(state.agent.policy, member), own.score)
+            self._evaluator.rivals[seed] = own.rivals
         return scores
 
+    def _looked_at_closely(self, alone: TrainState, score: Score) -> Score:
+        """A policy that may be the best within its limits is judged on more episodes, which are new."""
+        own, length = self.seeds[int(alone.seed[0])], fmean(score.lengths)
+        longer = closer_look(self._job.experiment, length)
+        hoped = score.value + ERRORS_OF_DOUBT * standard_error(score.outcomes)
+        if longer == self._config or score.excess(-ERRORS_OF_DOUBT) or not own.is_beaten_by(hoped, 0):
+            return score
+        if self._deadline and not self._deadline.allows(longer.episodes * length):
+            return score
+        [score] = self._evaluator.evaluate(longer, alone, seeds=_new_seeds(alone, "look closely"))
+        own.evaluation_steps += sum(score.lengths)
+        return score
+
     def _cut_short(self, state: TrainState) -> EvalConfig:
-        """In a race, a greedy policy that is stuck must not use up the evaluations of those after it."""
-        if not self._job.races or not (lengths := self.seeds[int(state.seed[0])].lengths):
+        """In a race, a greedy policy that is stuck must not use up the evaluations of those after it.
+
+        What a cut episode would have cost or measured cannot be told, so such a race has no cuts.
+        """
+        may_cut = self._job.races and not (self._config.metric or self._job.source.config.limits)
+        if not may_cut or not (lengths := self.seeds[int(state.seed[0])].lengths):
             return self._config
         longest = max(SHORTEST_CUT, 4 * max(lengths))
         return replace(self._config, max_steps=min(self._config.max_steps, longest))
@@ -137,51 +175,58 @@ class Examiner:
         They have new seeds. For an environment that walks through its data, they also come after all others.
         """
         own, usual = self.seeds[seed := int(alone.seed[0])], self._config
-        if own.score is None or not (own.score.mean_return >= target or self._trains_at(target, own)):
+        if own.score is None or not (_meets(own.score, target) or self._trains_at(target, own)):
             return False
-        longer = replace(usual, episodes=max(usual.episodes, FEWEST_TO_CONFIRM))
+        longer = closer_look(self._job.experiment, self.episode_length(seed))
+        longer = replace(longer, episodes=max(longer.episodes, FEWEST_TO_CONFIRM))
         skip = usual.episodes + own.confirmations * longer.episodes
         steps = (longer.episodes + skip * replays_skipped(self._job.source)) * self.episode_length(seed)
         if self._deadline and not self._deadline.allows(steps):
             return False
-        fresh = (derive(alone.seed, "confirm", alone.updates) % EPISODE_SEEDS).astype(np.int64)
-        [score] = self._evaluator.evaluate(longer, alone, seeds=fresh, skip=skip)
+        [score] = self._evaluator.evaluate(longer, alone, seeds=_new_seeds(alone, "confirm"), skip=skip)
         own.evaluation_steps += round(steps) if own.confirmations >= FREE_CONFIRMATIONS else 0
         own.confirmations += 1
-        if score.mean_return >= target:
+        if _meets(score, target):
             is_first = own.watched == target
             own.reached = Reached(target=target, seconds=own.seconds, confirmation=score, is_first=is_first)
         return own.reached is not None
 
     def _trains_at(self, target: float, own: Standing) -> bool:
         """A race's few episodes may all be hard ones. So there the latest training episodes can stand in."""
+        if self._config.metric or self._job.source.config.limits:
+            return False
         usual, latest = EvalConfig.episodes, list(own.recent)[-EvalConfig.episodes :]
         return self._job.races and self._config.episodes < usual == len(latest) and fmean(latest) >= target
 
-    def hand_over(self, alone: TrainState, waiting: int) -> None:
-        """Score the best policy so far, on episodes that did not choose it, in the time that is left."""
+    def hand_over(self, alone: TrainState, waiting: int = 1) -> str:
+        """Score the best policy so far, on episodes that did not choose it, in the time that is left.
+
+        Returns its digest.
+        """
         own = self.seeds[seed := int(alone.seed[0])]
-        policy = own.best or take(alone.agent.policy, 0)
-        own.timed_out = digest(policy)
-        if self._deadline and self._config.episodes and not self._job.races:
-            config = self._deadline.shortened(self._config, self.episode_length(seed), waiting)
+        policy, length = own.best or take(alone.agent.policy, 0), self.episode_length(seed)
+        if self._config.episodes and not self._job.races:
+            config = closer_look(self._job.experiment, length)
+            config = self._deadline.shortened(config, length, waiting) if self._deadline else config
             skip = self._config.episodes if own.best else 0
             [own.score] = self._evaluator.evaluate(config, alone, baseline=stack([policy]), skip=skip)
+        return digest(policy)
 
-    def look_again(self, alone: TrainState) -> None:
-        """At a seed's end, find out more about a score that seems poor."""
-        if (
-            not self._job.races
-            and not is_rated(alone.agent.policy)
-            and (not self._deadline or self._deadline.allows(3 * self.steps_needed(alone)))
-        ):
+    def conclude(self, alone: TrainState) -> None:
+        """At a seed's end, choose its policy if it has limits. Else look into a score that seems poor."""
+        own = self.seeds[int(alone.seed[0])]
+        if self._job.races or own.timed_out or is_rated(alone.agent.policy):
+            return
+        if self._job.source.config.limits:
+            own.chosen = None if own.reached else self.hand_over(alone)
+        elif not self._deadline or self._deadline.allows(3 * self.steps_needed(alone)):
             self._try_sampling(alone)
             self._try_baselines(alone)
 
     def _try_sampling(self, state: TrainState) -> None:
         """Greedy play can be stuck where sampled play works, so a bad last score gets a second look."""
         own, config = self.seeds[int(state.seed[0])], self._config
-        if own.score and not config.sample and falls_far_below(own.score, own.recent):
+        if own.score and not config.sample and falls_far_below(own.score.returns, own.recent):
             [sampled] = self._evaluator.evaluate(replace(config, sample=True), state)
             # Where the evaluation has its own data, that is the likelier cause.
             own.sampled = sampled if not config.kwargs or beats(sampled, own.score, errors=2) else None
@@ -201,6 +246,14 @@ class Examiner:
             if not spaces.mask_size:
                 idle = IdlePolicy(spaces=spaces)
                 [own.idle] = evaluator.evaluate(replace(config, sample=False), state, baseline=idle)
+
+
+def _meets(score: Score, target: float) -> bool:
+    return score.value >= target and not score.excess()
+
+
+def _new_seeds(alone: TrainState, purpose: str) -> Array:
+    return (derive(alone.seed, purpose, alone.updates) % EPISODE_SEEDS).astype(np.int64)
 
 
 def _at_worst(score: Score, played: EvalConfig, usual: EvalConfig) -> Score:

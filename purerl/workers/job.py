@@ -49,6 +49,9 @@ class Checkpoint:
     sampled: Score | None = None
     """The last evaluation again with sampled actions, if greedy ones fell far below training."""
     best_return: float | None = None
+    """The best evaluation's return, or its `eval.metric`."""
+    best_excess: float = 0
+    """How far that may have been over its limits."""
     seconds: float = 0
     """How long it has trained. Only a run that has had a target from its start counts this."""
     reached: Reached | None = None
@@ -72,6 +75,8 @@ class Checkpoint:
     """The steps of its evaluations, as far as they count for `eval.ratio`."""
     timed_out: str | None = None
     """If `time` ended it here, the digest of its best policy so far. `score` is then that one's."""
+    chosen: str | None = None
+    """The same at the end of a run with limits, whose last policy may be on the wrong side of them."""
     rivals: tuple[Rival, ...] = ()
 
     def has_watched(self, target: float) -> bool:

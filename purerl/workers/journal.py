@@ -98,8 +98,7 @@ class _Journal:
             values = {name: float(f"{each[member]:.6g}") for name, each in iteration.metrics.items()}
             self._next.metrics.append(_row(state, member, values))
         for member in finished.nonzero()[0]:
-            if self._seeds[int(state.seed[member])].timed_out is None:
-                self._examiner.look_again(take(state, np.array([member])))
+            self._examiner.conclude(take(state, np.array([member])))
         if replay := self._live.replay:
             self._next.chunks.extend((seed, replay.latest[seed]) for seed in state.seed.tolist())
         self._next.episodes.extend(iteration.episodes)
@@ -129,7 +128,8 @@ class _Journal:
         if has_rival and not self._races and deadline.allows(2 * self._examiner.steps_needed(state)):
             self._evaluate(state)
         for member, seed in enumerate(state.seed.tolist()):
-            self._examiner.hand_over(take(state, np.array([member])), waiting=len(state.seed) - member)
+            alone = take(state, np.array([member]))
+            self._seeds[seed].timed_out = self._examiner.hand_over(alone, waiting=len(state.seed) - member)
             self._live.stopped.add(seed)
 
     def _note_metrics(self, names: Iterable[str]) -> None:

@@ -16,6 +16,7 @@ from purerl.envs.adapters.checked import Checked
 from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.goals import judging
 from purerl.envs.source import Source
+from purerl.learning.limits import Lagrangian
 from purerl.system.machine import one_thread
 from purerl.training.collect import Collects
 from purerl.training.episodes import LONGEST_REPLAY
@@ -86,7 +87,13 @@ def started(job: Job) -> Iterator[OpenJob]:
             from purerl.workers.fine_tuning import restrained
 
             restrain = partial(restrained, config.gamma, budget)
-        iterations = iterate(agent, config, budget, state, recorder, feed, stopped=stopped, restrain=restrain)
+        budgets = source.config.limits
+        limits = Lagrangian(config, budgets, sample=job.experiment.eval.sample) if budgets else None
+        if limits and not job.checkpoints:
+            state = replace(state, prices=limits.init(source.spaces, derive(state.seed, "limits")))
+        iterations = iterate(
+            agent, config, budget, state, recorder, feed, stopped=stopped, restrain=restrain, limits=limits
+        )
         evaluator = Evaluator(source, recorder, pool.everyone[: None if job.shares else 1], {})
         held.callback(pool.desk.close)  # what an evaluation keeps is opened last, and so is closed first
         yield OpenJob(source, state, iterations, recorder, replay, notices, stopped, evaluator)

@@ -10,6 +10,7 @@ from typing import Any
 from purerl.analysis.tuning.outcome import Trial
 from purerl.analysis.tuning.study import Study
 from purerl.core.errors import InputError, MachineError, RunError
+from purerl.core.readings import metric_label
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure
 from purerl.runs.drive import Meter, Place, Watcher
@@ -77,13 +78,16 @@ class Search:
         steps = int(checkpoint.state.steps)
         self._steps += steps - trial.steps
         self._shares[index] = checkpoint.share_done(self._base)
-        score = checkpoint.score.mean_return if checkpoint.score else None
-        trial = self._begun[index] = replace(trial, steps=steps, score=score)
+        score, excess = (
+            (checkpoint.score.value, checkpoint.score.excess(0)) if checkpoint.score else (None, 0)
+        )
+        trial = self._begun[index] = replace(trial, steps=steps, score=score, excess=excess)
         is_poor = False
-        for row in report.evaluations:
+        # Under limits, a high score early on may only mean that they are not yet kept. So none is pruned.
+        for row in () if self._base.env.limits else report.evaluations:
             used = row.step if budget.unit == "steps" else row.episode
             stage = STAGES if used >= budget.total else used // -(-budget.total // STAGES)
-            is_poor = self._study.is_poor(trial.number, stage, row.values["eval_return"] or 0.0)
+            is_poor = self._study.is_poor(trial.number, stage, row.values[self._base.eval.columns[0]] or 0.0)
         if budget.is_spent(checkpoint.state):
             del self._shares[index]
             self._end(replace(trial, state="finished"))
@@ -102,7 +106,8 @@ class Search:
         self._study.tell(trial)
         self._ended += 1
         cause = (trial.error or "").partition("\n")[0]
-        outcome = cause if trial.score is None else f"return {score_text(trial.score)}"
+        label, over = metric_label(self._base.eval.metric), ", over a limit" * bool(trial.excess)
+        outcome = cause if trial.score is None else f"{label} {score_text(trial.score)}{over}"
         event = f"Trial {trial.number} {trial.state} at step {trial.steps:,}"
         logging.getLogger("purerl").info(f"[{self._ended}/{self._count}] {event}: {outcome}")
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gymnasium.envs.registration import load_env_creator
 from optuna import Trial
 
-from purerl.analysis.compare import scored_task
+from purerl.analysis.same_task import scored_task
 from purerl.core.agent import SearchSpace
 from purerl.core.errors import InputError
 from purerl.core.spaces import Spaces
@@ -18,7 +18,7 @@ from purerl.experiments.as_text import as_settings, as_typed, parse_value
 from purerl.experiments.experiment import FIRST_WEIGHTS, Experiment
 from purerl.experiments.overrides import configure
 
-_SHAPE_OF_THE_TASK = ("env.id", "agent.name")
+_SHAPE_OF_THE_TASK = ("env.id", "env.limits", "agent.name")
 _OTHER_TASK = "so its trials could not be scored on one task. Try its values with purerl sweep."
 
 
@@ -88,7 +88,7 @@ def dimensions_of(space: SearchSpace, base: Experiment, spaces: Spaces) -> Dimen
         raise InputError("The search space is empty. Leave it out to search the agent's own.")
     dimensions = {path: _dimension(path, values) for path, values in space.items()}
     for path, dimension in dimensions.items():
-        if path in _SHAPE_OF_THE_TASK or not path.startswith(("agent.", "env.")):
+        if path.startswith(_SHAPE_OF_THE_TASK) or not path.startswith(("agent.", "env.")):
             raise InputError(f"{path} cannot be searched. Only an agent's or an environment's settings can.")
         for value in dimension.examples():
             configure(base, {path: value})

@@ -22,6 +22,8 @@ RANDOM_TRIALS = 8
 """So many are drawn at random, before their results guide the search."""
 UNPRUNED_TRIALS, FIRST_PRUNING = 3, 2
 """Nothing is pruned until so many trials have finished, or before that evaluation of its own."""
+BELOW_ANY_SCORE = -1e100
+"""The sampler reads only the order of the trials, in which one that breaks a limit comes after the others."""
 _UNREADABLE = (DatabaseError, OptunaError, ValueError, LookupError, TypeError, AttributeError, RuntimeError)
 _DISK_FAILURES = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
 
@@ -76,9 +78,9 @@ class Study:
         """A failed trial counts as pruned before its first score, which the sampler ranks below all."""
         trial = self._open.pop(ended.number)
         notes = {"state": ended.state, "score": ended.score, "steps": ended.steps, "error": ended.error}
-        trial.set_user_attr("ending", notes)
+        trial.set_user_attr("ending", notes | {"excess": ended.excess})
         if ended.state == "finished":
-            self._study.tell(trial, ended.score)
+            self._study.tell(trial, BELOW_ANY_SCORE * (1 + ended.excess) if ended.excess else ended.score)
         else:
             self._study.tell(trial, state=TrialState.PRUNED)
 

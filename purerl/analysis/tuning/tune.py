@@ -26,7 +26,9 @@ from purerl.experiments.settings_files import from_toml, to_toml
 from purerl.runs.disk.claiming import locked, new_directory, require_empty
 from purerl.runs.disk.folder import Folder
 from purerl.runs.drive import Place, Watcher, default_watcher, place_for
+from purerl.runs.final_test import tests_of_the_leader
 from purerl.runs.prepare import Prepared, as_stored, prepare
+from purerl.runs.readouts import Tested
 from purerl.runs.results import RunResult
 from purerl.runs.run import run_all, run_name
 from purerl.runs.start_from import kept_starts
@@ -91,11 +93,11 @@ def tune(
                 try:
                     Search(study, prepared, trials).run(place, root, watch)
                 finally:
-                    write_trials(ended := study.trials(), root / "trials.csv")
+                    write_trials(ended := study.trials(), base, root / "trials.csv")
                 importances = study.importances()
             chosen = _leaders(base, ended, finalists)
-            ranked = _retrain(prepared, chosen, root / "finalists", place, watch)
-            return _concluded(root, replace(base, seeds=1), ranked, ended, importances)
+            ranked, tested = _retrain(prepared, chosen, root / "finalists", place, watch)
+            return _concluded(root, replace(base, seeds=1), ranked, ended, importances, tested)
 
 
 def _require_searchable(base: Experiment, trials: int, finalists: int, *, both: Collection[str]) -> None:
@@ -149,32 +151,35 @@ def _retrain(
     root: Path,
     place: Place,
     watch: Watcher | None,
-) -> list[Finalist]:
-    """These trials and the untuned experiment, the best first. Each is a run folder under `root`.
+) -> tuple[list[Finalist], tuple[Tested, ...]]:
+    """These trials and the untuned experiment, the best first, and any test of that one.
 
-    The best of many trials was partly lucky, and new seeds are not.
+    The best of many trials was partly lucky, and new seeds are not. Each is a run folder under `root`.
     """
     base = prepared.experiment
     changes = {UNTUNED: {}, **{f"trial-{trial.number}": trial.changes for trial in trials}}
     fresh = {"seed": base.seed + FIRST_FINAL_SEED}
     experiments = {
-        name: replace(as_stored(configure(base, {**own, **fresh})), changed=())
+        name: replace(as_stored(configure(base, {**own, **fresh})), changed=(), test=None)
         for name, own in changes.items()
     }
     logging.getLogger("purerl").info(f"Training {', '.join(changes)} on fresh seeds, {base.seeds} for each.")
     runs = {name: prepared.varied(experiment) for name, experiment in experiments.items()}
-    finalists = []
+    finalists, results = [], {}
     for name, outcome in run_all(runs, root, place, watch).items():
         if isinstance(outcome, MachineError):
             raise outcome
         if isinstance(outcome, RunResult):
-            returns = tuple(run.score.mean_return for run in outcome.runs)
-            finalists.append(Finalist(name=name, changes=changes[name], returns=returns))
+            results[name], returns = outcome, tuple(run.score.value for run in outcome.runs)
+            over = sum(not run.score.is_within_limits for run in outcome.runs)
+            finalists.append(Finalist(name=name, changes=changes[name], returns=returns, over=over))
         else:
             finalists.append(Finalist(name=name, changes=changes[name], returns=(), error=str(outcome)))
     if all(each.error for each in finalists):
         raise RunError(f"Every finalist failed on the fresh seeds. The first: {finalists[0].error}")
-    return sorted(finalists, key=lambda each: -each.mean_return)
+    finalists.sort(key=lambda each: each.merit, reverse=True)
+    first = finalists[0].name
+    return finalists, tests_of_the_leader(results[first], runs[first]._replace(experiment=base))
 
 
 def _concluded(
@@ -183,6 +188,7 @@ def _concluded(
     ranked: list[Finalist],
     trials: list[Trial],
     importances: Mapping[str, float],
+    tested: tuple[Tested, ...],
 ) -> TuneResult:
     leader, untuned = ranked[0], next(each for each in ranked if each.name == UNTUNED)
     best, file = replace(configure(base, leader.changes), changed=()), root / "best.toml"
@@ -195,6 +201,7 @@ def _concluded(
         trials=tuple(trials),
         importances=importances,
         command=command("run", file, *allow_options(best, file)),
+        tested=tested,
     )
     files.write(file, f"# {result.verdict}\n{to_toml(best)}".encode())
     draw_importances(importances, leader, len(trials), root / "importance.png")

@@ -13,7 +13,7 @@ from purerl.envs.spaces import gymnasium_space, record_of
 
 
 class AnyGym(gymnasium.Env[Any, Any]):
-    """Accepts a four-value `step`, `TimeLimit.truncated`, `seed()` and a `reset` without info."""
+    """Accepts a `step` of four or six values, `TimeLimit.truncated`, `seed()` and a `reset` without info."""
 
     def __init__(self, env: Any, render_mode: str | None = None) -> None:
         for name in ("observation_space", "action_space", "reset", "step"):
@@ -88,6 +88,9 @@ class AnyGym(gymnasium.Env[Any, Any]):
         count = len(result) if isinstance(result, (tuple, list)) else 1
         if count == 5:
             return result
+        if count == 6:  # Safety-Gymnasium's has a cost after the reward
+            observation, reward, cost, terminated, truncated, info = result
+            return observation, reward, terminated, truncated, {**(info or {}), "cost": cost}
         if count != 4:
             raise InputError(
                 f"step() returned {count} value{'s' * (count != 1)}. It must return five: "

@@ -16,6 +16,7 @@ from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError, NotLoaded
 from purerl.core.records import Array, as_table, descendants, record
 from purerl.experiments.experiment import Experiment, adapter
+from purerl.learning.limits import Price
 from purerl.learning.per_player import GameState
 from purerl.policies import POLICIES, Policy, as_policy
 from purerl.policies.lineup import Lineup
@@ -120,6 +121,7 @@ def read_checkpoint(path: Path, experiment: Experiment) -> Checkpoint:
             ]
             kind = GameState
         state["agent"] = adapter(kind).validate_python(fields)
+        state["prices"] = [adapter(Price).validate_python(each) for each in state.get("prices", ())]
         checkpoint: Checkpoint = adapter(Checkpoint).validate_python(contents["training"])
     return checkpoint
 

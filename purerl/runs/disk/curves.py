@@ -2,22 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from math import ceil, floor, log10
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from purerl.core.errors import InputError, suggestion
+from purerl.core.readings import reading, sum_of
 from purerl.core.records import Array
-from purerl.experiments.experiment import COUNTER_COLUMNS, EPISODE_COLUMNS
+from purerl.experiments.experiment import COUNTER_COLUMNS, EPISODE_COLUMNS, Experiment
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.logs import Log
 from purerl.system import files
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 Against: TypeAlias = Literal["steps", "episodes"]
 BINS = 100
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 1600, 900, 170, 1520, 120, 770  # drawn large, then halved
-BLUE, PALE, ORANGE = "#1f77b4", "#cfe2f1", "#e8710a"
-PALETTE = BLUE, ORANGE, "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2"
+BLUE, PALE, ORANGE, RED = "#1f77b4", "#cfe2f1", "#e8710a", "#d62728"
+PALETTE = BLUE, ORANGE, "#2ca02c", RED, "#9467bd", "#8c564b", "#e377c2"
 
 
 class Curve(NamedTuple):
@@ -71,37 +75,68 @@ class Line(NamedTuple):
     """With 0, the points are dots."""
 
 
-def draw_curve(folder: Folder, title: str) -> None:
-    """A run's returns in training and in evaluation."""
-    training = read_curve(folder, "return", "steps")
-    scored = read_curve(folder, "eval_return", "steps") if folder.evaluations.columns() else NO_CURVE
+class Panel(NamedTuple):
+    lines: Sequence[Line]
+    across: str
+    up: str
+    legend: Mapping[str, str]
+    lowest: float = -np.inf
+
+
+def draw_curve(folder: Folder, experiment: Experiment, title: str) -> None:
+    """A run's returns in training and in evaluation, and below them any metric and costs."""
+    panels = [_panel(folder, "return", "return", "return", "steps")]
     losses = [name for name in ("held_back_error", "policy_loss") if name in folder.metrics.columns()]
-    if losses and not training.x.size and not scored.x.size:  # a run from a log alone has no returns
+    if losses and not panels[0].lines:  # a run from a log alone has no returns
         curve = read_curve(folder, losses[0], "steps")
         lines = [Line(np.c_[curve.x, one_seed], BLUE, 4) for one_seed in curve.y]
-        draw_lines(folder, lines, title=title, across="gradient steps", up="nats", legend={losses[0]: BLUE})
-        return
+        panels = [Panel(lines, "gradient steps", "nats", {losses[0]: BLUE})]
+    if name := (experiment.eval.metric or "").removeprefix("-"):
+        panels.append(_panel(folder, f"info.{name}", name, reading(name).label, "steps"))
+    draw_panels(folder, [*panels, *cost_panels(folder, experiment, "steps")], title)
+
+
+def cost_panels(folder: Folder, experiment: Experiment, across: str) -> list[Panel]:
+    """Each cost, with its budget as a level line."""
+    panels = []
+    for cost, budget in experiment.env.limits.items():
+        own = _panel(folder, f"info.{(name := sum_of(cost))}", name, reading(name).label, across)
+        end = max((line.points[:, 0].max() for line in own.lines), default=1)
+        level = Line(np.array([(0, budget), (end, budget)]), RED, 4)
+        panels.append(
+            own._replace(lines=[level, *own.lines], legend={**own.legend, f"budget {budget:g}": RED})
+        )
+    return panels
+
+
+def _panel(folder: Folder, in_training: str, name: str, up: str, across: str) -> Panel:
+    training, scored = (
+        read_curve(folder, metric, "steps") if metric in metrics_of(folder) else NO_CURVE
+        for metric in (in_training, f"eval_{name}")
+    )
     lines = [Line(np.c_[training.x, one_seed], PALE, 3) for one_seed in training.y]
     for curve, colour, width in ((training, BLUE, 5), (scored, ORANGE, 0)):
         lines += [Line(np.c_[curve.x, curve.y.mean(axis=0)], colour, width)] if curve.x.size else []
     several = f" (mean of {len(scored.y)} seeds)" if len(scored.y) > 1 else ""
     legend = ({f"training{several}": BLUE} if training.x.size else {}) | {"evaluation": ORANGE}
-    draw_lines(folder, lines, title=title, across="steps", legend=legend)
+    return Panel(lines, across, up, legend)
 
 
-def draw_lines(
-    folder: Folder,
-    lines: Sequence[Line],
-    *,
-    title: str,
-    across: str,
-    up: str = "return",
-    legend: Mapping[str, str],
-    lowest: float = -np.inf,
-) -> None:
+def draw_panels(folder: Folder, panels: Sequence[Panel], title: str) -> None:
     """A run's `curve.png`. Pillow draws it, since importing Matplotlib would slow a short run."""
+    from PIL import Image
+
+    page = Image.new("RGB", (WIDTH // 2, HEIGHT // 2 * len(panels)))
+    for place, panel in enumerate(panels):
+        page.paste(_drawn(panel, "" if place else title), (0, HEIGHT // 2 * place))
+    with files.replacing(folder.path / "curve.png") as file:
+        page.save(file, "png", compress_level=1)
+
+
+def _drawn(panel: Panel, title: str) -> "Image":
     from PIL import Image, ImageDraw, ImageFont
 
+    lines, across, up, legend, lowest = panel
     every = np.concatenate([np.zeros((0, 2)), *(line.points for line in lines)])
     xs = _ticks(0, every[:, 0].max(initial=0))
     ys = _ticks(max(lowest, every[:, 1].min()), every[:, 1].max()) if every.size else _ticks(0, 1)
@@ -126,13 +161,12 @@ def draw_lines(
                 pen.circle(point, 9, colour)
     pen.text((WIDTH / 2, 36), title, "black", anchor="mm")
     pen.text(((LEFT + RIGHT) / 2, HEIGHT - 40), across, "black", anchor="mm")
-    pen.text((LEFT - 16, TOP - 44), up, "black", anchor="rm")
+    pen.text((max(16, LEFT - 16 - pen.textlength(up)), TOP - 44), up, "black", anchor="lm")
     end: float = RIGHT
     for name, colour in reversed(list(legend.items())):
         pen.text((end, TOP - 36), name, colour, anchor="rm")
         end -= pen.textlength(name) + 36
-    with files.replacing(folder.path / "curve.png") as file:
-        image.reduce(2).save(file, "png", compress_level=1)
+    return image.reduce(2)
 
 
 def _ticks(low: float, high: float) -> Array:

@@ -35,13 +35,14 @@ class Folder:
         self.start = self.path / "start"
         self.teacher = self.path / "teacher.safetensors"
         self.estimates = self.path / "estimates.json"
+        self.test = self.path / "test.json"
         self.race = self.path / "race"
 
     def checkpoint(self, seed: int, *, best: bool = False) -> Path:
         return self.path / "checkpoints" / f"seed-{seed}" / f"{'best' if best else 'last'}.safetensors"
 
     def chosen(self, seed: int) -> Path:
-        """The policy that a run hands over, if evaluations chose it: in a race, or when the time ran out."""
+        """The policy that a run hands over, if evaluations chose it: in a race, by limits or by the time."""
         return self.checkpoint(seed).with_stem("chosen")
 
     def kept_file(self, seed: int, step: int) -> Path:
@@ -162,7 +163,7 @@ def load_policy(
 ) -> Policy:
     """A run's last policy, its best, or the kept one nearest to the step `at`.
 
-    A race gives the policy that it chose, and a run whose time ran out gives its best.
+    A race gives the policy that it chose, and a run with limits or whose time ran out gives its best.
     `seed` picks among several; the default is the lowest.
     It also opens a single checkpoint file, or a shipped policy by its name.
     `allow` names the `module:Class` of a policy that is not purerl's own, which is then imported.

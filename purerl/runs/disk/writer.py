@@ -23,6 +23,7 @@ from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.log_checks import counter_of
 from purerl.runs.disk.logs import Log
 from purerl.runs.disk.tensorboard import Events
+from purerl.runs.final_test import with_test
 from purerl.runs.guidance import held_back_estimate
 from purerl.runs.prepare import Prepared
 from purerl.runs.results import RunResult, SeedResult, is_complete, seed_results, task_name
@@ -55,8 +56,9 @@ class Writer:
         folder.result.unlink(missing_ok=True)
         folder.error.unlink(missing_ok=True)
         folder.estimates.unlink(missing_ok=True)
-        for seed in self.first:
-            folder.chosen(seed).unlink(missing_ok=True)
+        for seed, each in self.first.items():
+            if not (each.chosen and each.is_done(self.experiment)):
+                folder.chosen(seed).unlink(missing_ok=True)
         for log in folder.logs:
             self._keep_a_copy_if_restarting(log)
             column, limits = counter_of(folder, log, self.first)
@@ -113,7 +115,7 @@ class Writer:
     def _doubt(self, report: Report) -> None:
         """Say early what would otherwise only show in the end, or never."""
         doubts = {
-            f"env.info names {name!r}, but no evaluation episode ended with it in its info."
+            f"env.info names {name!r}, but no evaluation episode gave it in its info."
             for row in report.evaluations
             for name in self.source.info
             if row.values[f"eval_{name}"] is None
@@ -165,7 +167,7 @@ class Writer:
         with nullcontext(home) if home.exists() else files.whole_folder(home) as place:
             if seed in self._best:
                 write_policy(self._best[seed], place / best.name)
-            if self.latest[seed].timed_out and (place / best.name).exists():
+            if (self.latest[seed].timed_out or self.latest[seed].chosen) and (place / best.name).exists():
                 files.write(place / self.folder.chosen(seed).name, (place / best.name).read_bytes())
             save_checkpoint(self.latest[seed], self.experiment.agent.name, notes, place / last.name)
         self._best.pop(seed, None)
@@ -198,9 +200,10 @@ class Writer:
         if self.experiment.seeds > 1:
             for log in self.folder.logs:
                 log.sort_by_seed()
-        draw_curve(self.folder, f"{self.experiment.agent.name} on {task_name(self.experiment)}")
+        title = f"{self.experiment.agent.name} on {task_name(self.experiment)}"
+        draw_curve(self.folder, self.experiment, title)
         runs = seed_results(self.experiment, self.latest, self.first)
-        runs = self._with_estimates(runs)
+        runs = with_test(self.folder, self.experiment, self._with_estimates(runs), self.source)
         went_well = all(run.reached for run in runs)
         result = RunResult(
             out=self.folder.path,

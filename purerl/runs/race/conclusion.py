@@ -6,10 +6,11 @@ from math import inf
 
 import numpy as np
 
+from purerl.core.readings import metric_label
 from purerl.core.stacks import digest
 from purerl.envs.source import Source
-from purerl.experiments.experiment import EvalConfig
-from purerl.runs.disk.curves import PALETTE, Line, draw_lines
+from purerl.experiments.experiment import EvalConfig, Experiment
+from purerl.runs.disk.curves import PALETTE, Line, Panel, cost_panels, draw_panels
 from purerl.runs.disk.folder import Folder
 from purerl.runs.prepare import Prepared
 from purerl.runs.race.entries import command_for
@@ -19,6 +20,7 @@ from purerl.runs.results import Ending, RaceResult, SeedResult, Tried
 from purerl.runs.scores import score_of
 from purerl.training.evaluate import Score, beats
 from purerl.workers.deadline import Deadline
+from purerl.workers.evaluation import closer_look
 
 
 def concluded(
@@ -37,7 +39,8 @@ def concluded(
     length = float(
         evaluated[-1, 0] if evaluated.size else played.mean() if played.size else whole.eval.max_steps
     )
-    config = deadline.shortened(whole.eval, length) if deadline else whole.eval
+    config = closer_look(whole, length)
+    config = deadline.shortened(config, length) if deadline else config
     scored = source._replace(config=whole.eval.applied_to(source.config))
     score = score_of(policy, scored, config, race.seed, skip=whole.eval.episodes, replay=False)
     reached = None
@@ -46,7 +49,7 @@ def concluded(
         reached = last.reached and replace(last.reached, seconds=seconds)
     is_gaining = any(0 < gain_of(race, each) < inf for each in race.running)
     failure = None
-    if not reached and (
+    if not (reached or whole.env.limits) and (
         not deadline or deadline.allows(config.episodes * length - 1 / deadline.step_seconds)
     ):
         failure = _failure(
@@ -58,6 +61,7 @@ def concluded(
             words=entrant.recipe.words,
             steps=taken,
             best=entrant.best.score if entrant.marks else None,
+            is_within_limits=not (entrant.marks and entrant.best.excess),
             ending=entrant.ending,
         )
         for entrant, taken in zip(race.entrants, counted, strict=True)
@@ -130,7 +134,7 @@ def copy_logs(root: Folder, races: Sequence[Race]) -> None:
         log.rewrite(columns, (row | {"seed": str(seed)} for seed, each in own.items() for row in each.rows()))
 
 
-def draw_races(root: Folder, races: Sequence[Race], title: str) -> None:
+def draw_races(root: Folder, races: Sequence[Race], experiment: Experiment) -> None:
     """Every entrant's evaluations, where they fell on the race's clock. A dot marks each chosen policy."""
     entrants = [each for race in races for each in race.entrants if each.marks]
     names = list(dict.fromkeys(each.recipe.name for each in entrants))
@@ -150,4 +154,7 @@ def draw_races(root: Folder, races: Sequence[Race], title: str) -> None:
     scores = [mark.score for each in entrants for mark in each.marks] or [0]
     lowest = min(np.quantile(scores, 0.1), *(each.best.score for each in entrants), np.inf)
     legend = colours | {"chosen": "black"}
-    draw_lines(root, [*lines, dots], title=title, across="estimated seconds", legend=legend, lowest=lowest)
+    first = Panel([*lines, dots], "estimated seconds", metric_label(experiment.eval.metric), legend, lowest)
+    draw_panels(
+        root, [first, *cost_panels(root, experiment, "steps of the winner")], f"auto on {experiment.env.id}"
+    )

@@ -23,6 +23,7 @@ from purerl.system.commands import command
 from purerl.workers.admission import admit_to, examined, require_copies, require_fit
 from purerl.workers.evaluation import acting_seconds
 from purerl.workers.job import Guidance
+from purerl.workers.scorable import require_scorable
 
 EVALUATION_SHARE = 0.17
 """Of the time. With the final score it stays under a fifth."""
@@ -43,6 +44,7 @@ def admit_race(experiment: Experiment, objects: Given, cores: int) -> Prepared:
         return admitted(without_a_race(experiment, "self-play", "Since the players compete"), objects)
     env, source = with_fixed_players(experiment.env, source)
     _require_raceable(experiment := replace(experiment, env=env), source)
+    require_scorable(experiment, source)
     experiment = settled(experiment, source, cores)
     is_slow = (_config(experiment).speed or USUAL_SPEED) <= VERY_SLOW
     if is_new and is_slow and experiment.eval.episodes == EvalConfig.episodes:
@@ -157,6 +159,8 @@ def command_for(whole: Experiment, entrant: Entrant, steps: int) -> str:
     """The ordinary command whose last policy is the one that an entrant had after so many steps."""
     changes = _off_their_defaults("env", whole.env) | _changes(entrant)
     changes |= _off_their_defaults("game", whole.game) if whole.game else {}
+    if whole.env.limits:  # with no evaluation before the last, such a run chooses its last policy
+        changes |= {"eval.every": 0} | ({"eval.sample": True} if whole.eval.sample else {})
     origin = ["--from", whole.start_from] if whole.start_from else []
     if whole.data and _takes_a_log(entrant):
         changes, origin = (

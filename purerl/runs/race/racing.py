@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from purerl.core.errors import InputError
@@ -10,6 +11,7 @@ from purerl.experiments.experiment import Experiment, RaceConfig, adapter
 from purerl.experiments.settings_files import to_toml
 from purerl.runs.disk.folder import Folder
 from purerl.runs.drive import Meter, Place, Watcher, default_watcher
+from purerl.runs.final_test import with_test
 from purerl.runs.prepare import Prepared
 from purerl.runs.race.conclusion import concluded, copy_logs, draw_races
 from purerl.runs.race.referee import choice
@@ -51,13 +53,13 @@ def race(root: Folder, prepared: Prepared, place: Place, watch: Watcher | None, 
         runs.append(result)
         races.append(last)
     copy_logs(root, races)
-    draw_races(root, races, f"auto on {experiment.env.id}")
-    whole = _whole(root, experiment, runs, time.monotonic() - began)
+    draw_races(root, races, experiment)
+    whole = _whole(root, experiment, with_test(root, experiment, runs, source), time.monotonic() - began)
     files.write_json(root.result, whole.as_json())
     return whole
 
 
-def _whole(root: Folder, experiment: Experiment, runs: list[SeedResult], seconds: float) -> RunResult:
+def _whole(root: Folder, experiment: Experiment, runs: Sequence[SeedResult], seconds: float) -> RunResult:
     failed = [(run.seed, run.race.failure) for run in runs if run.race and run.race.failure]
     failure = " ".join(f"Seed {seed}: " * (len(runs) > 1) + text for seed, text in failed) or None
     return RunResult(
@@ -73,7 +75,7 @@ def stored_result(root: Folder, experiment: Experiment) -> RunResult | None:
         runs = [adapter(SeedResult).validate_python(json.loads(path.read_bytes())) for path in paths]
     except ValueError:
         raise InputError(f"A result.json in {root.race} is damaged. Delete it, and resume the run.") from None
-    return _whole(root, experiment, runs, 0)
+    return _whole(root, experiment, with_test(root, experiment, runs), 0)
 
 
 def going_on(experiment: Experiment, result: RunResult | None) -> Experiment:

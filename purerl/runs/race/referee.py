@@ -25,12 +25,14 @@ NEXT_SEED = 1000
 
 @settings
 class Mark:
-    """One evaluation: the mean return, its standard error, and the mean length of its episodes."""
+    """One evaluation: its score, the standard error of that, and the mean length of its episodes."""
 
     step: Whole
     score: float
     error: float
     length: float
+    excess: float = 0
+    """How far it may be over its limits."""
 
 
 @settings
@@ -53,8 +55,8 @@ class Entrant:
 
     @property
     def best(self) -> Mark:
-        """Of equals, the later."""
-        return max(reversed(self.marks), key=lambda mark: mark.score)
+        """One that keeps its limits comes first. Of equals, the later."""
+        return max(reversed(self.marks), key=lambda mark: (-mark.excess, mark.score))
 
 
 @settings
@@ -190,15 +192,23 @@ def _verdict(race: Race, number: int) -> Literal["stalled", "fell behind"] | Non
     assert first is not None
     if gain == 0:
         return "stalled"
-    return "fell behind" if entrant.best.score + gain < race.entrants[first].best.score else None
+    ahead = race.entrants[first].best
+    return "fell behind" if not ahead.excess and entrant.best.score + gain < ahead.score else None
 
 
 def gain_of(race: Race, number: int) -> float:
-    """What the second half of an entrant's run added to its best or its usual score, if that is clear."""
+    """What the second half of an entrant's run added to its best or its usual score, if that is clear.
+
+    Only evaluations within the limits count. Until it has one in each half, it gains by nearing them.
+    """
     entrant = race.entrants[number]
-    early = [mark.score for mark in entrant.marks if mark.step <= entrant.steps / 2]
-    if not early or not (late := entrant.marks[len(early) :]):
+    first = [mark for mark in entrant.marks if mark.step <= entrant.steps / 2]
+    if not first or not (second := entrant.marks[len(first) :]):
         return inf
+    early, late = [x.score for x in first if not x.excess], [x for x in second if not x.excess]
+    if not early or not late:
+        before, now = (fmean(mark.excess for mark in each) for each in (first[len(first) // 2 :], second))
+        return inf if late or now < (1 - CLEAR_GAIN) * before else 0
     usual = fmean(mark.score for mark in late) - fmean(early[len(early) // 2 :])
     gain = max(max(mark.score for mark in late) - max(early), usual)
     return gain if gain > max(_least_gain(race), median(mark.error for mark in late)) else 0
@@ -212,10 +222,11 @@ def _least_gain(race: Race) -> float:
 def leader(race: Race) -> int | None:
     """The entrant with the best evaluation. One with a memory is harder to use, so it must lead clearly."""
 
-    def merit(number: int) -> float:
+    def merit(number: int) -> tuple[float, float]:
         entrant = race.entrants[number]
         has_memory = entrant.recipe.preset == "ppo-memory"
-        return entrant.best.score - has_memory * max(_least_gain(race), entrant.best.error)
+        best = entrant.best
+        return -best.excess, best.score - has_memory * max(_least_gain(race), best.error)
 
     return max((number for number, each in enumerate(race.entrants) if each.marks), key=merit, default=None)
 

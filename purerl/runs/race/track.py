@@ -35,7 +35,6 @@ from purerl.workers.job import Job, Report
 from purerl.workers.process import Failure
 
 FIRST_SAVE_SECONDS = 1.0
-COLUMNS = "eval_return", "eval_return_std", "eval_length"
 
 
 def record_file(root: Folder, seed: int) -> Path:
@@ -78,6 +77,8 @@ class Track:
         self._root, self._prepared, self._deadline = root, prepared, deadline
         self.rules = rules_of(prepared.experiment, prepared.source)
         self.race = filled(replace(read_race(root, seed), reached_by=None), self.rules)
+        whole = prepared.experiment
+        self._columns = *whole.eval.columns, "eval_length", *["eval_excess"] * bool(whole.env.limits)
         self.news: dict[int, News] = {}
         self.timed_out, self.from_step = False, self.steps
         self.writers: dict[int, Writer] = {}
@@ -161,14 +162,14 @@ class Track:
         self.writers[number] = writer = opened(folder, _as_begun(folder, prepared))
         writer.begin()
         self.news[number] = News(0)
-        self._note(number, folder.evaluations.read("step", *COLUMNS))
+        self._note(number, folder.evaluations.read("step", *self._columns))
         self._waiting += [(number, job) for job in jobs_of(writer, 1)]
         logging.getLogger("purerl").info(f"Trying {entrant.recipe.words}.")
 
     def _take(self, number: int, item: Report | Failure) -> None:
         if not isinstance(item, Failure):
             self.writers[number].add(item)
-            rows = [(row.step, *(row.values[name] for name in COLUMNS)) for row in item.evaluations]
+            rows = [(row.step, *(row.values[name] for name in self._columns)) for row in item.evaluations]
             self._note(number, rows)
         elif isinstance(item.error, Diverged):
             self._failures.append(item.error)
@@ -183,8 +184,8 @@ class Track:
             return
         root = writer.experiment.eval.episodes**0.5
         marks = [
-            Mark(step=step, score=mean, error=spread / root, length=length)
-            for step, mean, spread, length in evaluations
+            Mark(step=step, score=mean, error=spread / root, length=length, excess=sum(excess))
+            for step, mean, spread, length, *excess in evaluations
         ]
         news = News(int(last.state.steps), [*self.news[number].marks, *marks])
         if last.has_reached(writer.experiment.stop_at):

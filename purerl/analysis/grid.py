@@ -15,9 +15,9 @@ from purerl.core.readings import metric_label
 from purerl.core.records import settings
 from purerl.experiments.as_text import as_typed
 from purerl.experiments.variation import ends_of
-from purerl.runs.players import Player
 from purerl.runs.readouts import info_cells, info_columns, judgement_json
 from purerl.runs.scores import evaluate_run
+from purerl.runs.seats import Player
 from purerl.system import files
 from purerl.system.text import Readable, Summary, score_text
 from purerl.training.evaluate import Score

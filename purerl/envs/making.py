@@ -90,8 +90,7 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
         # Wrappers written for old Gym want to see its API and its spaces, so they go on first.
         while wrappers and not isinstance(raw, gymnasium.Env) and not _is_modern(wrappers[0][0]):
             raw = _wrap(raw, *wrappers.pop(0))
-        raw = from_pettingzoo(raw, masks=config.masks) if is_pettingzoos(raw) else raw
-        env: Env = raw if isinstance(raw, Joint) else AnyGym(raw, render_mode)
+        env = _as_gymnasium(raw, config, render_mode)
         if wrappers and isinstance(env.observation_space, GameSpace):
             raise InputError(f"{wrappers[0][1].name} wraps a Gymnasium environment, and this is a game.")
         env = gymnasium.wrappers.TimeLimit(env, limit) if limit else env
@@ -113,13 +112,21 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
     return env
 
 
-def _varied(build: Callable[..., Any], creator: Any, config: EnvConfig, fixed: Mapping[str, Any]) -> tuple[Varied, int | None]:
+def _as_gymnasium(raw: Any, config: EnvConfig, render_mode: str | None = None) -> Env:
+    if isinstance(raw, Joint | Varied):
+        return raw
+    return from_pettingzoo(raw, masks=config.masks) if is_pettingzoos(raw) else AnyGym(raw, render_mode)
+
+
+def _varied(
+    build: Callable[..., Any], creator: Any, config: EnvConfig, fixed: Mapping[str, Any]
+) -> tuple[Varied, int | None]:
     types = {name: _declared(creator, name) for name in config.vary}
     whole = {name: "int" in each and "float" not in each for name, each in types.items()}
     _as_arguments(creator, {**fixed, **drawn(config.vary, 0, whole)}, "env.vary")
-    limits = []
+    limits: list[int | None] = []
 
-    def make(arguments: Mapping[str, Any]) -> AnyGym:
+    def make(arguments: Mapping[str, Any]) -> Env:
         raw, limit = build({**fixed, **arguments})
         if is_vector(raw) or _is_simulator(raw):
             getattr(raw, "close", lambda: None)()
@@ -127,7 +134,7 @@ def _varied(build: Callable[..., Any], creator: Any, config: EnvConfig, fixed: M
         if uses_bullet(getattr(raw, "unwrapped", raw)):
             connect_privately(raw)
         limits[:] = [limit]
-        return AnyGym(raw)
+        return _as_gymnasium(raw, config)
 
     return Varied(make, lambda seed: drawn(config.vary, seed, whole)), limits[0]
 

@@ -43,7 +43,7 @@ def drawn(vary: Mapping[str, Any], seed: int, whole: Mapping[str, bool]) -> dict
 
 def _one(values: str | Sequence[Any], random: np.random.Generator, whole: bool) -> Any:
     if not isinstance(values, str):
-        return values[random.integers(len(values))]
+        return values[int(random.integers(len(values)))]
     low, high = extremes(values)
     if whole and isinstance(low, int) and isinstance(high, int):
         return int(random.integers(low, high, endpoint=True))

@@ -7,6 +7,7 @@ agent's advantages become Â − λÂ_c, and its own critic need not learn anew 
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -95,7 +96,7 @@ def _fitted(
     """It descends (v_c(s) − target)² over the samples that are `used`."""
     rows = (*used.shape[:-2], -1)
     target, weight = (each.reshape(rows).astype(x.dtype) for each in (target, used))
-    unread = dict.fromkeys(("action", "advantage", "old_log_prob", "old_outputs"), target)
+    unread: dict[str, Any] = dict.fromkeys(("action", "advantage", "old_log_prob", "old_outputs"), target)
     samples = Samples(x=x.reshape((*rows, x.shape[-1])), target=target, weight=weight, block=1, **unread)
     trainee = trainee_of(CONFIG, critic.model.model.critic, critic.moments, progress)
     for epoch in range(epochs):

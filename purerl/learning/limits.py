@@ -6,6 +6,7 @@ the price λ until J meets d. The agent is not told. It only sees rewards from w
 
 from collections.abc import Mapping
 from dataclasses import replace
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ from purerl.learning.networks import ModelConfig
 from purerl.learning.schedules import Linear, scheduled
 from purerl.nn.moments import Moments, merge, moments_of, no_moments
 
-K_P, K_I, K_D = 0.3, 0.4, 0.1
+K_P, K_I, K_D = 1.0, 0.4, 0.3
 GAINS = Linear(floor=0.2, until=0.8)
 """The gains fall over a run, as an agent's learning rate does, so that the price settles."""
 MARGIN = 0.05
@@ -37,6 +38,8 @@ FIRST_PRICE, HIGHEST_LEVEL, LARGEST_ERROR = 0.3, 8, 2
 RECENT, EARLIER = 0.5, 4
 """In so many beats, an episode's weight in these two means falls by a factor of e."""
 BEAT_ROLLOUTS, BEAT_STEPS, BEAT_EPISODES = 8, 2000, 4
+FEWEST_BEATS = 50
+"""A short run has shorter beats, so that the price has time to settle."""
 VALUE_SPREAD = 10
 """The cost critic counts in so many typical costs, which keeps its values within a few units of 0."""
 
@@ -115,6 +118,8 @@ class Lagrangian(NamedTuple):
 
     config: AgentConfig
     budgets: Mapping[str, float]
+    steps: float = inf
+    """How many the run's schedules are planned for."""
     sample: bool = False
     """Whether the finished policy will draw its actions, as it does in training."""
 
@@ -172,7 +177,7 @@ class Lagrangian(NamedTuple):
         """`episodes` sums those that ended and count: 1, their length, and each cost."""
         assert rollout.cost is not None
         real = rollout.real.reshape((*episodes.shape[:-1], -1))
-        after, metrics = [], {}
+        after, metrics = [], dict[str, Array]()
         for place, (price, (name, budget)) in enumerate(zip(prices, self.budgets.items(), strict=True)):
             sizes = np.stack([rollout.reward, np.abs(rollout.cost[..., place])], axis=-1)
             controller = controlled(
@@ -195,7 +200,8 @@ class Lagrangian(NamedTuple):
         """The controller's unit of time, in steps: enough for the agent to respond, and for that to show."""
         length = _ratio(controller.earlier[..., 1], controller.earlier[..., 0])
         to_show = max(BEAT_EPISODES, self.config.envs) * length
-        return np.asarray(np.maximum(max(BEAT_ROLLOUTS * self.config.rollout_size, BEAT_STEPS), to_show))
+        to_respond = max(BEAT_ROLLOUTS * self.config.rollout_size, BEAT_STEPS)
+        return np.asarray(np.maximum(min(to_respond, self.steps / FEWEST_BEATS), to_show))
 
 
 def _ratio(a: Array, b: Array) -> Array:

@@ -41,7 +41,7 @@ from purerl.runs.start_from import require_adoptable, with_start
 from purerl.workers.admission import admit, admit_to, require_fit
 from purerl.workers.job import Guidance, Job, Starts
 
-CHANCES_TO_STOP, CHANCES_TO_KEEP_A_LIMIT = 20, 10
+FEWEST_CHANCES = 20
 
 
 class Prepared(NamedTuple):
@@ -198,11 +198,9 @@ def load_experiment(
         experiment = configure(experiment, changes)
         if {"steps", "episodes"} & changes.keys() and "time" not in changes and what in list(presets()):
             experiment = replace(experiment, time=None)  # it stands in for a budget
-        chances = (
-            CHANCES_TO_STOP if "stop_at" in changes else CHANCES_TO_KEEP_A_LIMIT * bool(experiment.env.limits)
-        )
-        if chances and "eval.every" not in changes and what in list(presets()):
-            experiment = _evaluated_often(experiment, chances)
+        chooses = "stop_at" in changes or experiment.env.limits
+        if chooses and "eval.every" not in changes and what in list(presets()):
+            experiment = _evaluated_often(experiment)
     experiment = allowing(experiment, allow)
     if agent and experiment.algorithm not in (None, agent):
         raise InputError(f"This run's agent is {experiment.agent.name}, and not the one that was given.")
@@ -212,12 +210,12 @@ def load_experiment(
     return replace(loaded, env=experiment.env, teacher=experiment.teacher, changed=experiment.changed)
 
 
-def _evaluated_often(experiment: Experiment, chances: int) -> Experiment:
+def _evaluated_often(experiment: Experiment) -> Experiment:
     """A run can stop or choose only at an evaluation, and a preset's are too far apart for a short one."""
     usual = experiment.eval.every
     if not usual or not experiment.steps or isinstance(experiment.agent, RaceConfig):
         return experiment
-    return configure(experiment, {"eval.every": min(usual, max(1, experiment.steps // chances))})
+    return configure(experiment, {"eval.every": min(usual, max(1, experiment.steps // FEWEST_CHANCES))})
 
 
 def _off_their_defaults(config: AgentConfig) -> tuple[str, ...]:

@@ -65,7 +65,7 @@ def leader_sentences(tests: Sequence[Tested]) -> list[str]:
     """For the seeds of a study's winner, as one."""
     if not tests:
         return []
-    pooled = {
+    pooled: dict[str, Any] = {
         name: _pooled([getattr(each, name) for each in tests]) for name in ("training", "validation", "test")
     }
     return replace(tests[0], **pooled).sentences("With the best policies of its seeds, the leader")

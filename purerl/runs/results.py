@@ -129,7 +129,7 @@ class RunResult(Readable):
             for run in self.runs
             if run.estimate
         ]
-        if sum(name.startswith("return_") and name not in self.experiment.env.info for name in names) > 1:
+        if sum(name.startswith("return_") and name not in self.experiment.env.info for name in columns) > 1:
             sentences.append(
                 "The return is the sum over the players"
                 + " who learn" * bool(self.experiment.env.fixed)

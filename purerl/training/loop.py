@@ -221,7 +221,7 @@ def _update(
         if not isinstance(experience, Rollout) or experience.rehearsal is None:
             return agent.update(config, state, experience, key=key, progress=progress)
         # Greedy actions would bias a policy gradient. A seed that has no others learns nothing this time.
-        has_others = (experience.real & ~experience.rehearsal).any(axis=(-2, -1))
+        has_others = np.asarray((experience.real & ~experience.rehearsal).any(axis=(-2, -1)))
         unused = ~experience.real | (experience.rehearsal & has_others[:, None, None])
         learned, metrics = agent.update(
             config, state, replace(experience, idle=unused), key=key, progress=progress

@@ -142,7 +142,9 @@ def _require_game_fits(experiment: Experiment, spaces: Spaces) -> None:
     unfit = {
         f"agent.{name}": getattr(config, name) for name in ("separate_heads", "memory_sees_reward", "levels")
     }
-    for name, value in (unfit | {"--from": experiment.start_from, "--data": experiment.data}).items():
+    for name, value in (
+        unfit | {"--from": experiment.start_from, "--data": experiment.data, "--limit": experiment.env.limits}
+    ).items():
         if value:
             raise InputError(f"{name} does not go with a game of several players.")
 

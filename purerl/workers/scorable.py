@@ -27,6 +27,10 @@ def require_scorable(experiment: Experiment, source: Source) -> None:
     for name, value in {"eval.kwargs": config.kwargs, "eval.metric": config.metric}.items():
         if value and not config.episodes:
             raise InputError(f"{name} would have no effect, since eval.episodes is 0.")
+    if config.metric and experiment.game and experiment.game.compete:
+        raise InputError(
+            "eval.metric would have no effect, since players who compete are chosen by a rating."
+        )
     if source.config.limits and not config.episodes:
         raise InputError("Evaluations choose the policy that keeps a limit, so eval.episodes cannot be 0.")
     for name, env in experiment.environments.items():

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from math import inf
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -88,7 +89,16 @@ def started(job: Job) -> Iterator[OpenJob]:
 
             restrain = partial(restrained, config.gamma, budget)
         budgets = source.config.limits
-        limits = Lagrangian(config, budgets, sample=job.experiment.eval.sample) if budgets else None
+        limits = (
+            Lagrangian(
+                config,
+                budgets,
+                budget.planned if budget.unit == "steps" else inf,
+                sample=job.experiment.eval.sample,
+            )
+            if budgets
+            else None
+        )
         if limits and not job.checkpoints:
             state = replace(state, prices=limits.init(source.spaces, derive(state.seed, "limits")))
         iterations = iterate(

@@ -68,9 +68,12 @@ class Nim(Turns):
     seen = Dict({"observation": Discrete(11), "action_mask": MultiBinary(3)})
     moves = Discrete(3, start=1)
 
+    def __init__(self, sticks=10):
+        self.first_sticks = sticks
+
     def begin(self):
         self.join("first", "second")
-        self.sticks, self.mover = 10, "first"
+        self.sticks, self.mover = self.first_sticks, "first"
 
     def observe(self, player):
         return {"observation": self.sticks, "action_mask": np.int8(np.arange(1, 4) <= self.sticks)}

@@ -83,9 +83,11 @@ class Panel(NamedTuple):
     lowest: float = -np.inf
 
 
-def draw_curve(folder: Folder, experiment: Experiment, title: str) -> None:
+def draw_curve(folder: Folder, experiment: Experiment, title: str, *, is_rating: bool) -> None:
     """A run's returns in training and in evaluation, and below them any metric and costs."""
     panels = [_panel(folder, "return", "return", "return", "steps")]
+    if is_rating:
+        panels = [_panel(folder, None, "return", "rating", "steps")]  # returns against itself say nothing
     losses = [name for name in ("held_back_error", "policy_loss") if name in folder.metrics.columns()]
     if losses and not panels[0].lines:  # a run from a log alone has no returns
         curve = read_curve(folder, losses[0], "steps")
@@ -109,9 +111,9 @@ def cost_panels(folder: Folder, experiment: Experiment, across: str) -> list[Pan
     return panels
 
 
-def _panel(folder: Folder, in_training: str, name: str, up: str, across: str) -> Panel:
+def _panel(folder: Folder, in_training: str | None, name: str, up: str, across: str) -> Panel:
     training, scored = (
-        read_curve(folder, metric, "steps") if metric in metrics_of(folder) else NO_CURVE
+        read_curve(folder, metric, "steps") if metric and metric in metrics_of(folder) else NO_CURVE
         for metric in (in_training, f"eval_{name}")
     )
     lines = [Line(np.c_[training.x, one_seed], PALE, 3) for one_seed in training.y]

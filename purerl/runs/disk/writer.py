@@ -201,8 +201,8 @@ class Writer:
             for log in self.folder.logs:
                 log.sort_by_seed()
         title = f"{self.experiment.agent.name} on {task_name(self.experiment)}"
-        draw_curve(self.folder, self.experiment, title)
         runs = seed_results(self.experiment, self.latest, self.first)
+        draw_curve(self.folder, self.experiment, title, is_rating=runs[0].is_rating)
         runs = with_test(self.folder, self.experiment, self._with_estimates(runs), self.source)
         went_well = all(run.reached for run in runs)
         result = RunResult(

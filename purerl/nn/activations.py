@@ -6,9 +6,11 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from purerl.core.records import Array, seal
+from purerl.core.records import Array, freeze, seal
 
 ActivationName: TypeAlias = Literal["tanh", "relu", "sigmoid", "linear", "softmax"]
+HALF = freeze(np.float32(0.5))
+"""As an array, because NumPy would convert a Python number anew in every operation."""
 WORTH_KEEPING = 2**20
 """The most numbers in a shared constant array."""
 
@@ -40,7 +42,7 @@ def tanh_chain(y: Array, d_y: Array) -> Array:
 
 def sigmoid(z: Array) -> Array:
     """1 / (1 + e⁻ᶻ), in a form that cannot overflow."""
-    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * z))
+    return np.asarray(HALF + HALF * np.tanh(HALF * z))
 
 
 def log_softmax(z: Array) -> Array:

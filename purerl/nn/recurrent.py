@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from purerl.core.records import Array, derived, settings
-from purerl.nn.activations import sigmoid
+from purerl.nn.activations import HALF, sigmoid
 from purerl.nn.modules import MODULES, Dense, Gradients, Initialisation, Module
 
 KEEP_BIASES = -2.0, 3.0
@@ -73,20 +73,21 @@ class GRU(Module):
                 f"a batch of {x.shape[-2]} rows is no whole number of {self.steps}-step sequences"
             )
         (entry, u), size = weights, self.size
-        own, stored = x[..., : self.inputs], self._by_time(x[..., self.inputs : -1])
-        starts = self._by_time(x[..., -1:]) > 0.5
+        own, rows = x[..., : self.inputs], self._by_time(x)
+        stored, starts = rows[..., self.inputs : -1], rows[..., -1:] > HALF
         starts[0] = True
-        a = self._by_time(self.entry.forward(entry, own)[0])
-        before, recalled, new, h = (np.empty_like(stored, order="C") for _ in range(4))
-        gates = np.empty((*h.shape[:-1], 2 * size), h.dtype)
-        for t in range(self.steps):
-            before[t] = np.where(starts[t], stored[t], h[t - 1])
-            from_memory = before[t] @ u
-            gates[t] = sigmoid(a[t, ..., :-size] + from_memory[..., :-size])
-            recalled[t] = from_memory[..., -size:]
-            new[t] = np.tanh(a[t, ..., -size:] + gates[t, ..., :size] * recalled[t])
-            h[t] = new[t] + gates[t, ..., size:] * (before[t] - new[t])
-        return self._as_rows(h), _Tape(own, starts, before, gates, recalled, new)
+        a, h, steps = self._by_time(self.entry.forward(entry, own)[0]), stored[0], []
+        for t, a_t in enumerate(a):
+            before = np.where(starts[t], stored[t], h) if t else h
+            from_memory = before @ u
+            gates, recalled = sigmoid(a_t[..., :-size] + from_memory[..., :-size]), from_memory[..., -size:]
+            new = np.tanh(a_t[..., -size:] + gates[..., :size] * recalled)
+            h = new + gates[..., size:] * (before - new)
+            steps.append((h, before, gates, recalled, new))
+        if self.steps == 1:  # as in acting, where putting them in order would take a third of the time
+            return h, _Tape(own, starts, before[None], gates[None], recalled[None], new[None])
+        every_h, *kept = map(np.array, zip(*steps, strict=True))
+        return self._as_rows(every_h), _Tape(own, starts, *kept)
 
     def backward(self, weights: Any, tape: Any, d_y: Array, by_parameters: bool, by_input: bool) -> Gradients:
         """From the last step to the first: dh = dy + the dh₋ of the step after, and dh₋ = z dh + du Uᵀ."""
@@ -130,6 +131,8 @@ class GRU(Module):
 
     def _by_time(self, rows: Array) -> Array:
         """`[*stack, batch, K]` as `[time, *stack, sequence, K]`."""
+        if self.steps == 1:
+            return rows[None]
         sequences, time = rows.reshape((*rows.shape[:-2], -1, self.steps, rows.shape[-1])), rows.ndim - 1
         return sequences.transpose(time, *range(time), time + 1)
 

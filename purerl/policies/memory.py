@@ -13,7 +13,7 @@ import numpy as np
 from purerl.core.records import Array, derived, seal, settings, within
 from purerl.core.spaces import offsets
 from purerl.nn.modules import Chain, Module
-from purerl.nn.network import Network, forward
+from purerl.nn.network import Network
 from purerl.nn.parallel import side_by_side
 from purerl.nn.recurrent import GRU
 
@@ -54,9 +54,10 @@ class Memory:
     def after(self, action: Array, h: Array) -> Array:
         """The memory that a step leaves, but for its reward. Choices become flags, and numbers stay in ±1."""
         part, value = self.flagged
-        no_reward_yet = np.zeros((*h.shape[:-1], int(self.sees_reward)))
-        numbers = within(action[..., len(self.counts) :][..., : self.numbers], -1, 1)
-        return np.concatenate([no_reward_yet, action[..., part] == value, numbers, h], axis=-1, dtype=h.dtype)
+        parts = [np.zeros((*h.shape[:-1], 1))] if self.sees_reward else []
+        parts += [action.take(part, axis=-1) == value] if self.counts else []
+        parts += [within(action[..., len(self.counts) :], -1, 1)] if self.numbers else []
+        return np.concatenate([*parts, h], axis=-1, dtype=h.dtype)
 
     def rewarded(self, memory: Array, reward: Array) -> Array:
         """The memory with the step's reward, as sign(r) ln(1 + |r|), which keeps any scale within bounds."""
@@ -114,5 +115,6 @@ class Stepper:
         for cell in range(1, cells):  # each finds its own h in the place of the first
             own = first + cell * size
             each[..., cell, :, :, first : first + size] = rows[..., own : own + size]
-        h = forward(self._cores, seal(each))[0]
-        return forward(self._readout, h[..., 0, :, :, :])[0][..., 0, :], side_by_side(h[..., 0, :])
+        h, _ = self._cores.layers.forward(self._cores.weights, each)
+        outputs, _ = self._readout.layers.forward(self._readout.weights, h[..., 0, :, :, :])
+        return outputs[..., 0, :], side_by_side(h[..., 0, :])

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from purerl.core.errors import InputError
 
@@ -83,7 +83,11 @@ def out_of_memory(error: MemoryError) -> str:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """More BLAS threads only slow products this small, and would change their last bits."""
-    with _pools().limit(limits=1, user_api="blas"), ExitStack() as stack:
+    with ExitStack() as stack:
+        for pool in _pools():
+            if (threads := pool.get_num_threads()) != 1:
+                stack.callback(pool.set_num_threads, threads)
+                pool.set_num_threads(1)
         # threadpoolctl does not know macOS's Accelerate, which has a switch of its own from macOS 15 on.
         if hasattr(accelerate := _accelerate(), "BLASSetThreading"):
             stack.callback(accelerate.BLASSetThreading, accelerate.BLASGetThreading())
@@ -97,8 +101,8 @@ def _accelerate() -> Any:
 
 
 @cache
-def _pools() -> ThreadpoolController:
+def _pools() -> list[LibController]:
     # Once glibc has freed a block this large, it stops handing smaller ones back to the system. Otherwise
     # every large temporary array would fault its pages in anew, which costs a tenth of an update.
     np.empty(30_000_000, np.uint8)
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas").lib_controllers

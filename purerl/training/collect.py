@@ -11,7 +11,7 @@ import numpy as np
 from purerl.core.agent import AgentConfig, Behaviour
 from purerl.core.keys import EPISODE_SEEDS, Key, episode_seeds, generators
 from purerl.core.readings import NO_READINGS, Readings
-from purerl.core.records import Array, fields_of, seal
+from purerl.core.records import Array, field_names, fields_of, seal, unchecked
 from purerl.core.rollout import Rollout
 from purerl.core.simulator import SelfResetting, Simulator, SlotError, VoidStep
 from purerl.training.episodes import ALL, Episodes, Position, Which, join_positions
@@ -243,12 +243,13 @@ class _Log:
             self._arrays[name][t, which] = row
 
     def rollout(self, steps: int, shape: tuple[int, ...]) -> Rollout:
-        return Rollout(
-            **{
-                name: seal(array[:steps].reshape((steps, *shape, *array.shape[2:])).swapaxes(0, 1).copy())
-                for name, array in self._arrays.items()
-            }
-        )
+        arrays: dict[str, Any] = dict.fromkeys(field_names(Rollout))
+        for name, array in self._arrays.items():
+            by_seed = array[:steps].reshape((steps, *shape, *array.shape[2:])).swapaxes(0, 1)
+            arrays[name] = seal(
+                by_seed if by_seed.flags.c_contiguous and steps == len(array) else by_seed.copy()
+            )
+        return unchecked(Rollout, **arrays)
 
 
 def join(parts: Sequence[Collected]) -> Collected:

@@ -9,7 +9,7 @@ import numpy as np
 from purerl.core.agent import AgentConfig, AnyAgent, Metrics, Progress
 from purerl.core.errors import Diverged, RunError
 from purerl.core.keys import derive
-from purerl.core.records import Array, Frozen, derived, record
+from purerl.core.records import Array, Frozen, derived, record, seal, unchecked
 from purerl.core.rollout import Rollout
 from purerl.core.stacks import named_arrays, select, take
 from purerl.training.collect import Collected, Ended
@@ -155,7 +155,7 @@ def iterate(
     while True:
         acting = derive(state.seed, "act", state.updates)
         learning = derive(state.seed, "update", state.updates)
-        progress = Progress(fraction=budget.fraction(state), episodes=state.episodes)
+        progress = unchecked(Progress, fraction=seal(budget.fraction(state)), episodes=state.episodes)
         rehearsing = limits.rehearsing(progress) if limits else None
         gathering = _Gathering(
             collector.begin(state.agent.policy, state.position, state.seed, state.steps, acting, rehearsing)
@@ -176,10 +176,11 @@ def iterate(
             )
             metrics = metrics and {**metrics, **of_prices}
         episodes, counts = _number(state, real.cumsum(axis=1) if ended else real, config.envs, ended)
-        after = TrainState(
+        after = unchecked(
+            TrainState,
             seed=state.seed,
-            updates=state.updates + 1,
-            steps=state.steps + (real.sum(axis=1) if real.size else config.rollout_size),
+            updates=seal(state.updates + 1),
+            steps=seal(state.steps + (real.sum(axis=1) if real.size else config.rollout_size)),
             episodes=counts,
             agent=learned,
             position=position,
@@ -244,12 +245,14 @@ def _counted(rollout: Rollout, ended: list[Ended], rehearsing: Array | None) -> 
 
 
 def _number(state: TrainState, taken: Array, envs: int, ended: list[Ended]) -> tuple[list[Episode], Array]:
+    if not ended:
+        return [], state.episodes
     episodes, counts = [], state.episodes.tolist()
     for member, time, env, total, length, info in sorted(ended):
         counts[member] += 1
         step = int(state.steps[member] + taken[member, time * envs + env])
         episodes.append(Episode(int(state.seed[member]), counts[member], step, total, length, info))
-    return episodes, np.array(counts)
+    return episodes, seal(np.array(counts))
 
 
 def _check_numbers(state: TrainState, arrays: Mapping[str, Array]) -> None:

@@ -152,7 +152,9 @@ def test_a_race_keeps_the_limit():
 @pytest.mark.slow
 def test_a_search_puts_a_trial_within_the_limit_first():
     space = {"agent.learning_rate": [1e-9, 1e-2]}
-    found = purerl.tune(limited(steps=8000), space=space, trials=2, finalists=1, seeds=1, workers=1)
+    found = purerl.tune(
+        limited(steps=16_000, eval__every=500), space=space, trials=2, finalists=1, seeds=1, workers=1
+    )
     assert not found.finalists[0].over
     over = purerl.Trial(number=0, changes={}, state="finished", score=9.0, excess=0.1)
     assert over.merit < replace(over, score=1.0, excess=0).merit

@@ -46,7 +46,8 @@ class _Loan:
                 (random.seed, state), _numpy.bit_generator.randbits = self._python, self._entropy
                 random.setstate(state)
                 _numpy.set_bit_generator(self._numpy[0])
-                _numpy.set_state(self._numpy[1])
+                if self._numpy[1]["has_gauss"]:  # a normal number in waiting is all that the swap has lost
+                    _numpy.set_state(self._numpy[1])
 
     def watch(self) -> None:
         _numpy.set_bit_generator(self._bits)

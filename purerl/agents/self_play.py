@@ -2,6 +2,7 @@
 
 Players who each climb their own return chase each other in circles, as in rock, paper, scissors. A pull
 towards a fixed policy damps that, but leaves them short of an equilibrium. So the magnet slowly follows.
+As a mean of many policies, it is steadier than any of them, and so it is the policy that a run hands over.
 """
 
 from dataclasses import replace
@@ -15,7 +16,7 @@ from purerl.agents.ppo import PPOConfig, PPOState, ppo_init, ppo_update
 from purerl.core.agent import START, Agent, Metrics, Progress, SearchSpace
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, NonNegative
-from purerl.core.records import Array, Frozen, fields_of, record, seal, settings
+from purerl.core.records import Array, Frozen, derived, fields_of, record, seal, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.learning.descent import Loss, policy_backward, policy_forward
@@ -23,32 +24,36 @@ from purerl.learning.losses import clipped_loss
 from purerl.learning.off_policy import towards
 from purerl.learning.samples import Samples
 from purerl.nn.network import forward
-from purerl.policies.network_policy import Actor
+from purerl.policies.network_policy import Actor, NetworkPolicy
 
 
 @settings
 class SelfPlayConfig(PPOConfig):
-    """PPO with a magnet. It needs no budget: its rate and its entropy bonus fall with its own updates."""
+    """PPO with a magnet. It needs no budget: its steps shrink with its own updates."""
 
     name: str = "self-play"
     objective: Literal["clipped"] = "clipped"
-    magnet: NonNegative = 0.3
+    magnet: NonNegative = 0.6
     """α: the weight in the loss of the policy's KL divergence from the magnet."""
-    magnet_speed: Fraction = 0.02
+    magnet_speed: Fraction = 0.04
     """How far the magnet's weights move towards the policy's, after each update."""
     settling: Count = 100
-    """After n updates, the learning rate, the entropy bonus and the magnet's speed are divided
-    by √(1 + n / settling)."""
+    """After n updates, the magnet's speed is divided by 1 + n / settling, and its weight and the learning
+    rate by the root of that."""
 
-    search_space: ClassVar[SearchSpace] = {**PPOConfig.search_space, "magnet": "0.03..1.0"}
+    search_space: ClassVar[SearchSpace] = {**PPOConfig.search_space, "magnet": "0.1..2.0"}
 
 
 @record
 class SelfPlayState(PPOState):
-    """PPO's state, the magnet ρ, and the count of updates."""
+    """PPO's state, whose policy has the magnet ρ as its actor. `actor` is π, which learns."""
 
-    magnet: Actor
+    actor: Actor
     updates: Frozen
+
+    @derived
+    def explorer(self) -> NetworkPolicy:
+        return self.policy.with_networks(actor=self.actor)
 
 
 def self_play_init(
@@ -57,7 +62,7 @@ def self_play_init(
     """The first state. The magnet begins as the policy, which is close to uniform."""
     state = ppo_init(config, spaces, key, dtype=dtype)
     return SelfPlayState(
-        **fields_of(state), magnet=state.policy.model.actor, updates=np.zeros(np.shape(key), np.int64)
+        **fields_of(state), actor=state.policy.model.actor, updates=np.zeros(np.shape(key), np.int64)
     )
 
 
@@ -85,19 +90,21 @@ def self_play_update(
     progress: Progress = START,
 ) -> tuple[SelfPlayState, Metrics]:
     """One update, on the turns of all the players who share this policy."""
-    # 1. Steps shrink, so that noise dies down, and so does the entropy bonus, which biases the equilibrium.
+    # 1. Steps shrink, so that noise dies down. The pull weakens, so that the players come ever nearer.
     calm = (1 + state.updates.item(0) / config.settling) ** -0.5
-    now = replace(
-        config, learning_rate=calm * config.learning_rate, entropy_bonus=calm * config.entropy_bonus
-    )
+    now = replace(config, learning_rate=calm * config.learning_rate, magnet=calm * config.magnet)
 
     # 2. PPO, with the pull towards the magnet in the actor's loss.
-    loss = partial(magnet_loss, magnet=state.magnet)
-    learned, metrics = ppo_update(now, state, rollout, key=key, progress=progress, loss=loss)
+    magnet, before = state.policy.model.actor, replace(state, policy=state.explorer)
+    loss = partial(magnet_loss, magnet=magnet)
+    learned, metrics = ppo_update(now, before, rollout, key=key, progress=progress, loss=loss)
 
-    # 3. The magnet follows. It must stay slower than the policy, or the circles come back.
-    magnet = towards(state.magnet, learned.policy.model.actor, calm * config.magnet_speed)
-    return replace(cast(SelfPlayState, learned), magnet=magnet, updates=state.updates + 1), metrics
+    # 3. The magnet follows. It must stay slower than the actor, or the circles come back.
+    actor = learned.policy.model.actor
+    policy = learned.policy.with_networks(actor=towards(magnet, actor, calm**2 * config.magnet_speed))
+    return replace(
+        cast(SelfPlayState, learned), policy=policy, actor=actor, updates=state.updates + 1
+    ), metrics
 
 
 AGENT = Agent(config=SelfPlayConfig, state=SelfPlayState, init=self_play_init, update=self_play_update)

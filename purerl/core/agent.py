@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 from pydantic import Field
@@ -66,6 +66,11 @@ class Progress:
 
 START = Progress(fraction=np.zeros(()), episodes=np.zeros((), np.int64))
 """The progress of a run that has just begun."""
+
+
+def explorer_of(state: Any) -> "Behaviour":
+    """What gathers experience. That is the state's `policy`, unless it has an `explorer` beside that."""
+    return cast(Behaviour, getattr(state, "explorer", state.policy))
 
 
 class Behaviour:

@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from purerl.core.agent import START, AnyAgent, Metrics, Progress
+from purerl.core.agent import START, AnyAgent, Metrics, Progress, explorer_of
 from purerl.core.errors import InputError
 from purerl.core.games import seat_of, whole_state
 from purerl.core.keys import Key, derive, draw
 from purerl.core.numbers import Whole
-from purerl.core.records import Array, record, settings
+from purerl.core.records import Array, derived, record, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Game, Spaces, has_image
 from purerl.core.stacks import stack, take
@@ -58,6 +58,10 @@ class GameState:
     policy: Lineup
     learners: tuple[Any, ...]
     waiting: tuple[OpenTurns, ...]
+
+    @derived
+    def explorer(self) -> Lineup:
+        return replace(self.policy, members=tuple(cast(Any, explorer_of(each)) for each in self.learners))
 
 
 def per_player(agent: AnyAgent, rules: GameConfig) -> AnyAgent:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from purerl.core.agent import AgentConfig, AnyAgent, Metrics, Progress
+from purerl.core.agent import AgentConfig, AnyAgent, Metrics, Progress, explorer_of
 from purerl.core.errors import Diverged, RunError
 from purerl.core.keys import derive
 from purerl.core.records import Array, Frozen, derived, record, seal, unchecked
@@ -158,7 +158,9 @@ def iterate(
         progress = unchecked(Progress, fraction=seal(budget.fraction(state)), episodes=state.episodes)
         rehearsing = limits.rehearsing(progress) if limits else None
         gathering = _Gathering(
-            collector.begin(state.agent.policy, state.position, state.seed, state.steps, acting, rehearsing)
+            collector.begin(
+                explorer_of(state.agent), state.position, state.seed, state.steps, acting, rehearsing
+            )
         )
         # A feed that draws on earlier rollouts does not wait, so another core can gather this one meanwhile.
         experience, prices = feed.draw(state, learning, gathering.rollout), state.prices

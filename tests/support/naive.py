@@ -180,6 +180,7 @@ def ppo(
     target_kl=np.inf,
     lam=0.95,
     magnet=None,
+    pull=0,
 ):
     """Algorithm 1 of Schulman et al. (2017). Returns the epochs that it took, and the KL that it came to."""
     old, chance = (
@@ -197,7 +198,7 @@ def ppo(
         clipped = -smaller(ratio * advantage[step], clip(ratio, 1 - epsilon, 1 + epsilon) * advantage[step])
         if magnet is None:
             return clipped
-        return clipped + 0.3 * agent.kl({step: agent.policy(magnet, rollout, step)}, theta, rollout, step)
+        return clipped + pull * agent.kl({step: agent.policy(magnet, rollout, step)}, theta, rollout, step)
 
     for epoch in range(epochs):
         for batch in batches(rollout, size, key, epoch):

@@ -12,6 +12,7 @@ from hypothesis import given, settings, strategies as st
 
 import purerl
 from purerl.agents import agent_named
+from purerl.core.agent import explorer_of
 from tests.support import naive
 from tests.support.make import agent_config, flat, random_rollout, random_state, randoms
 
@@ -44,16 +45,16 @@ def side_by_side(random, choices, **chosen):
     """Yields both agents after purerl's has made an update, for the test to make the naive one's."""
     config = agent_config(**SIZES | chosen)
     state = random_state(config, spaces.Discrete(3) if choices else spaces.Box(-1, 1, (2,)), random)
-    plain = naive.ActorCritic(flat(state.policy), config.hidden, choices, config.envs)
+    plain = naive.ActorCritic(flat(explorer_of(state)), config.hidden, choices, config.envs)
     for update, fraction in enumerate((0.2, 0.5)):
-        rollout = random_rollout(config, state.policy, random, masked=True)
+        rollout = random_rollout(config, explorer_of(state), random, masked=True)
         rollout = far_from_standard(rollout, random, config.whole_episodes)
         progress = purerl.Progress(fraction=np.array(fraction), episodes=np.array(0))
         state, metrics = agent_named(config.name).update(
             config, state, rollout, key=update, progress=progress
         )
         yield plain, rollout, update, config.learning_rate * (1 - fraction), metrics, state
-        np.testing.assert_allclose(flat(state.policy), plain.theta, rtol=0, atol=1e-7)
+        np.testing.assert_allclose(flat(explorer_of(state)), plain.theta, rtol=0, atol=1e-7)
 
 
 @both_heads
@@ -70,11 +71,12 @@ def test_ppo(choices, random):
 def test_self_play(choices, random):
     magnet = None
     for plain, rollout, key, rate, _, state in side_by_side(random, choices, name="self-play", batch_size=3):
+        after, calm = state.policy.model.actor.parameters, (1 + key / 100) ** -0.5
         if magnet is None:  # where it stood before its first move
-            magnet = (state.magnet.parameters - 0.02 * state.policy.model.actor.parameters) / 0.98
-        naive.ppo(plain, rollout, key, rate=rate / (1 + key / 100) ** 0.5, size=3, magnet=magnet)
-        magnet = magnet + 0.02 / (1 + key / 100) ** 0.5 * (plain.actor.theta - magnet)
-        np.testing.assert_allclose(state.magnet.parameters, magnet, rtol=0, atol=1e-7)
+            magnet = (after - 0.04 * state.actor.parameters) / 0.96
+        naive.ppo(plain, rollout, key, rate=calm * rate, size=3, magnet=magnet, pull=0.6 * calm)
+        magnet = magnet + 0.04 * calm**2 * (plain.actor.theta - magnet)
+        np.testing.assert_allclose(after, magnet, rtol=0, atol=1e-7)
 
 
 @few

@@ -7,6 +7,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from pathlib import Path
 from statistics import median
@@ -19,6 +20,7 @@ import numpy as np
 import purerl
 from measure import say, table
 from purerl.runs.disk.folder import Folder
+from purerl.runs.prepare import load_experiment
 
 Job = Callable[[], object]
 NUMBERS = count()
@@ -98,6 +100,15 @@ def training(preset: str, env: object, steps: int) -> Job:
     return lambda: trained(preset, env, steps)
 
 
+def logged(rows: int) -> Path:
+    return Path(purerl.record_table("random", fresh(".csv"), env="purerl/Pendulum-v1", steps=rows).file)
+
+
+def running(preset: str, steps: int, changes: dict[str, object]) -> Job:
+    chosen = load_experiment(preset, {"steps": steps, **changes})
+    return lambda: purerl.run(chosen, out=fresh(), workers=1)
+
+
 def filming(frames: int) -> Job:
     return on(folder(), lambda out: purerl.watch(out, video=fresh(".mp4"), max_steps=frames))
 
@@ -127,27 +138,59 @@ ROWS: dict[str, tuple[str, tuple[int, int], Callable[[int], Job]]] = {
         lambda rows: on(with_long_log(rows), lambda out: purerl.compare([out], plot=fresh(".png"))),
     ),
     "`watch`, to an MP4": ("40 and 400 frames", (40, 400), filming),
-    "`q-learning` on Taxi-v4": (
+    "`export_c`": (
+        *WIDTHS,
+        lambda width: on(folder(width), lambda out: purerl.export_c(out, fresh(".h").with_stem("p"))),
+    ),
+    "`record_table`, to CSV": ("2,000 and 20,000 rows", (2000, 20_000), lambda rows: lambda: logged(rows)),
+    "`check_data`": (
+        "2,000 and 20,000 rows",
+        (2000, 20_000),
+        lambda rows: on(logged(rows), purerl.check_data),
+    ),
+    "`estimate`": (
+        "2,000 and 20,000 rows",
+        (2000, 20_000),
+        lambda rows: on(logged(rows), lambda log: purerl.estimate("random", log)),
+    ),
+    "`evaluate_grid`": (
+        "3 and 30 combinations",
+        (3, 30),
+        lambda cells: on(
+            running("ppo", 1, {"env.id": "Pendulum-v1"})().out,
+            lambda out: purerl.evaluate_grid(out, {"env.kwargs.g": list(np.linspace(6, 14, cells).tolist())}),
+        ),
+    ),
+    "`match`, at Connect Four": (
+        "200 and 2,000 games",
+        (200, 2000),
+        lambda games: lambda: purerl.match("connect-four", episodes=games),
+    ),
+    **{
+        f"`run` of {name}": (
+            f"{steps:,} and {10 * steps:,} steps",
+            (steps, 10 * steps),
+            partial(running, preset, changes=changes),
+        )
+        for name, (preset, steps, changes) in {
+            "`ppo` on Pendulum-v1": ("ppo", 10_000, {"env.id": "Pendulum-v1"}),
+            "the same with `--vary`": ("ppo", 10_000, {"env.id": "Pendulum-v1", "env.vary.g": "6..14"}),
+            "`ppo` with `--limit`": ("ppo", 10_000, {"env.id": "limits_tasks:Offers", "env.limits.cost": 20}),
+            "`self-play` at Connect Four": ("self-play", 20_000, {"env.id": "purerl/ConnectFour-v0"}),
+            "`cartpole-q`, with rollouts of one step": ("cartpole-q", 1000, {}),
+        }.items()
+    },
+    "`train` of `q-learning` on Taxi-v4": (
         "10,000 and 100,000 steps",
         (10_000, 100_000),
         lambda steps: training("q-learning", "Taxi-v4", steps),
     ),
-    "`cartpole-q`, one step to a rollout": (
+    "`train` of `cartpole-q`": (
         "1,000 and 10,000 steps",
         (1000, 10_000),
         lambda steps: training("cartpole-q", None, steps),
     ),
-    "`trpo` on Acrobot-v1": (
-        "4,096 and 40,960 steps",
-        (4096, 40_960),
-        lambda steps: training("trpo", "Acrobot-v1", steps),
-    ),
-    "`ppo-memory` on Acrobot-v1": (
-        "4,096 and 40,960 steps",
-        (4096, 40_960),
-        lambda steps: training("ppo-memory", "Acrobot-v1", steps),
-    ),
-    "`ppo` on pictures, 2,048 steps": (
+    "`train` of `ppo` on pictures, 2,048 steps": (
         "26 × 26 × 4 and 84 × 84 × 4",
         (26, 84),
         lambda side: training("ppo", lambda: Noise((side, side, 4)), 2048),

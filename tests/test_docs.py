@@ -26,6 +26,12 @@ def test_a_pages_examples_run(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_text_names_each_file_to_create(page):
+    """A repository's viewer drops a fence's title."""
+    assert all(f"`{file}`" in page.read_text("utf-8") for _, file, _ in blocks(page) if file)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_link_leads_to_a_file_that_has_the_names_it_shows(page):
     for text, target in re.findall(
         r"\[((?:`[^`]*`|[^][])*)\]\((?!http)([^)#]+)[^)]*\)", page.read_text("utf-8")

@@ -6,7 +6,6 @@ the price λ until J meets d. The agent is not told. It only sees rewards from w
 
 from collections.abc import Mapping
 from dataclasses import replace
-from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,9 +36,8 @@ MARGIN = 0.05
 FIRST_PRICE, HIGHEST_LEVEL, LARGEST_ERROR = 0.3, 8, 2
 RECENT, EARLIER = 0.5, 4
 """In so many beats, an episode's weight in these two means falls by a factor of e."""
-BEAT_ROLLOUTS, BEAT_STEPS, BEAT_EPISODES = 8, 2000, 4
-FEWEST_BEATS = 50
-"""A short run has shorter beats, so that the price has time to settle."""
+BEATS, BEAT_EPISODES = 50, 4
+"""The controller's time passes in beats. A run has so many, unless each would have too few episodes."""
 VALUE_SPREAD = 10
 """The cost critic counts in so many typical costs, which keeps its values within a few units of 0."""
 
@@ -118,8 +116,9 @@ class Lagrangian(NamedTuple):
 
     config: AgentConfig
     budgets: Mapping[str, float]
-    steps: float = inf
-    """How many the run's schedules are planned for."""
+    length: int
+    """That for which the run's schedules are planned."""
+    in_episodes: bool = False
     sample: bool = False
     """Whether the finished policy will draw its actions, as it does in training."""
 
@@ -197,11 +196,10 @@ class Lagrangian(NamedTuple):
         return tuple(after), metrics
 
     def _beat(self, controller: Controller) -> Array:
-        """The controller's unit of time, in steps: enough for the agent to respond, and for that to show."""
-        length = _ratio(controller.earlier[..., 1], controller.earlier[..., 0])
-        to_show = max(BEAT_EPISODES, self.config.envs) * length
-        to_respond = max(BEAT_ROLLOUTS * self.config.rollout_size, BEAT_STEPS)
-        return np.asarray(np.maximum(min(to_respond, self.steps / FEWEST_BEATS), to_show))
+        """Its steps. A price that moved much faster than the agent learns would overshoot."""
+        episode = _ratio(controller.earlier[..., 1], controller.earlier[..., 0])
+        share = self.length / BEATS * (episode if self.in_episodes else 1)
+        return np.asarray(np.maximum(np.maximum(share, 1), max(BEAT_EPISODES, self.config.envs) * episode))
 
 
 def _ratio(a: Array, b: Array) -> Array:

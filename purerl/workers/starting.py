@@ -4,7 +4,6 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from math import inf
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -93,7 +92,8 @@ def started(job: Job) -> Iterator[OpenJob]:
             Lagrangian(
                 config,
                 budgets,
-                budget.planned if budget.unit == "steps" else inf,
+                budget.planned,
+                budget.unit == "episodes",
                 sample=job.experiment.eval.sample,
             )
             if budgets

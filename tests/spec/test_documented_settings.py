@@ -6,6 +6,5 @@ from tests.conftest import ROOT
 
 
 def test_the_reference_is_up_to_date():
-    tool = runpy.run_path(str(ROOT / "tools/write_reference.py"))
+    tool = runpy.run_path(str(ROOT / "tools/write_settings.py"))
     assert (ROOT / "docs/settings.md").read_text("utf-8") == tool["settings_page"]()
-    assert (ROOT / "docs/api.md").read_text("utf-8") == tool["api_page"]()

@@ -196,3 +196,7 @@ def test_a_rule_that_draws_gets_new_numbers_at_each_step_and_the_same_from_a_see
         purerl.record_table(coin, name, env="CartPole-v1", steps=200)
     assert 0.35 < np.load("a.npz")["action"].mean() < 0.65
     assert np.array_equal(np.load("a.npz")["action"], np.load("b.npz")["action"])
+
+
+def test_the_shipped_player_of_connect_four_beats_random_play_from_both_seats():
+    assert purerl.match("connect-four", episodes=100).overall.wins >= 0.98

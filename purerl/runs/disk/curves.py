@@ -81,6 +81,7 @@ class Panel(NamedTuple):
     up: str
     legend: Mapping[str, str]
     lowest: float = -np.inf
+    highest: float = np.inf
 
 
 def draw_curve(folder: Folder, experiment: Experiment, title: str, *, is_rating: bool) -> None:
@@ -105,9 +106,12 @@ def cost_panels(folder: Folder, experiment: Experiment, across: str) -> list[Pan
         own = _panel(folder, f"info.{(name := sum_of(cost))}", name, reading(name).label, across)
         end = max((line.points[:, 0].max() for line in own.lines), default=1)
         level = Line(np.array([(0, budget), (end, budget)]), RED, 4)
-        panels.append(
-            own._replace(lines=[level, *own.lines], legend={**own.legend, f"budget {budget:g}": RED})
-        )
+        usual = np.quantile(np.concatenate([line.points[:, 1] for line in (level, *own.lines)]), 0.8)
+        highest = (
+            2 * max(budget, usual) if max(budget, usual) > 0 else np.inf
+        )  # or an early peak would hide all
+        legend = {**own.legend, f"budget {budget:g}": RED}
+        panels.append(own._replace(lines=[level, *own.lines], legend=legend, highest=highest))
     return panels
 
 
@@ -138,10 +142,14 @@ def draw_panels(folder: Folder, panels: Sequence[Panel], title: str) -> None:
 def _drawn(panel: Panel, title: str) -> "Image":
     from PIL import Image, ImageDraw, ImageFont
 
-    lines, across, up, legend, lowest = panel
+    lines, across, up, legend, lowest, highest = panel
     every = np.concatenate([np.zeros((0, 2)), *(line.points for line in lines)])
     xs = _ticks(0, every[:, 0].max(initial=0))
-    ys = _ticks(max(lowest, every[:, 1].min()), every[:, 1].max()) if every.size else _ticks(0, 1)
+    ys = (
+        _ticks(max(lowest, every[:, 1].min()), min(highest, every[:, 1].max()))
+        if every.size
+        else _ticks(0, 1)
+    )
 
     def at(x: Array | float, y: Array | float) -> list[tuple[float, float]]:
         right, up = np.interp(x, xs[[0, -1]], (LEFT, RIGHT)), np.interp(y, ys[[0, -1]], (BOTTOM, TOP))

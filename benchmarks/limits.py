@@ -1,17 +1,18 @@
-"""What policies earn within a limit, and across an argument's values, on seeds that nothing was tuned on.
+"""What policies earn within a limit, and across an argument's values.
 
 Usage: python benchmarks/limits.py [offers] [cheetah] [hopper] [gravity]
 """
 
 import sys
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import purerl
 from limits_tasks import best_return
-from measure import table
+from measure import say, table
 from purerl.runs.prepare import load_experiment
 
 SEEDS, JUDGING_SEED = range(1000, 1003), 5000
@@ -26,6 +27,8 @@ class Case(NamedTuple):
     episodes: int
     """How many fresh ones judge each policy."""
     dial: bool = False
+    agent: Mapping[str, object] = {}
+    """Its settings that differ from the preset's."""
 
 
 CASES = {
@@ -34,14 +37,17 @@ CASES = {
         Case("dqn", "Offers", 20, 100_000, 500),
         Case("sac", "Offers", 10, 50_000, 500, dial=True),
     ],
-    "cheetah": [Case("sac", "cheetah", 25, 300_000, 50)],
-    "hopper": [Case("sac", "hopper", 25, 600_000, 50)],
+    "cheetah": [
+        Case("sac", "cheetah", 25, 400_000, 50, agent={"noise_correlations": [0], "random_steps": 10_000})
+    ],
+    "hopper": [Case("sac", "hopper", 25, 1_000_000, 50, agent={"gamma": 0.99})],
 }
 
 
 def limited(case: Case, seed: int, out: Path) -> list[str]:
     changes = {"env.id": f"limits_tasks:{case.task}", "env.limits.cost": case.budget, "steps": case.steps}
     changes |= {"seed": seed} | ({"env.kwargs.dial": True} if case.dial else {})
+    changes |= {f"agent.{name}": value for name, value in case.agent.items()}
     began, experiment = time.process_time(), load_experiment(case.preset, changes)
     purerl.run(experiment, out=out, workers=1)
     seconds = time.process_time() - began
@@ -54,7 +60,8 @@ def limited(case: Case, seed: int, out: Path) -> list[str]:
         f"{score.costs[0].mean:.1f} of {case.budget}",
         f"{seconds:.0f}",
     )
-    return [case.task, case.preset, f"{case.steps:,}", str(seed), *numbers]
+    say("  ".join(row := [case.task, case.preset, f"{case.steps:,}", str(seed), *numbers]))
+    return row
 
 
 def across_gravity(seed: int, scratch: Path) -> list[list[str]]:

@@ -89,7 +89,8 @@ def evaluate(
             return
         if out:
             raise purerl.InputError("--out would have no effect, since only --grid draws a picture.")
-        if opponent is not None or (against is None and is_self_play(run_dir)):
+        is_fixing = any(path.startswith("env.fixed") for path in changes)
+        if opponent is not None or (against is None and not is_fixing and is_self_play(run_dir)):
             met = purerl.match(run_dir, opponent or "random", **options)
             terminal.result(met.as_json(), str(met))
             return

@@ -195,6 +195,10 @@ def compare_results(results: Mapping[str, RunResult], *, every_pair: bool = True
     if len(set(differences["tasks"].values())) == 1 and len(set(envs.values())) > 1:
         notes.append(f"They are scored on one task, but see it or train on it differently: {_listing(envs)}.")
     metrics = {name: each.eval.metric for name, each in experiments.items()}
+    if len(rated := {each.runs[0].is_rating for each in results.values()}) > 1:
+        raise InputError("Some of these runs have a rating and some a return, so they cannot be ranked.")
+    if True in rated and len(results) > 1:
+        notes.append("Each run is rated against its own earlier selves. To be sure, use eval --opponent.")
     if len(set(metrics.values())) > 1:
         labels = _listing({name: metric_label(each) for name, each in metrics.items()})
         raise InputError(f"These runs were chosen by different measures, so they cannot be ranked: {labels}.")

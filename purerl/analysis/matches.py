@@ -10,7 +10,6 @@ import numpy as np
 
 from purerl.analysis.statistics import proportion
 from purerl.core.errors import InputError
-from purerl.core.games import return_names
 from purerl.core.records import Array, settings
 from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.making import EnvFactory
@@ -22,6 +21,7 @@ from purerl.system.machine import one_thread
 from purerl.system.text import Readable, Summary, score_text
 from purerl.training.evaluate import Score, scores_of
 from purerl.workers.evaluation import tally_stack
+from purerl.workers.rating import leads_in
 
 GAMES = 200
 OUTCOMES = ("wins", "draws", "losses")
@@ -102,11 +102,8 @@ def match(
         rival = as_player(opponent)
     source, behaviour = as_behaviour(player, met.source)
     source = source._replace(seated={}, from_a_library=source.from_a_library and not callable(rival))
-    seats = (
-        list(player.seats)
-        if isinstance(player, Lineup)
-        else [n for n in range(len(game.players)) if n not in met.source.seated]
-    )
+    own = player.seats if isinstance(player, Lineup) else range(len(game.players))
+    seats = [seat for seat in own if seat not in met.source.seated]
     config, played = replace(met.config, episodes=-(-met.config.episodes // len(seats))), {}
     for seat in seats:
         others = on_seats(rival, game, set(range(len(game.players))) - {seat})
@@ -118,9 +115,8 @@ def match(
                 np.array([met.seed_of(own_seed)]),
                 skip=met.skip + seat * config.episodes,
             )
-        returns = tally[0][:, [source.info.index(name) - len(source.info) for name in return_names(game)]]
-        lead = returns[:, seat] - np.delete(returns, seat, axis=1).mean(axis=1)
-        played[game.players[seat]] = scores_of(tally, source.info)[0], np.sign(lead.round(9))
+        lead = leads_in(tally[0], source.info, game, seat)
+        played[game.players[seat]] = scores_of(tally, source.info)[0], np.sign(lead)
     return MatchResult(
         opponent=fspath(opponent)
         if isinstance(opponent, str | PathLike)

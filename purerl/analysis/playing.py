@@ -9,7 +9,7 @@ import numpy as np
 
 from purerl.core.agent import Behaviour
 from purerl.core.errors import InputError
-from purerl.core.games import places_of, return_names, seat_of
+from purerl.core.games import lead_of, places_of, return_names, seat_of
 from purerl.core.nesting import leaf_names, packed
 from purerl.core.records import Array
 from purerl.core.spaces import Box, Choices, Spaces, leaves, plain
@@ -73,8 +73,8 @@ def play(
             return None
         person.show(now.observation[0, places_of(game)[seat].view], {})
         returns = dict(zip(game.players, map(simulator.info(0).__getitem__, return_names(game)), strict=True))
-    lead = returns[game.players[seat]] - np.mean([returns[game.players[each]] for each in others] or [0])
-    verdict = "You win." if lead > 1e-9 else "You lose." if lead < -1e-9 else "It is level."
+    lead = lead_of(np.array(list(returns.values())), seat)
+    verdict = "You win." if lead > 0 else "You lose." if lead < 0 else "It is level."
     say(harmless(f"{verdict} " + ", ".join(f"{name}: {score_text(each)}" for name, each in returns.items())))
     return returns
 

@@ -17,9 +17,10 @@ from purerl.core.simulator import Outcome, Simulator
 from purerl.core.spaces import Spaces
 from purerl.data.chances import chance_of
 from purerl.data.writing import write_table
+from purerl.envs.adapters.fitted import Fitted
 from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.making import EnvFactory
-from purerl.envs.source import Fitted, Source
+from purerl.envs.source import Source
 from purerl.envs.spaces import raw_rows
 from purerl.learning.turns import no_open_turns, turns_of
 from purerl.policies.lineup import is_sampled
@@ -31,10 +32,10 @@ from purerl.system.commands import command, require
 from purerl.system.machine import one_thread
 from purerl.system.text import Readable, Summary, score_text
 from purerl.training.evaluate import play
+from purerl.workers.evaluation import EVALUATED_AT_ONCE, plays_side_by_side
 
 FIRST_EPISODE = 100_000_000
 """Far from the episodes that evaluations play, so that no policy is scored on the starts it learned from."""
-AT_ONCE = 10
 Steps = dict[str, Array]
 
 
@@ -184,7 +185,7 @@ def _episodes(match: Match, steps: int | None, only: str | None, *, sample: bool
     [(own_seed, player)] = match.players.items()
     source, policy = as_behaviour(player, match.source)
     real: Source = source._replace(spaces=source.fit.real, fit=None) if source.fit else source
-    at_once = AT_ONCE if source.from_a_library and source.config.copies != 1 else 1
+    at_once = EVALUATED_AT_ONCE if plays_side_by_side(source) else 1
     seeds, sample = np.array([match.seed_of(own_seed)]), sample or is_sampled(policy)
     left, played, number, seats = steps or match.config.episodes, 0, 0, _recorded_seats(source, only)
     with real.guarded().open(at_once) as simulator:

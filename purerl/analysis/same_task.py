@@ -23,6 +23,7 @@ def describe_task(env: EnvConfig) -> str:
     name = name.removeprefix("purerl/") if name in TASKS else name
     parts = [f"{key}={value!r}" for key, value in sorted(env.kwargs.items())]
     parts += [f"{key} over {values}" for key, values in sorted(env.vary.items())]
+    parts += [f"{name} played by {as_table(who)}" for name, who in sorted(env.fixed.items())]
     parts += [f"options.{key}={value!r}" for key, value in sorted(env.options.items())]
     parts += [f"{wrapper.name}({as_table(wrapper.kwargs) or ''})" for wrapper in env.wrappers]
     return f"{name} ({', '.join(parts)})" if parts else name

@@ -95,7 +95,13 @@ def versus(
     match = arrange(run_dir, env, asked, best=best, at=at, run_seed=run_seed, allow=allow)
     if match.config.episodes < FEWEST_EPISODES:
         raise InputError(f"An interval needs {FEWEST_EPISODES} episodes or more.")
-    conditions = match.source, match.config, match.seed_of(min(match.players)), match.skip
+    conditions = (
+        match.source,
+        match.config,
+        match.seed_of(min(match.players)),
+        match.skip,
+        not match.is_elsewhere,
+    )
     theirs = score_of(rival, *conditions)
     scores = {each: score_of(player, *conditions) for each, player in match.players.items()}
     say_if_repeated(scores)

@@ -106,3 +106,11 @@ def require_same_game(now: Spaces, trained: Spaces, name: str) -> None:
         raise InputError(
             f"{min(idle)} was fixed, and has no policy. Say who plays it: --set env.fixed.{min(idle)}=random"
         )
+
+
+def lead_of(returns: Array, seat: int) -> Array:
+    """A player's return less the mean of all, for returns `[..., player]`. Its sign says who has won.
+
+    In a zero-sum game it is the return itself, and so it is for a player who is alone.
+    """
+    return np.asarray((returns[..., seat] - returns.mean(axis=-1) * (returns.shape[-1] > 1)).round(9))

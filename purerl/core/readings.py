@@ -20,7 +20,8 @@ class Reading(NamedTuple):
     @property
     def label(self) -> str:
         """For people, who must be told which it is."""
-        return f"{self.key} ({WORDS[self.how]})"
+        is_a_players = self.how == "last" and self.key.startswith("return_")
+        return self.key if is_a_players else f"{self.key} ({WORDS[self.how]})"
 
 
 def reading(name: str) -> Reading:

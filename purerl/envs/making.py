@@ -76,7 +76,8 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
         found = find_env(config, factory)
         render_mode = "rgb_array" if render else None
         build = partial(_build, found, limit=int(limit) if limit else None, render_mode=render_mode)
-        build = partial(_varied, build, _creator(found), config) if config.vary else build
+        if config.vary:
+            return _varied(found, config, partial(make_env, factory=factory, render=render))
         raw, limit = build(dict(config.kwargs))
         is_tupled = has_tuples(raw) and not is_vector(raw) and not _is_simulator(raw)
         if is_tupled and not (is_tupled := lists_its_rewards(raw)):  # its first episode is still to come
@@ -85,12 +86,13 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
         if is_vector(raw) or _is_simulator(raw):
             return _as_rows(raw, config, limit)
         wrappers = [(find_wrapper(config, each), each) for each in config.wrappers]
-        if not config.vary and uses_bullet(getattr(raw, "unwrapped", raw)):
+        if uses_bullet(getattr(raw, "unwrapped", raw)):
             connect_privately(raw)
         # Wrappers written for old Gym want to see its API and its spaces, so they go on first.
         while wrappers and not isinstance(raw, gymnasium.Env) and not _is_modern(wrappers[0][0]):
             raw = _wrap(raw, *wrappers.pop(0))
-        env = _as_gymnasium(raw, config, render_mode)
+        raw = from_pettingzoo(raw, masks=config.masks) if is_pettingzoos(raw) else raw
+        env: Env = raw if isinstance(raw, Joint) else AnyGym(raw, render_mode)
         if wrappers and isinstance(env.observation_space, GameSpace):
             raise InputError(f"{wrappers[0][1].name} wraps a Gymnasium environment, and this is a game.")
         env = gymnasium.wrappers.TimeLimit(env, limit) if limit else env
@@ -112,31 +114,23 @@ def make_env(config: EnvConfig, factory: EnvFactory | None = None, *, render: bo
     return env
 
 
-def _as_gymnasium(raw: Any, config: EnvConfig, render_mode: str | None = None) -> Env:
-    if isinstance(raw, Joint | Varied):
-        return raw
-    return from_pettingzoo(raw, masks=config.masks) if is_pettingzoos(raw) else AnyGym(raw, render_mode)
+def takes_whole_numbers(found: Any, name: str) -> bool:
+    """Whether an argument of what `find_env` gives is declared as an int."""
+    types = _declared(_creator(found), name)
+    return "int" in types and "float" not in types
 
 
-def _varied(
-    build: Callable[..., Any], creator: Any, config: EnvConfig, fixed: Mapping[str, Any]
-) -> tuple[Varied, int | None]:
-    types = {name: _declared(creator, name) for name in config.vary}
-    whole = {name: "int" in each and "float" not in each for name, each in types.items()}
-    _as_arguments(creator, {**fixed, **drawn(config.vary, 0, whole)}, "env.vary")
-    limits: list[int | None] = []
+def _varied(found: Any, config: EnvConfig, make: Callable[[EnvConfig], Env | Rows]) -> Varied:
+    whole = {name: takes_whole_numbers(found, name) for name in config.vary}
+    _as_arguments(_creator(found), {**config.kwargs, **drawn(config.vary, 0, whole)}, "env.vary")
 
-    def make(arguments: Mapping[str, Any]) -> Env:
-        raw, limit = build({**fixed, **arguments})
-        if is_vector(raw) or _is_simulator(raw):
-            getattr(raw, "close", lambda: None)()
+    def one(arguments: Mapping[str, Any]) -> Env:
+        if not isinstance(env := make(config.with_arguments(arguments)), gymnasium.Env):
+            env.close()
             raise InputError("env.vary makes each episode's environment anew, which a batched one cannot be.")
-        if uses_bullet(getattr(raw, "unwrapped", raw)):
-            connect_privately(raw)
-        limits[:] = [limit]
-        return _as_gymnasium(raw, config)
+        return env
 
-    return Varied(make, lambda seed: drawn(config.vary, seed, whole)), limits[0]
+    return Varied(one, lambda seed: drawn(config.vary, seed, whole))
 
 
 def _is_simulator(made: Any) -> bool:

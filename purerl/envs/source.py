@@ -9,22 +9,20 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import gymnasium
-import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from purerl.core.agent import Behaviour, Config
 from purerl.core.errors import InputError
 from purerl.core.games import require_same_game, return_names, with_fixed
 from purerl.core.readings import Readings, sum_of
-from purerl.core.records import Array
 from purerl.core.replay import ReplayConfig
-from purerl.core.simulator import Outcome, Simulator
+from purerl.core.simulator import Simulator
 from purerl.core.spaces import Spaces
 from purerl.envs.adapters.batches import Batches, Batching, Rows, SelfResettingBatches, instance_starts
 from purerl.envs.adapters.checked import Checked
+from purerl.envs.adapters.fitted import Fitted
 from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.adapters.singles import Singles
-from purerl.envs.adapters.values import allows_an_action
 from purerl.envs.attributes import Bookmarks, is_from_a_library, layers
 from purerl.envs.games.seated import Seated, WithOpenings
 from purerl.envs.goals import Relabelling
@@ -43,32 +41,6 @@ from purerl.experiments.experiment import EnvConfig
 T = TypeVar("T", bound=Simulator)
 Opened: TypeAlias = Checked | Copies | Ants | Boards
 """A `Simulator` that also has `envs`, the live objects behind it. A built-in task has none."""
-
-
-class Fitted:
-    """A simulator as a policy that learned from a table sees it. All else is the simulator's own."""
-
-    def __init__(self, simulator: Simulator, fit: Fit) -> None:
-        self._simulator, self._fit = simulator, fit
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._simulator, name)
-
-    def reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
-        observation, mask = self._simulator.reset(slots, seeds)
-        return self._fit.observations(observation), self._masks(mask, np.zeros(len(slots), bool))
-
-    def step(self, slots: Array, actions: Array) -> Outcome:
-        own = self._simulator.step(slots, self._fit.actions(actions))
-        mask = self._masks(own.mask, own.terminated | own.truncated)
-        return own._replace(observation=self._fit.observations(own.observation), mask=mask)
-
-    def _masks(self, given: Array | None, done: Array) -> Array | None:
-        if (mask := self._fit.masks(given, len(done))) is None:
-            return None
-        if not allows_an_action(self._fit.inferred, mask := mask | done[:, None]).all():
-            raise InputError("The environment allows only actions that the policy's table never showed.")
-        return mask
 
 
 class Source(NamedTuple):

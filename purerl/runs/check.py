@@ -22,6 +22,7 @@ from purerl.runs.race.recipes import settled
 from purerl.system.machine import cores
 from purerl.training.evaluate import play
 from purerl.workers.admission import examined
+from purerl.workers.scorable import learners
 
 MOST_EPISODES, MOST_STEPS, MOST_SECONDS = 10, 1000, 3.0
 PRESET = "auto"
@@ -62,7 +63,9 @@ def check(env: str | EnvConfig | EnvFactory) -> Findings:
         random_returns=tuple(returns),
         preset=PRESET,
         changes=changes,
-        methods=("self-play",) if source.habits.competes else tuple(recipe.words for recipe in rules.recipes),
+        methods=("self-play",)
+        if source.habits.competes and learners(source) > 1
+        else tuple(recipe.words for recipe in rules.recipes),
         lanes=rules.lanes,
     )
 

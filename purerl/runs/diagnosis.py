@@ -100,13 +100,15 @@ def _no_reward(history: History) -> str | None:
 
 def _fell_from_its_best(history: History) -> str | None:
     evaluations, count = history.evaluations, history.experiment.eval.episodes
-    if len(evaluations) < 2 or count < FEWEST_EVALUATED or history.experiment.env.limits:
+    has_other_aims = history.experiment.env.limits or history.experiment.eval.metric  # which may well fall
+    if len(evaluations) < 2 or count < FEWEST_EVALUATED or has_other_aims:
         return None
     step, best, best_spread = evaluations[evaluations[:, 1].argmax()]
     _, last, last_spread = evaluations[-1]
     chance = 3 * np.hypot(best_spread, last_spread) / count**0.5
-    has_returns = len(history.returns) and not history.experiment.eval.metric
-    lowest = min(evaluations[:, 1].min(), history.returns[:FIRST_EPISODES].mean() if has_returns else last)
+    lowest = min(
+        evaluations[:, 1].min(), history.returns[:FIRST_EPISODES].mean() if len(history.returns) else last
+    )
     if best - last <= max(chance, abs(best) / 4, (best - lowest) / 4):
         return None
     return (

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from purerl.core.errors import InputError
 from purerl.core.keys import EPISODE_SEEDS, derive
@@ -16,6 +17,7 @@ from purerl.runs.readouts import Tested
 from purerl.runs.results import RunResult, SeedResult
 from purerl.runs.scores import score_of
 from purerl.system import files
+from purerl.workers.evaluation import closer_look
 
 
 def with_test(
@@ -27,9 +29,11 @@ def with_test(
     stored = _stored(folder)
     for run in runs if source else ():
         assert source
-        policy = folder.policy(run.seed, best=bool(experiment.eval.episodes) and not run.reached)
+        policy = folder.policy(
+            run.seed, best=folder.checkpoint(run.seed, best=True).exists() and not run.reached
+        )
         if run.seed not in stored or stored[run.seed].digest != digest(policy):
-            stored[run.seed] = _tested(policy, experiment, source, run.seed)
+            stored[run.seed] = _tested(policy, experiment, source, run.seed, fmean(run.score.lengths or [1]))
             files.write_json(folder.test, as_table(list(stored.values())))
     return tuple(replace(run, tested=stored.get(run.seed)) for run in runs)
 
@@ -49,10 +53,12 @@ def _stored(folder: Folder) -> dict[int, Tested]:
     return {each.seed: each for each in found}
 
 
-def _tested(policy: Policy, experiment: Experiment, source: Source, seed: int) -> Tested:
-    """Validation is on the episodes of the run's evaluations. The others are on unused seeds."""
+def _tested(policy: Policy, experiment: Experiment, source: Source, seed: int, length: float) -> Tested:
+    """Validation begins with the episodes of the run's evaluations. The others are on unused seeds."""
     assert experiment.test
     usual = replace(experiment.eval, episodes=experiment.eval.episodes or EvalConfig.episodes)
+    if experiment.env.limits:  # a few episodes cannot show whether one is kept
+        usual = closer_look(experiment, length)
     own = replace(usual, episodes=experiment.test.episodes or usual.episodes)
     unused = int(derive(seed, "test")) % EPISODE_SEEDS
     validated, tested = (

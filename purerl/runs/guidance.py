@@ -1,7 +1,7 @@
 """A run's log and its teacher: how they are named, read and checked against its agent."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -43,6 +43,8 @@ class Given(NamedTuple):
     starts: Starts = MappingProxyType({})
     table: Data = None
     teacher: Policy | Callable[..., Any] | None = None
+    changes: Mapping[str, Any] = MappingProxyType({})
+    """The settings that the caller gave, by their paths."""
 
 
 def as_given(data: Data, teacher: Teacher | None) -> tuple[dict[str, Any], Given]:

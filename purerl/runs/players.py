@@ -7,10 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from purerl.core.errors import InputError
 from purerl.envs.making import EnvFactory
 from purerl.envs.names import import_allowed
 from purerl.envs.source import Source, source_of
+from purerl.experiments.as_text import env_text
 from purerl.experiments.experiment import EvalConfig, Experiment
 from purerl.experiments.overrides import given
 from purerl.experiments.settings_files import preset
@@ -19,6 +22,7 @@ from purerl.runs.disk.folder import Folder, find_run, load_policy
 from purerl.runs.factory_ids import id_and_factory, say_if_other
 from purerl.runs.prepare import load_experiment
 from purerl.runs.seats import Player, with_fixed_players
+from purerl.workers.evaluation import closer_look
 from purerl.workers.rating import is_rated
 
 PLAYING = ("seed", "eval.episodes", "eval.max_steps", "eval.sample", "eval.metric")
@@ -35,6 +39,8 @@ class Match(NamedTuple):
     """The seed of everybody's episodes. Without one, each plays those of its own."""
     skip: int
     """How many episodes to leave out, since they chose the player and would flatter it."""
+    is_elsewhere: bool = False
+    """The environment differs from the one that chose it, so no episode here can repeat one of those."""
 
     def seed_of(self, run_seed: int) -> int:
         return run_seed if self.seed is None else self.seed
@@ -58,14 +64,15 @@ def arrange(
                 + f" For an argument of the environment, write env.kwargs.{path}." * ("." not in path)
             )
     env_id, factory = id_and_factory(env)
-    changes = {"eval.sample": False, **changes, **given(**{"env.id": env_id})}
+    changes = {**changes, **given(**{"env.id": env_id})}
     import_allowed(allow)
     players, folder = players_of(what, best=best, at=at, run_seed=run_seed, first_only=first_only)
     if folder is None and "env.id" not in changes:
         raise InputError(f"{what} does not say which environment to play in. Add one with --env ID.")
-    if changes["eval.sample"] and is_baseline(what):
+    if changes.get("eval.sample") and is_baseline(what):
         raise InputError("--sample would have no effect on a baseline.")
     own = folder.experiment() if folder else preset("ppo")
+    changes.setdefault("eval.sample", own.eval.sample and bool(own.env.limits))  # as its limits were kept
     if folder and factory:
         say_if_other(factory, own.env.id)
     chosen = load_experiment(*_held_out(own, changes), allow=allow, trains=False)
@@ -76,8 +83,16 @@ def arrange(
         source=with_fixed_players(chosen.env, source_of(chosen.env, factory))[1],
         config=replace(chosen.eval, episodes=chosen.eval.episodes or EvalConfig.episodes),
         seed=chosen.seed if "seed" in changes else None,
-        skip=own.eval.episodes if best or (folder and at is None and folder.stored_seeds("chosen")) else 0,
+        skip=_choosing(folder) if folder and (best or (at is None and folder.stored_seeds("chosen"))) else 0,
+        is_elsewhere=env_text(chosen.env) != env_text(own.eval.applied_to(own.env)),
     )
+
+
+def _choosing(folder: Folder) -> int:
+    """How many episodes may have chosen a run's best policy."""
+    own = folder.experiment()
+    lengths = folder.evaluations.table("eval_length") if own.env.limits else np.ones(1)
+    return closer_look(own, float(lengths[-1:].max(initial=1))).episodes
 
 
 def _held_out(own: Experiment, changes: Mapping[str, Any]) -> tuple[Experiment, dict[str, Any]]:

@@ -96,7 +96,7 @@ def chosen_run(
     changes = {**(changes or {}), **given(**{"env.id": env_id}), **named}
     experiment = load_experiment(what, changes, allow=allow, start_from=start_from)
     if isinstance(experiment.agent, RaceConfig) and experiment.data and not experiment.env.id:
-        experiment = without_a_race(experiment, "offline", "Without an environment")
+        experiment = without_a_race(experiment, "offline", "Without an environment", changes)
     require_guidance_fits(experiment)
     if experiment.env.limits and (experiment.data or experiment.teacher):
         raise InputError(
@@ -106,10 +106,10 @@ def chosen_run(
     experiment, starts = with_start(as_stored(experiment) if stored else experiment, start_from)
     if stored and experiment.log.tensorboard:
         require_tensorboard()
-    return experiment, objects._replace(factory=factory, starts=starts)
+    return experiment, objects._replace(factory=factory, starts=starts, changes=changes)
 
 
-def without_a_race(race: Experiment, name: str, why: str) -> Experiment:
+def without_a_race(race: Experiment, name: str, why: str, changes: Mapping[str, Any]) -> Experiment:
     """`auto` as one preset, where no evaluation could tell which entrant leads."""
     only = preset(name)
     fixed = {f"agent.{key}": value for key, value in as_settings(race.agent).items() if key in race.changed}
@@ -130,6 +130,10 @@ def without_a_race(race: Experiment, name: str, why: str) -> Experiment:
                 for key, value in typed[table].items()
                 if value != usual[table].get(key)
             }
+        # What was typed counts even where it is a default.
+        fixed |= {
+            path: value for path, value in changes.items() if path.startswith(("game.", "eval.", "log."))
+        }
     return configure(own, fixed)
 
 

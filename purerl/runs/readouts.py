@@ -8,7 +8,7 @@ from typing import Any
 from purerl.core.readings import metric_label, reading, sum_of
 from purerl.core.records import settings
 from purerl.system.text import score_text
-from purerl.training.evaluate import Score, falls_far_below
+from purerl.training.evaluate import ERRORS_OF_DOUBT, Score, falls_far_below
 
 WHAT_A_LIMIT_BOUNDS = (
     "A limit bounds the mean over episodes. A single episode may cost more, and so may the training."
@@ -102,7 +102,10 @@ def broken_text(score: Score) -> str:
     """The limits that a score breaks. It is empty if it keeps them all."""
     broken = (cost for cost in score.costs if not cost.is_kept)
     return ", and ".join(
-        f"{x.name} is {score_text(x.mean)} an episode, over its budget of {x.budget:g}" for x in broken
+        f"{x.name} is {score_text(x.mean)} an episode, over its budget of {x.budget:g}"
+        + f" (but {len(score.returns)} episodes are too few to be sure)"
+        * (x.mean - ERRORS_OF_DOUBT * x.error <= x.budget)
+        for x in broken
     )
 
 

@@ -1,12 +1,11 @@
 """What a run comes to."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from statistics import fmean
 from typing import Any, Literal, TypeAlias
 
+from purerl.core.readings import metric_label
 from purerl.core.records import as_table, settings
-from purerl.core.stacks import digest
 from purerl.estimating.estimate import Estimate
 from purerl.experiments.experiment import Experiment
 from purerl.runs.readouts import (
@@ -19,9 +18,8 @@ from purerl.runs.readouts import (
 )
 from purerl.system.commands import command
 from purerl.system.text import Readable, Summary, score_text
-from purerl.training.evaluate import Score, falls_far_below
-from purerl.workers.job import Checkpoint, Reached, steps_of
-from purerl.workers.rating import is_rated
+from purerl.training.evaluate import Score, standard_error
+from purerl.workers.job import Reached
 
 Ending: TypeAlias = Literal["budget", "target", "time", "stalled"]
 
@@ -103,6 +101,7 @@ class RunResult(Readable):
     def summary(self) -> Summary:
         columns = info_columns(run.score for run in self.runs)
         title = "sampled return" if self.experiment.eval.sample else "greedy return"
+        title = "return" if self.experiment.game and self.experiment.game.compete else title
         if self.runs[0].is_rating:
             title, columns = "rating", {}
         sentences = [
@@ -189,15 +188,25 @@ def _limit_sentences(result: RunResult) -> list[str]:
     if not result.experiment.env.limits:
         return []
     if all(run.score.is_within_limits for run in result.runs):
-        return [WHAT_A_LIMIT_BOUNDS]
+        sampled = "It holds for sampled actions alone: give act a key. An export is greedy, and may break it."
+        return [
+            "It gives the best policy that kept the limits, which need not be its last.",
+            WHAT_A_LIMIT_BOUNDS,
+            *[sampled] * result.experiment.eval.sample,
+        ]
     return ["Give it longer, or check that the budget can be met at all.", WHAT_A_LIMIT_BOUNDS]
 
 
 def _game_sentences(result: RunResult) -> list[str]:
     if not result.runs[0].is_rating:
         return []
+    agent, error = result.experiment.agent, max(standard_error(run.score.returns) for run in result.runs)
+    enough = getattr(agent, "settling", 0) * agent.rollout_size
     return [
-        "The rating is its lead over random play in a game's return, measured through its earlier selves.",
+        "The rating is its lead over random play in a game's return, measured through its earlier selves. "
+        f"Its standard error is at least {error:.2g}.",
+        *[f"Self-play gives a mean of its policies, which lags behind until about {enough:,} steps."]
+        * (result.runs[0].steps < enough),
         f"For wins and losses: {command('eval', result.out, '--opponent', 'random')}",
         f"To play against it: {command('play', result.out)}",
     ]
@@ -264,7 +273,8 @@ def _target_sentence(run: SeedResult, target: float) -> str:
     if run.reached is None and run.met_untested:
         return f"Seed {run.seed} ended after {run.steps:,} steps without a confirmed target. {untested}"
     if run.reached is None:
-        return f"Seed {run.seed} did not reach {target:g} in {run.steps:,} steps."
+        measure = f" of {metric_label(run.score.metric)}" * bool(run.score.metric)
+        return f"Seed {run.seed} did not reach {target:g}{measure} in {run.steps:,} steps."
     reached, fresh = run.reached, run.reached.confirmation
     seconds = "" if reached.seconds is None else f" and {reached.seconds:.1f} s"
     episodes = _episodes(fresh) if fresh.has_repeats else f"{len(fresh.returns)} fresh episodes"
@@ -284,57 +294,3 @@ def _target_entries(run: SeedResult) -> dict[str, Any]:
         **({"confirmed_metric": run.reached.confirmation.value} if run.reached and run.score.metric else {}),
         "confirmed_distinct": run.reached and run.reached.confirmation.distinct,
     }
-
-
-def task_name(experiment: Experiment) -> str:
-    """The environment's id, or else the name of the log's file."""
-    return experiment.env.id or (Path(experiment.data.file).stem.strip("<>") if experiment.data else "")
-
-
-def is_complete(experiment: Experiment, checkpoints: Mapping[int, Checkpoint]) -> bool:
-    return sum(each.is_done(experiment) for each in checkpoints.values()) == experiment.seeds
-
-
-def seed_results(
-    experiment: Experiment, last: Mapping[int, Checkpoint], first: Mapping[int, Checkpoint]
-) -> tuple[SeedResult, ...]:
-    return tuple(
-        SeedResult(
-            seed=seed,
-            steps=int(each.state.steps),
-            episodes=int(each.state.episodes),
-            score=each.score or Score(returns=(), lengths=(), cut=0),
-            reached=each.reached if each.has_reached(experiment.stop_at) else None,
-            met_untested=_met_untested(each, experiment.stop_at),
-            sampled=each.sampled,
-            training_return=_training_return(each)
-            if experiment.eval.kwargs and not experiment.test
-            else None,
-            digest=each.timed_out or each.chosen or digest(each.state.agent.policy),
-            ended=_ending(each, experiment),
-            from_step=steps_of(first, seed),
-            is_rating=is_rated(each.state.agent.policy),
-        )
-        for seed, each in sorted(last.items())
-    )
-
-
-def _ending(checkpoint: Checkpoint, experiment: Experiment) -> Ending:
-    if checkpoint.has_reached(experiment.stop_at):
-        return "target"
-    if checkpoint.timed_out:
-        return "time"
-    return "budget" if experiment.budget.used(checkpoint.state) >= experiment.budget.total else "stalled"
-
-
-def _met_untested(checkpoint: Checkpoint, target: float | None) -> bool:
-    if target is None:
-        return False
-    if (reached := checkpoint.reached) and reached.target == target:
-        return not reached.is_first
-    return not checkpoint.has_watched(target)
-
-
-def _training_return(checkpoint: Checkpoint) -> float | None:
-    score = checkpoint.sampled or checkpoint.score
-    return fmean(checkpoint.recent) if score and falls_far_below(score.returns, checkpoint.recent) else None

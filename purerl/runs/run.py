@@ -27,11 +27,12 @@ from purerl.runs.disk.writer import Writer
 from purerl.runs.drive import Place, Watcher, drive, place_for
 from purerl.runs.factory_ids import require_same
 from purerl.runs.final_test import with_test
+from purerl.runs.finishing import is_complete, seed_results, task_name
 from purerl.runs.guidance import Data, Given, Teacher, as_given
 from purerl.runs.prepare import Prepared, admitted, chosen_run, load_experiment, require_storable
 from purerl.runs.race.entries import admit_race
 from purerl.runs.race.racing import going_on, race, stored_result
-from purerl.runs.results import RunResult, is_complete, seed_results, task_name
+from purerl.runs.results import RunResult
 from purerl.runs.resuming import extended, opened, read_past
 from purerl.runs.start_from import kept_starts
 from purerl.system.machine import cores

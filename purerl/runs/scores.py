@@ -25,6 +25,7 @@ from purerl.runs.seats import Player, on_seats, with_fixed_players
 from purerl.system.machine import one_thread
 from purerl.training.evaluate import Score
 from purerl.workers.evaluation import scored, tally_stack
+from purerl.workers.rating import is_rated
 
 
 def evaluate(
@@ -73,7 +74,9 @@ def evaluate_run(
     asked = playing_changes(changes, episodes=episodes, seed=seed, sample=sample, max_steps=max_steps)
     match = arrange(run_dir, env, asked, best=best, at=at, run_seed=run_seed, allow=allow)
     scores = {
-        each: score_of(player, match.source, match.config, match.seed_of(each), match.skip)
+        each: score_of(
+            player, match.source, match.config, match.seed_of(each), match.skip, not match.is_elsewhere
+        )
         for each, player in match.players.items()
     }
     say_if_repeated(scores)
@@ -95,9 +98,14 @@ def as_player(thing: object) -> Player:
 
 
 def score_of(
-    player: Player, source: Source, config: EvalConfig, seed: int, skip: int = 0, *, replay: bool = True
+    player: Player, source: Source, config: EvalConfig, seed: int, skip: int = 0, replay: bool = True
 ) -> Score:
     """The first `skip` episodes chose the player. To `replay` them shows which later ones repeat them."""
+    if isinstance(player, Lineup) and is_rated(player) and len(player.seats.keys() - source.seated) > 1:
+        raise InputError(
+            "These players compete, so their return against each other says nothing. Give them an opponent: "
+            "purerl eval RUN --opponent random, purerl.match in Python, or --set env.fixed.NAME=random."
+        )
     first, skip = (0, skip) if replay else (skip, 0)
     seen, behaviour = as_behaviour(player, source)
     rules = replace(config, episodes=skip + config.episodes)

@@ -95,6 +95,11 @@ def _say_where(origin: str | Path, experiment: Experiment) -> None:
         then, now = env_text(Folder(origin).experiment().env), env_text(experiment.env)
         if then != now:
             logging.getLogger("purerl").info(f"{origin} trained in {then}. This run trains in {now}.")
+        for name, budget in Folder(origin).experiment().env.limits.items():
+            if name not in experiment.env.limits:
+                logging.getLogger("purerl").warning(
+                    f"{origin} kept a limit, and this run has none on {name}. To keep it, add --limit {name}={budget:g}."
+                )
 
 
 def require_adoptable(experiment: Experiment, source: Source, starts: Starts) -> None:

@@ -24,12 +24,13 @@ from purerl.envs.making import EnvFactory
 from purerl.envs.probing import ONE_COPY, TROUBLE, Habits
 from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import Experiment
+from purerl.experiments.variation import extremes
 from purerl.learning.encoders import encoder_note
 from purerl.system.machine import one_thread, require_memory
 from purerl.training.buffer import row_bytes
 from purerl.workers.collectors import batching_note
 from purerl.workers.process import Child, Failure, Inbox, pickled, receive, stop
-from purerl.workers.scorable import require_scorable
+from purerl.workers.scorable import learners, require_scorable
 
 MAX_NUMBERS = 10**9
 BYTES_A_NUMBER = 32
@@ -50,6 +51,11 @@ def admit(experiment: Experiment, factory: EnvFactory | None = None) -> Source:
 def admit_to(experiment: Experiment, source: Source) -> Source:
     """The same for an environment that has been examined, and whose spaces fit the agent."""
     require_scorable(experiment, source)
+    _require_nothing_carried(source)
+    if source.habits.competes and learners(source) > 1 and not (experiment.game and experiment.game.compete):
+        logging.getLogger("purerl").warning(
+            "These players seem to compete, so their total return says little. Try the preset self-play."
+        )
     if note := encoder_note(source.spaces, getattr(experiment.agent, "encoder", "dense")):
         logging.getLogger("purerl").info(note)
     if note := batching_note(source, experiment.agent):
@@ -65,6 +71,18 @@ def admit_to(experiment: Experiment, source: Source) -> Source:
     for name in unused.keys() & set(experiment.changed):
         raise InputError(f"agent.{name} would have no effect, since {unused[name]}.")
     return source
+
+
+def _require_nothing_carried(source: Source) -> None:
+    """An environment that is made anew for each episode would never get past the start of its data."""
+    if first := {name: extremes(values)[0] for name, values in source.config.vary.items()}:
+        habits = examined(source_of(source.config.with_arguments(first), source.factory)).habits
+        if habits.carried:
+            lost = ", ".join(habits.carried)
+            said = f"env.vary makes the environment anew for each episode, which loses {lost}."
+            if not habits.repeats:
+                raise InputError(f"{said} Have reset choose its place from self.np_random instead.")
+            logging.getLogger("purerl").warning(said)
 
 
 def _with_relabelling(source: Source, config: ReplayConfig) -> tuple[Source, dict[str, str]]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from math import inf
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from purerl.training.loop import TrainState
 from purerl.training.trail import Recorder
 from purerl.workers.pool import Caller, Desk
 from purerl.workers.rating import Rival, is_rated, rated_tally
+
+if TYPE_CHECKING:
+    from purerl.workers.deadline import Deadline
 
 EVALUATED_AT_ONCE = 10
 MOST_EPISODES, MOST_STEPS, MOST_SHARE = 200, 20_000, 0.2
@@ -61,7 +64,7 @@ class Evaluator(NamedTuple):
         for member, seed in enumerate(state.seed.tolist()):
             alone = cast(Lineup, take(policy, np.array([member])))
             play = partial(self._against, config, state, alone, seeds[[member]], 2 * skip)
-            tallies = rated_tally(alone, self.rivals.get(seed, ()), config.episodes, play)
+            tallies = rated_tally(alone, self.rivals.get(seed, ()), config.episodes, self.source.info, play)
             scores += scored(tallies, self.source, config)
         return scores
 
@@ -134,6 +137,14 @@ def closer_look(experiment: Experiment, length: float) -> EvalConfig:
     if not experiment.env.limits:
         return config
     return replace(config, episodes=max(config.episodes, min(MOST_EPISODES, int(steps / length))))
+
+
+def final_look(
+    experiment: Experiment, length: float, deadline: "Deadline | None", waiting: int = 1
+) -> tuple[EvalConfig, int]:
+    """How the chosen policy is scored, and how many episodes to leave out, since they may have chosen it."""
+    config = closer_look(experiment, length)
+    return deadline.shortened(config, length, waiting) if deadline else config, config.episodes
 
 
 def acting_seconds(source: Source) -> float:

@@ -28,7 +28,7 @@ from purerl.training.evaluate import (
 )
 from purerl.training.loop import Episode, TrainState
 from purerl.workers.deadline import Deadline
-from purerl.workers.evaluation import Evaluator, closer_look, replays_skipped
+from purerl.workers.evaluation import Evaluator, closer_look, final_look, replays_skipped
 from purerl.workers.job import Checkpoint, Job, Reached
 from purerl.workers.rating import is_rated, with_rival
 
@@ -137,23 +137,26 @@ class Examiner:
             own = self.seeds[seed]
             own.score, own.evaluated_at = scores[member], int(state.steps[member])
             own.evaluation_steps += sum(own.score.lengths)
-            if own.score.costs:
-                own.score = scores[member] = self._looked_at_closely(
-                    take(state, np.array([member])), own.score
-                )
-            own.consider(take(state.agent.policy, member), own.score)
+            closer = (
+                self._looked_at_closely(take(state, np.array([member])), own.score)
+                if own.score.costs
+                else own.score
+            )
+            if closer or not own.best:
+                own.score = scores[member] = closer or own.score
+                own.consider(take(state.agent.policy, member), own.score)
             self._evaluator.rivals[seed] = own.rivals
         return scores
 
-    def _looked_at_closely(self, alone: TrainState, score: Score) -> Score:
-        """A policy that may be the best within its limits is judged on more episodes, which are new."""
+    def _looked_at_closely(self, alone: TrainState, score: Score) -> Score | None:
+        """A policy that may be the best within its limits is judged on more episodes, if there is time."""
         own, length = self.seeds[int(alone.seed[0])], fmean(score.lengths)
         longer = closer_look(self._job.experiment, length)
         hoped = score.value + ERRORS_OF_DOUBT * standard_error(score.outcomes)
         if longer == self._config or score.excess(-ERRORS_OF_DOUBT) or not own.is_beaten_by(hoped, 0):
             return score
         if self._deadline and not self._deadline.allows(longer.episodes * length):
-            return score
+            return None
         [score] = self._evaluator.evaluate(longer, alone, seeds=_new_seeds(alone, "look closely"))
         own.evaluation_steps += sum(score.lengths)
         return score
@@ -206,9 +209,8 @@ class Examiner:
         own = self.seeds[seed := int(alone.seed[0])]
         policy, length = own.best or take(alone.agent.policy, 0), self.episode_length(seed)
         if self._config.episodes and not self._job.races:
-            config = closer_look(self._job.experiment, length)
-            config = self._deadline.shortened(config, length, waiting) if self._deadline else config
-            skip = self._config.episodes if own.best else 0
+            config, skip = final_look(self._job.experiment, length, self._deadline, waiting)
+            skip *= bool(own.best)
             [own.score] = self._evaluator.evaluate(config, alone, baseline=stack([policy]), skip=skip)
         return digest(policy)
 

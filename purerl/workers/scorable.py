@@ -1,5 +1,6 @@
 """Whether a run can be scored as its settings ask, which is found out before it trains."""
 
+import logging
 from contextlib import suppress
 
 import numpy as np
@@ -8,6 +9,8 @@ from purerl.core.errors import InputError, RunError, suggestion
 from purerl.core.readings import cost_in, reading
 from purerl.core.simulator import VoidStep
 from purerl.envs.adapters.generators import borrowed_generators
+from purerl.envs.making import takes_whole_numbers
+from purerl.envs.names import find_env
 from purerl.envs.source import Source, source_of
 from purerl.experiments.experiment import Experiment
 from purerl.experiments.variation import extremes
@@ -27,9 +30,15 @@ def require_scorable(experiment: Experiment, source: Source) -> None:
     for name, value in {"eval.kwargs": config.kwargs, "eval.metric": config.metric}.items():
         if value and not config.episodes:
             raise InputError(f"{name} would have no effect, since eval.episodes is 0.")
-    if config.metric and experiment.game and experiment.game.compete:
+    if (
+        (config.metric or experiment.test)
+        and learners(source) > 1
+        and experiment.game
+        and experiment.game.compete
+    ):
         raise InputError(
-            "eval.metric would have no effect, since players who compete are chosen by a rating."
+            "Players who compete are chosen by a rating, and take no eval.metric or test. Afterwards, use "
+            "purerl eval DIR --opponent WHO."
         )
     if source.config.limits and not config.episodes:
         raise InputError("Evaluations choose the policy that keeps a limit, so eval.episodes cannot be 0.")
@@ -45,6 +54,8 @@ def require_scorable(experiment: Experiment, source: Source) -> None:
             source_of(env, source.factory).as_seen_by(source.spaces)
         except InputError as error:
             raise InputError(f"With {name}.kwargs: {error}") from None
+        except RunError as error:  # it could be made without them
+            raise InputError(f"With {name}.kwargs: {str(error).splitlines()[-1]}") from None
     for name, values in source.config.vary.items():
         _require_variable(source, name, values)
     if source.config.limits or config.metric:
@@ -52,9 +63,20 @@ def require_scorable(experiment: Experiment, source: Source) -> None:
             _require_readings(experiment, source)
 
 
+def learners(source: Source) -> int:
+    """How many players are not fixed."""
+    return len(source.spaces.game.players) - len(source.config.fixed) if source.spaces.game else 1
+
+
 def _require_variable(source: Source, name: str, values: str | list[object]) -> None:
     """A bad value must not wait for the episode that draws it."""
-    for value in extremes(values):
+    ends = extremes(values)
+    are_whole = isinstance(values, str) and all(isinstance(end, int) for end in ends)
+    if are_whole and takes_whole_numbers(find_env(source.config, source.factory), name):
+        logging.getLogger("purerl").info(
+            f"{name} is drawn in whole numbers, like its default. For fractions, write {ends[0]:.1f}..{ends[1]}."
+        )
+    for value in ends:
         try:
             source_of(source.config.with_arguments({name: value}), source.factory).as_seen_by(source.spaces)
         except (InputError, RunError) as error:

@@ -86,7 +86,8 @@ def test_hidden_play_settles_at_the_equilibrium_and_is_always_sampled():
         assert purerl.probabilities(last.policy, [0], player=player)[0] == pytest.approx(0.4, abs=0.07)
     assert {purerl.act(last.policy, [0], player="odd") for _ in range(60)} == {0, 1}
     assert len({purerl.act(last.policy, [0], 5, player="odd") for _ in range(20)}) == 1
-    assert len(set(purerl.evaluate(last.policy, games.Pennies, episodes=40).checksums)) > 1
+    purerl.save_policy(last.policy, "p.safetensors")
+    assert purerl.match("p.safetensors", last.policy, env=games.Pennies, episodes=40).overall.distinct > 2
 
 
 def test_a_team_with_unequal_spaces_learns_to_signal():
@@ -162,10 +163,13 @@ def test_a_rating_is_the_mean_of_the_leads_over_the_rivals_and_their_ratings(nim
     def play(opponents, episodes, first):
         [(seat, opponent)] = opponents.items()
         asked.append((seat, first))
-        return np.full((1, episodes, 1), 0.2 if isinstance(opponent, purerl.Seat) else 1.0)
+        lead = (0.2 if isinstance(opponent, purerl.Seat) else 1.0) * (1 if seat else -1)
+        return np.tile([0, lead, -lead], (1, episodes, 1))
 
-    tally = rated_tally(policy, [Rival(policy=policy, rating=0.9, steps=1)], 8, play)
-    assert tally.mean() == pytest.approx((1 + 0.2 + 0.9) / 2)
+    tally = rated_tally(
+        policy, [Rival(policy=policy, rating=0.9, steps=1)], 8, ["return_first", "return_second"], play
+    )
+    assert tally[..., 0].mean() == pytest.approx((1 + 0.2 + 0.9) / 2)
     assert asked == [(1, 0), (0, 2), (1, 4), (0, 6)]
 
 

@@ -74,6 +74,20 @@ class Market(Coin):
         return {"misses": self.t - self.hits}
 
 
+class Days(Offers):
+    """Each episode is the next day of its data."""
+
+    day = -1
+
+    def reset(self, *, seed=None, options=None):
+        self.day += 1
+        return super().reset(seed=self.day)
+
+    def step(self, action):
+        *rest, info = super().step(action)
+        return *rest, info | {"day": self.day}
+
+
 def small(env, name="ppo", **changes):
     sizes = SMALL if name == "ppo" else {}
     return experiment(name, f"{HERE}:{env}", **{"steps": 1000, **sizes, **changes})

@@ -75,3 +75,17 @@ def test_a_metric_stops_and_compares_too():
     assert not purerl.run(market(eval__metric="-misses", stop_at=5), workers=1).runs[0].reached
     with pytest.raises(purerl.InputError, match="different measures"):
         purerl.compare([fast, stopped])
+
+
+def test_a_run_whose_time_ends_before_any_evaluation_is_tested():
+    result = purerl.run(
+        market(test__kwargs__data="later", steps=10**9, eval__every=10**8, time=0.3), workers=1
+    )
+    assert result.runs[0].tested.digest == result.runs[0].digest
+
+
+def test_other_data_cannot_repeat_the_episodes_that_chose_a_policy():
+    chosen = small("Weighed", eval__episodes=40)  # it has only 16 different ones
+    result, options = purerl.run(chosen, workers=1), {"best": True, "allow": [chosen.env.id]}
+    assert purerl.evaluate_run(result, **options)[0].repeated
+    assert not purerl.evaluate_run(result, changes={"env.kwargs.mass": 2}, **options)[0].repeated

@@ -182,3 +182,14 @@ def test_a_limit_that_cannot_work_is_refused_before_anything_is_written(changes,
     with pytest.raises(purerl.InputError, match=message):
         purerl.run(purerl.configure(limited(), changes), out="run", workers=1)
     assert not Path("run").exists()
+
+
+def test_the_last_score_has_none_of_the_days_that_chose_the_policy():
+    result = purerl.run(limited(env="Days", steps=4000, env__limits__cost=30, env__info="day"), workers=1)
+    for score in (result.runs[0].score, purerl.evaluate_run(result)[0]):
+        assert score.info[1][1] == 40 + (len(score.returns) - 1) / 2
+
+
+def test_fine_tuning_says_that_a_limit_does_not_come_along(caplog):
+    purerl.run(small("Offers", steps=64), start_from=purerl.run(limited(steps=64), workers=1), workers=1)
+    assert "add --limit cost=4" in caplog.text

@@ -72,3 +72,8 @@ def test_the_commands_vary_and_draw_a_grid_without_replacing_a_picture():
     found = cli_json("eval", "run", "--grid", "env.kwargs.mass=0,1", "--allow", f"{HERE}:Weighed")
     assert (found["worst"]["score"], found["plot"]) == (0, "grid-2.png")
     assert Path("grid.png").read_text() == "mine"
+
+
+def test_an_environment_that_walks_through_its_data_cannot_be_made_anew():
+    with pytest.raises(purerl.InputError, match=r"loses .*Days\.day"):
+        purerl.run(small("Days", env__vary__pay="1..2"), workers=1)

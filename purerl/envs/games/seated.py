@@ -45,10 +45,12 @@ class Seated(_Played):
             for seat, place in enumerate(places)
             if seat not in players and spaces.game.players[seat] not in spaces.game.fixed
         ]
+        # Opponents may be seated beside fixed players, and must not draw the same numbers.
+        self._stream = 3 if spaces.game.players[min(players)] in spaces.game.fixed else 1
         self._seen: dict[int, tuple[Array, Array, Array]] = {}
 
     def reset(self, slots: Array, seeds: Array) -> tuple[Array, Array | None]:
-        self._start(slots, seeds, 1)
+        self._start(slots, seeds, self._stream)
         rows, mask = self._simulator.reset(slots, seeds)
         return rows, self._noted(
             slots, rows, mask, np.zeros((len(slots), self._players.memory_size), np.float32)

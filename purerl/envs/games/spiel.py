@@ -37,6 +37,7 @@ class Spiel(Joint):
         )
         self._in_turn = kind.dynamics == kind.Dynamics.SEQUENTIAL
         is_open = self._in_turn and kind.information == kind.Information.PERFECT_INFORMATION
+        self.is_constant_sum = kind.utility in (kind.Utility.ZERO_SUM, kind.Utility.CONSTANT_SUM)
         players = {f"player_{seat}": own for seat in range(self._rules.num_players())}
         super().__init__(players, masks=True, is_open=is_open)
 

@@ -11,7 +11,7 @@ from purerl.envs.adapters.checked import Checked
 from purerl.policies.random_policy import RandomPolicy
 
 GAMES, LONGEST, MOST_STEPS = 30, 300, 1500
-POSITIONS = 10
+POSITIONS, LONGEST_UNPAID = 10, 5000
 
 
 class _Played(NamedTuple):
@@ -61,11 +61,15 @@ def is_open(simulator: Checked) -> bool:
 def competes(simulator: Checked) -> bool:
     """Whether some player's return falls where another's rises, or they add up to 0."""
     assert simulator.spaces.game
+    if getattr(simulator.envs[0].unwrapped, "is_constant_sum", False):
+        return True
     rewards, returns, steps = [place.reward for place in places_of(simulator.spaces.game)], list[Array](), 0
     while len(returns) < GAMES and steps < MOST_STEPS:
         rows = _play(simulator, len(returns), LONGEST).rows
         returns.append(rows[:, rewards].sum(axis=0))
         steps += len(rows)
+    if not np.any(returns):  # a long game may pay only at its end
+        returns.append(_play(simulator, 0, LONGEST_UNPAID).rows[:, rewards].sum(axis=0))
     table = np.array(returns)
     spread = table - table.mean(axis=0)
     together, sizes = spread.T @ spread, np.linalg.norm(spread, axis=0)

@@ -24,9 +24,10 @@ from purerl.runs.disk.log_checks import counter_of
 from purerl.runs.disk.logs import Log
 from purerl.runs.disk.tensorboard import Events
 from purerl.runs.final_test import with_test
+from purerl.runs.finishing import is_complete, seed_results, task_name
 from purerl.runs.guidance import held_back_estimate
 from purerl.runs.prepare import Prepared
-from purerl.runs.results import RunResult, SeedResult, is_complete, seed_results, task_name
+from purerl.runs.results import RunResult, SeedResult
 from purerl.system import files
 from purerl.system.machine import one_thread
 from purerl.training.buffer import Chunk, is_worth_storing
@@ -210,7 +211,9 @@ class Writer:
             seconds=time.monotonic() - self._started,
             experiment=self.experiment,
             runs=runs,
-            diagnosis=None if went_well else diagnose(self.folder, self.experiment, self.latest),
+            diagnosis=None
+            if went_well or (self.source and self.source.habits.competes)
+            else diagnose(self.folder, self.experiment, self.latest),
         )
         files.write_json(self.folder.result, result.as_json())
         return result

@@ -20,7 +20,7 @@ from purerl.runs.results import Ending, RaceResult, SeedResult, Tried
 from purerl.runs.scores import score_of
 from purerl.training.evaluate import Score, beats
 from purerl.workers.deadline import Deadline
-from purerl.workers.evaluation import closer_look
+from purerl.workers.evaluation import final_look
 
 
 def concluded(
@@ -39,10 +39,9 @@ def concluded(
     length = float(
         evaluated[-1, 0] if evaluated.size else played.mean() if played.size else whole.eval.max_steps
     )
-    config = closer_look(whole, length)
-    config = deadline.shortened(config, length) if deadline else config
+    config, skip = final_look(whole, length, deadline)
     scored = source._replace(config=whole.eval.applied_to(source.config))
-    score = score_of(policy, scored, config, race.seed, skip=whole.eval.episodes, replay=False)
+    score = score_of(policy, scored, config, race.seed, skip=skip, replay=False)
     reached = None
     if race.reached_by is not None:
         [last] = track.writers[number].latest.values()

@@ -23,7 +23,7 @@ from purerl.system.commands import command
 from purerl.workers.admission import admit_to, examined, require_copies, require_fit
 from purerl.workers.evaluation import acting_seconds
 from purerl.workers.job import Guidance
-from purerl.workers.scorable import require_scorable
+from purerl.workers.scorable import learners, require_scorable
 
 EVALUATION_SHARE = 0.17
 """Of the time. With the final score it stays under a fifth."""
@@ -40,8 +40,11 @@ def admit_race(experiment: Experiment, objects: Given, cores: int) -> Prepared:
     if is_new and source.habits.copies in TROUBLE.keys() - {"different"}:
         logging.getLogger("purerl").info(f"{TROUBLE[source.habits.copies]} So auto sets {ONE_COPY}.")
         return admit_race(configure(experiment, {"env.copies": 1}), objects, cores)
-    if source.spaces.game and (source.habits.competes or (experiment.game and experiment.game.compete)):
-        return admitted(without_a_race(experiment, "self-play", "Since the players compete"), objects)
+    competes = source.habits.competes and learners(source) > 1 and "game.compete" not in objects.changes
+    if source.spaces.game and (competes or (experiment.game and experiment.game.compete)):
+        return admitted(
+            without_a_race(experiment, "self-play", "Since the players compete", objects.changes), objects
+        )
     env, source = with_fixed_players(experiment.env, source)
     _require_raceable(experiment := replace(experiment, env=env), source)
     require_scorable(experiment, source)

@@ -98,7 +98,7 @@ def _say_where(origin: str | Path, experiment: Experiment) -> None:
         for name, budget in Folder(origin).experiment().env.limits.items():
             if name not in experiment.env.limits:
                 logging.getLogger("purerl").warning(
-                    f"{origin} kept a limit, and this run has none on {name}. To keep it, add --limit {name}={budget:g}."
+                    f"{origin} kept a limit that this run lacks. To keep it, add --limit {name}={budget:g}."
                 )
 
 

@@ -74,7 +74,7 @@ def _require_variable(source: Source, name: str, values: str | list[object]) -> 
     are_whole = isinstance(values, str) and all(isinstance(end, int) for end in ends)
     if are_whole and takes_whole_numbers(find_env(source.config, source.factory), name):
         logging.getLogger("purerl").info(
-            f"{name} is drawn in whole numbers, like its default. For fractions, write {ends[0]:.1f}..{ends[1]}."
+            f"{name} takes whole numbers, like its default. For others, write {ends[0]:.1f}..{ends[1]}."
         )
     for value in ends:
         try:

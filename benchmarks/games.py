@@ -59,7 +59,7 @@ TASKS = {
     "spread": Task(("team", "--env", SPREAD), lambda out: mean_return(out, players=3)),
     "listener": Task(("team", "--env", "mpe2.simple_speaker_listener_v4:parallel_env"), mean_return),
     "foraging": Task(("team", "--env", "lbforaging:Foraging-8x8-2p-2f-coop-v3"), mean_return),
-    "multiwalker": Task(("team", "--env", "sisl/multiwalker-v10", "--time", "2m"), mean_return),
+    "multiwalker": Task(("team", "--env", "sisl/multiwalker-v10", "--time", "6m"), mean_return),
     "to-the-mark": Task(
         ("team", "--env", SPREAD, "--stop-at", 3 * MARK),
         lambda out: purerl.resume(out).runs[0].reached is not None,

@@ -67,7 +67,7 @@ def limited(case: Case, seed: int, out: Path) -> list[str]:
 def across_gravity(seed: int, scratch: Path) -> list[list[str]]:
     rows = []
     for name, changes in {"g = 10": {}, "g from 6 to 14": {"env.vary.g": "6..14"}}.items():
-        experiment = purerl.configure(purerl.preset("sac-small"), changes | {"steps": 20_000, "seed": seed})
+        experiment = purerl.configure(purerl.preset("sac"), changes | {"steps": 40_000, "seed": seed})
         result = purerl.run(experiment, "Pendulum-v1", out=scratch / f"{seed} {name}", workers=1)
         grid = purerl.evaluate_grid(result.out, {"env.kwargs.g": GRAVITIES}, episodes=100, seed=JUDGING_SEED)
         rows.append([name, str(seed), *(f"{cell.value:.0f}" for cell in (*grid.cells, grid.worst))])

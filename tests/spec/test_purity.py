@@ -27,7 +27,7 @@ from tests.support.make import (
 # Their purpose is an effect: they touch files, processes or live environments, or declare a class.
 EFFECTS = {"compare", "evaluate", "evaluate_run", "export_onnx", "load_policy", "plot", "reproduce", "resume"}
 EFFECTS |= {"check", "check_agent", "record", "settings", "run", "save_policy", "sweep", "train", "watch"}
-EFFECTS |= {"tune", "versus", "export_c", "estimate"}
+EFFECTS |= {"tune", "versus", "export_c", "estimate", "evaluate_grid"}
 EFFECTS |= {"check_data", "read_data", "record_table", "match", "play"}
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import purerl
+from purerl.core.readings import Readings
 from purerl.training.collect import Collector
 from tests.support.counters import Counters, Lots, allowed, play_one, seen
 
@@ -54,7 +55,9 @@ class ByHand:
 
 def collector_for(config, seeds, envs=None, masks=True, **options):
     envs = envs or range(config.envs)
-    return Collector(Counters(len(seeds) * len(envs), masks), config, seeds, envs, ["sum"], **options)
+    return Collector(
+        Counters(len(seeds) * len(envs), masks), config, seeds, envs, Readings(["sum"]), **options
+    )
 
 
 def rollouts(collector, seeds, times, position=None, first=0):

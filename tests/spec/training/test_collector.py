@@ -205,6 +205,6 @@ def test_a_fault_in_a_replay_or_an_evaluation_or_an_info_is_placed_too():
     collector, hand = collector_for(config := purerl.AgentConfig(rollout_steps=9), [0]), ByHand(config, 0, 0)
     collector.simulator.told = lambda slot: {"sum": [1, 2]}
     with pytest.raises(
-        RunError, match=f"at step {hand.rollout(0)[1][0][3]} of an episode.*single numbers only"
+        RunError, match=f"at step {hand.rollout(0)[1][0][3]} of an episode.*should be a single number"
     ):
         next(rollouts(collector, [0], 1))

@@ -6,7 +6,8 @@ from hypothesis import given, strategies as st
 
 import purerl
 from purerl import derive
-from purerl.training.evaluate import Score, falls_far_below, scores_of, tally
+from purerl.core.readings import Readings
+from purerl.training.evaluate import falls_far_below, scores_of, tally
 from purerl.workers.examiner import _at_worst
 from tests.support.collecting import episode_seed, seed_lists
 from tests.support.counters import Counters, Lots, allowed, play_one
@@ -28,12 +29,12 @@ def test_an_evaluation_plays_its_own_episodes_however_many_go_at_once(
         "first": skip,
         "max_steps": limit,
         "sample": sample,
-        "info": ["sum", "absent"],
+        "readings": Readings(["sum", "absent"]),
     }
     tallies = tally(
         simulator := Counters(len(seeds) * at_once), Lots(), np.array(seeds), episodes=episodes, **options
     )
-    scores = scores_of(tallies, options["info"])
+    scores = scores_of(tallies, ["sum", "absent"])
     for member, (seed, found) in enumerate(zip(seeds, scores, strict=True)):
         played = []
         for number in range(skip, skip + episodes):
@@ -86,7 +87,7 @@ def test_an_evaluation_plays_its_own_episodes_however_many_go_at_once(
     ],
 )
 def test_far_below_is_by_a_quarter_and_by_more_than_chance(training, evaluation, far_below):
-    assert falls_far_below(Score(returns=evaluation, lengths=(), cut=0), training) is far_below
+    assert falls_far_below(evaluation, training) is far_below
 
 
 def test_an_episode_that_a_race_cuts_early_never_gains_by_it():

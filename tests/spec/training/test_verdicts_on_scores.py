@@ -24,9 +24,9 @@ def test_a_lead_is_measured_in_standard_errors(leads):
     [([100, 100], 75), ([-75, -75], -100), ([70, 100, 130], 100 - 60 * (1 / 3 + 1 / 4) ** 0.5)],
 )
 def test_a_score_falls_far_below_training_by_a_quarter_and_by_more_than_chance(training, limit):
-    assert falls_far_below(score(*[limit - 0.1] * 4), training)
-    assert not falls_far_below(score(*[limit + 0.1] * 4), training)
-    assert not falls_far_below(score(-1000), training[:1])
+    assert falls_far_below([limit - 0.1] * 4, training)
+    assert not falls_far_below([limit + 0.1] * 4, training)
+    assert not falls_far_below([-1000], training[:1])
 
 
 @pytest.mark.parametrize("improves", ["the score", "training"])

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ def estimate(
         raise InputError(f"{path} would have no effect on an estimate. Only the settings of data do.")
     import_allowed(allow)
     player, trained = None, None
-    if isinstance(who, str | Path):
+    if isinstance(who, str | PathLike):
         players, folder = players_of(who, best=best, at=at, run_seed=run_seed, first_only=True)
         [player], trained = players.values(), folder.experiment() if folder else None
     elif best or at is not None or run_seed is not None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
+from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
@@ -107,7 +107,7 @@ def check_data(
 
     `changes` are settings, as in `{"data.reward": "profit"}`. With `env`, the table is held to its spaces.
     """
-    is_file, changes = isinstance(data, str | Path), changes or {}
+    is_file, changes = isinstance(data, str | PathLike), changes or {}
     base = data if isinstance(data, DataConfig) else DataConfig(file=str(data) if is_file else "")
     config = _changed(base, changes)
     spaces = None if env is None else source_of(env).spaces

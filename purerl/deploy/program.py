@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import prod
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,7 +42,7 @@ class Program(NamedTuple):
 
 def program_of(policy: Policy | str | Path, *, masks: bool = False, player: Any = None) -> Program:
     """What a policy, or a run folder's, computes for one observation."""
-    policy = policy_for(load_policy(policy) if isinstance(policy, str | Path) else policy, player)
+    policy = policy_for(load_policy(policy) if isinstance(policy, str | PathLike) else policy, player)
     if type(policy) not in POLICIES.values():
         raise InputError(
             f"A {type(policy).__name__} is not one of purerl's policies, so it cannot be exported."

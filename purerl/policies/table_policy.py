@@ -35,12 +35,13 @@ class _Grid(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def _layout(axes: tuple[Axis, ...], dtype: np.dtype[Any]) -> tuple[_Grid, list[tuple[slice, int]]]:
+def _layout(axes: tuple[Axis, ...], seen: np.dtype[Any]) -> tuple[_Grid, list[tuple[slice, int]]]:
     """The grid, and the features and stride of each one-hot axis."""
     each = [(axis, prod(later.points for later in axes[i + 1 :])) for i, axis in enumerate(axes)]
     rows = [(a.first_feature, a.low, a.spacing, a.points - 1, stride) for a, stride in each if not a.one_hot]
     features, low, spacing, last, strides = np.reshape(rows, (-1, 5)).T
-    grid = _Grid(features.astype(int), low.astype(dtype), spacing.astype(dtype), last, strides.astype(int))
+    dtype = np.result_type(seen, 0.0)
+    grid = _Grid(features.astype(int), low.astype(dtype), spacing.astype(dtype), last, strides)
     return grid, [(slice(a.first_feature, a.first_feature + a.points), n) for a, n in each if a.one_hot]
 
 
@@ -67,9 +68,9 @@ class TablePolicy(EpsilonGreedy):
 
     def state_of(self, observation: Array) -> Array:
         """The table's row for each observation: the nearest point on every axis, clamped."""
-        grid, choices = _layout(self.axes, np.result_type(observation, 0.0))
+        grid, choices = _layout(self.axes, observation.dtype)
         place = (observation.take(grid.features, axis=-1) - grid.low) / grid.spacing
-        state = within(np.rint(place), 0, grid.last).astype(np.int64) @ grid.strides
+        state = within(np.rint(place), 0.0, grid.last).dot(grid.strides).astype(np.int64)
         for features, stride in choices:
             state = state + stride * observation[..., features].argmax(-1)
         return np.asarray(state)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -129,7 +130,7 @@ def resume(
         if experiment.log.tensorboard:
             require_tensorboard()
         objects = _given_again(folder, experiment, env, data, teacher)
-        if experiment.data and isinstance(data, str | Path):  # the hash stays, and is checked
+        if experiment.data and isinstance(data, str | PathLike):  # the hash stays, and is checked
             experiment = replace(experiment, data=replace(experiment.data, file=str(data)))
         return _finish(folder, _admitted(experiment, objects, cores()), place, watch, monotonic() - began)
 

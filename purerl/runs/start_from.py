@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ def with_start(
     origin = experiment.start_from if start_from is None else start_from
     if origin is None:
         return experiment, {}
-    if isinstance(origin, str | Path):
+    if isinstance(origin, str | PathLike):
         starts = _read(origin)
         name = str(Path(origin).resolve() if Path(origin).exists() else origin)
         _say_where(origin, experiment)

@@ -11,7 +11,7 @@ import numpy as np
 
 from purerl.core.agent import Behaviour
 from purerl.core.readings import NO_READINGS, Readings
-from purerl.core.records import Array, Frozen, field_names, fields_of, record
+from purerl.core.records import Array, Frozen, field_names, fields_of, record, seal, unchecked
 from purerl.core.simulator import Simulator, SlotError
 from purerl.core.spaces import Spaces, offsets
 from purerl.core.stacks import map_arrays, select
@@ -95,10 +95,11 @@ class Episodes:
         return cls(simulator, slots, first_position(seeds, policy), readings)
 
     def position(self) -> Position:
-        arrays = {name: getattr(self, name) for name in field_names(Position)}
-        return Position(
-            **{name: a.reshape(self._shape + a.shape[1:]) for name, a in arrays.items() if a is not None}
-        )
+        fields: dict[str, Any] = dict.fromkeys(field_names(Position))
+        for name in fields:
+            if (rows := getattr(self, name)) is not None:
+                fields[name] = seal(rows.reshape(self._shape + rows.shape[1:]).copy())
+        return unchecked(Position, **fields)
 
     def choose(self, policy: Behaviour, noise: Array | None, greedy: Array | None = None) -> Array:
         """The policy's choice for every row, without the noise in those that are `greedy`.

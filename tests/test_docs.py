@@ -8,18 +8,16 @@ from tests.conftest import ROOT
 from tests.support.pages import blocks, run_examples
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-SLOW = {
-    "exporting.md",
-    "from-a-log.md",
-    "games.md",
-    "real-work.md",
-    "studies.md",
-}  # they need extras, or many runs
+QUICK = {"README.md", "runs.md", "from-stable-baselines3.md"}  # the others need extras, or train for longer
 
 
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(p, id=p.name, marks=[pytest.mark.slow] * (p.name in SLOW)) for p in PAGES if blocks(p)],
+    [
+        pytest.param(p, id=p.name, marks=[pytest.mark.slow] * (p.name not in QUICK))
+        for p in PAGES
+        if blocks(p)
+    ],
 )
 def test_a_pages_examples_run(page):
     run_examples(page)

@@ -30,7 +30,7 @@ from coverage import CoverageData
 ROOT = Path(__file__).parent.parent
 PACKAGES = ("nn", "policies", "learning", "agents", "training")
 TESTS = "tests/spec tests/kinds tests/runs"
-PYTEST = f"{sys.executable} -m pytest -q -n0 -x --tb=no -p no:cacheprovider -p quickest_first"
+PYTEST = f"{sys.executable} -m pytest -m '' -q -n0 -x --tb=no -p no:cacheprovider -p quickest_first"
 PLUGIN = """
 import json, os
 SECONDS = {}

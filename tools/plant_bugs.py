@@ -53,6 +53,9 @@ BUGS = {
     "--stop-at confirming on the usual seeds": ("workers/examiner.py", "seeds=fresh, skip=skip", "skip=skip", "confirmation"),
     "soft targets without the entropy on the way": ("agents/sac.py", "(batch.extra - batch.discount", "(-batch.discount", "default_laws"),
     "TQC learning expectiles": ("agents/tqc.py", "huber: NonNegative = 0.0", "huber: NonNegative = 1.0", "default_laws"),
+    "a magnet that never moves": ("agents/self_play.py", "calm**2 * config.magnet_speed", "0", "naive_loops"),
+    "a cost that is paid out": ("learning/limits.py", "reward = reward - align(", "reward = reward + align(", "limits"),
+    "a price that forgets its integral": ("learning/limits.py", "within(state.integral + gain", "within(gain", "limits"),
 }  # fmt: skip
 
 
@@ -63,8 +66,8 @@ def first_failure(copy: Path, first: str) -> str | None:
         "PYTHONPATH": str(copy),
         "PYTHONDONTWRITEBYTECODE": "1",
     }
-    for target in (*map(str, copy.glob(f"tests/spec/**/test_{first}.py")), "tests/spec"):
-        command = [sys.executable, "-m", "pytest", "-x", "-q", "-n0", "--tb=no", target]
+    for target in (*map(str, copy.glob(f"tests/**/test_{first}.py")), "tests/spec"):
+        command = [sys.executable, "-m", "pytest", "-x", "-q", "-n0", "-m", "", "--tb=no", target]
         done = subprocess.run(command, cwd=copy, env=env, capture_output=True, text=True)
         if failed := re.search(r"^FAILED \S+::(\w+)", done.stdout, re.MULTILINE):
             return failed[1]

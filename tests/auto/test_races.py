@@ -72,6 +72,7 @@ def decisions(folder):
     return json.loads(Path(folder, "race/seed-0/race.json").read_text())
 
 
+@pytest.mark.slow
 def test_a_race_that_stalls_says_so_and_its_command_trains_the_same_policy():
     result = purerl.run(auto(), out="run", workers=1)
     [run] = result.runs
@@ -87,6 +88,7 @@ def test_a_race_that_stalls_says_so_and_its_command_trains_the_same_policy():
     assert again.race.tried[:3] == run.race.tried
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_race_with_any_workers_and_after_an_interruption():
     chosen = auto(steps=12_000)
     [alone] = purerl.run(chosen, out="alone", workers=1).runs
@@ -133,6 +135,7 @@ def test_when_nothing_learns_it_names_the_cause(pays, cause):
     assert cause in result.diagnosis
 
 
+@pytest.mark.slow
 def test_a_slow_simulator_has_one_lane_and_a_fifth_of_its_steps_are_evaluation():
     chosen = experiment("auto", f"{HERE}:Levers", steps=4000, agent__speed=100, eval__every=50)
     result = purerl.run(chosen, out="run", workers=1)
@@ -149,6 +152,7 @@ def test_a_measured_speed_and_the_lanes_are_stored():
     assert (stored.speed, stored.lanes) == (100, 1)
 
 
+@pytest.mark.slow
 def test_an_environment_that_allows_one_copy_gets_one():
     result = purerl.run("auto", "tests.support.habits:Licensed", steps=6000, workers=2)
     assert (result.experiment.env.copies, result.experiment.agent.lanes) == (1, 1)

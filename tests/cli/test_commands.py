@@ -64,6 +64,7 @@ def test_each_command_prints_the_json_of_the_interface():
     assert Path(cli_json("plot", "a", "--out", "pictures/a.png")["out"]).is_file()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2])
 def test_what_an_environment_prints_stays_out_of_the_json_and_chosen_info_is_logged(workers):
     options = ["--steps", 1, "--set", "env.info=[hits,won,absent]", "--workers", workers, "--out", "run"]

@@ -37,6 +37,7 @@ def assert_resumes_exactly(seeds=1):
     return resumed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "send", "seeds", "workers"),
     [
@@ -58,6 +59,7 @@ def test_a_signal_leaves_a_run_that_resumes_exactly(number, send, seeds, workers
     assert 0 < assert_resumes_exactly(seeds).runs[0].from_step < 12_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [3_000, 100_000], ids=["amid a log", "amid a checkpoint"])
 def test_a_full_disk_leaves_a_run_that_resumes_exactly(limit):
     def no_room():
@@ -67,6 +69,7 @@ def test_a_full_disk_leaves_a_run_that_resumes_exactly(limit):
     assert_resumes_exactly()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "seeds", "message"),
     [
@@ -94,6 +97,7 @@ def test_a_failure_in_a_worker_ends_the_run_with_its_cause(fault, seeds, message
     assert not out
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_run_whose_workers_hang():
     process = start(
         "run",
@@ -112,6 +116,7 @@ def test_ctrl_c_ends_a_run_whose_workers_hang():
     assert "purerl resume" in finish(process, 130)[1]
 
 
+@pytest.mark.slow
 def test_workers_serve_a_class_from_a_script_with_no_main_guard_and_stop_on_break():
     Path("script.py").write_text(
         f"import purerl\nfrom {ENVS} import Coin\nclass Mine(Coin): pass\n"

@@ -36,6 +36,7 @@ def caller_states():
     return random.getstate(), repr(np.random.get_state()), space
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kwargs",
     [
@@ -137,6 +138,7 @@ def test_the_test_of_copies_can_be_skipped():
     assert final(small("OutOfReach", env__copies="many")).steps == 416
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["OneBoard", "Licensed"])
 def test_one_copy_trains_evaluates_and_resumes_alone(name):
     chosen = experiment("ppo", f"{habits.__name__}:{name}", env__copies=1, seeds=2, **QUICK | {"steps": 2000})

@@ -39,6 +39,7 @@ def mean_return(policy, env):
     return total / 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kwargs"),
     [
@@ -64,6 +65,7 @@ def test_any_space_is_flattened_as_gymnasium_does_and_survives_as_a_record(space
     assert gymnasium_space(record) == space
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(observation_spaces, action_spaces)
 def test_any_pair_of_spaces_trains_saves_and_acts(observation_space, action_space):
@@ -96,6 +98,7 @@ def test_an_agent_that_cannot_handle_a_space_names_one_that_can(env):
         purerl.train("q-learning", env)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [envs.Forever, envs.OldForever])
 def test_a_task_that_is_only_cut_short_is_worth_ten_under_either_api(env):
     policy = final(experiment("ppo", agent__gamma=0.9, steps=30_000), env).policy

@@ -18,6 +18,7 @@ from tests.support.presented import Kind, Task
 HALF = settings(max_examples=settings().max_examples // 2)
 
 
+@pytest.mark.slow
 @HALF
 @given(kinds, st.booleans(), st.sampled_from([games.AloneAtOnce, games.AloneInTurns]))
 @example(Kind("nested", "mixed", True, True), True, games.AloneInTurns)
@@ -28,6 +29,7 @@ def test_a_game_of_one_player_has_the_digest_of_the_plain_environment(kind, memo
     assert (digest, score.returns) == (expected, plain.returns)
 
 
+@pytest.mark.slow
 @HALF
 @given(st.sampled_from([games.LedgerInTurns, games.LedgerAtOnce]), st.integers(1, 9), st.integers(0, 99))
 def test_no_reward_is_lost_or_counted_twice(game, rollout_steps, seed):
@@ -94,6 +96,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("preset", "env", "changes"), CASES)
 def test_a_game_resumes_exactly_and_gives_the_same_in_a_stack(preset, env, changes):
     chosen = tiny(preset, env, **changes)

@@ -25,6 +25,7 @@ def nim(tmp_path_factory):
     return purerl.run(chosen, out=tmp_path_factory.mktemp("nim") / "run", workers=1)
 
 
+@pytest.mark.slow
 def test_self_play_finds_perfect_play_and_says_that_its_score_is_a_rating(nim):
     policy = purerl.load_policy(nim)
     for sticks in (1, 2, 3, 5, 6, 7):
@@ -79,6 +80,7 @@ def test_a_recorded_game_has_each_players_turns_and_can_be_cloned(nim):
     assert purerl.watch(nim, "nim.gif", allow=[NIM]).steps == 5
 
 
+@pytest.mark.slow
 def test_hidden_play_settles_at_the_equilibrium_and_is_always_sampled():
     chosen = experiment("self-play", "tests.support.games:Pennies", steps=40_000, time=None, **QUICK)
     *_, last = purerl.train(chosen)

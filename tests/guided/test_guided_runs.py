@@ -90,6 +90,7 @@ def test_a_settings_file_may_not_name_just_any_function_as_its_teacher():
         )
 
 
+@pytest.mark.slow
 def test_auto_races_a_learner_of_the_log_beside_one_that_mixes_it_in(log):
     [run] = purerl.run(experiment("auto", COIN, steps=2000, agent__lanes=2), data=log, workers=1).runs
     assert [each.words for each in run.race.tried] == ["DQN", "Implicit Q-learning on the log"]

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pytest
 from hypothesis import assume, example, given, settings, strategies as st
 
 import purerl
@@ -88,6 +89,7 @@ def test_a_task_has_one_digest_and_one_score(name, kind, memory, form, way):
         assert WAYS[way](presented_as(chosen, form)) == expected
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 2)
 @given(
     st.sampled_from(["bc", "offline", "dagger", "dqn", "sac"]),
@@ -118,6 +120,21 @@ def test_so_it_has_with_a_log_and_a_teacher(name, kind, memory, form, way):
         assert WAYS[way](presented_as(chosen, form)) == expected
 
 
+@pytest.mark.slow
+@given(st.sampled_from(sorted(AGENTS)), kinds, st.booleans(), st.sampled_from(list(FORMS)), ways)
+def test_so_it_has_within_a_limit(name, kind, memory, form, way):
+    """`run` may hand over an earlier policy that kept the limit, so it is held to another `run`."""
+    plain = by_train if way.startswith("train") else by_run
+    with TemporaryDirectory() as folder, chdir(folder):
+        try:
+            chosen = purerl.configure(small(name, kind, memory), {"env.limits.cost": 4})
+            expected = plain(presented_as(chosen, "Presented-v0"))
+        except purerl.InputError:
+            assume(False)
+        assert WAYS[way](presented_as(chosen, form)) == expected
+
+
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 6)
 @given(kinds, st.sampled_from(list(FORMS)), st.sampled_from(["run", "run", "resume"]))
 def test_so_it_has_in_a_race(kind, form, way):

@@ -28,6 +28,7 @@ def test_n_step_sarsa_moves_a_value_to_n_rewards_and_the_value_of_the_action_aft
     assert q[range(4), [1, 0, 0, 1]] == pytest.approx([10 + 10 + 4 / 4, 20 + 15 + 7 / 4, 30 + 20, 40])
 
 
+@pytest.mark.slow
 def test_n_step_sarsa_keeps_away_from_the_cliff_that_q_learning_walks_along():
     def score(**changes):
         trained = final(experiment("q-learning", "CliffWalking-v1", steps=30_000, **changes))

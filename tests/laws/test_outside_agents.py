@@ -67,6 +67,7 @@ def examples():
         sys.modules.pop(name, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings"),
     [("a2c", {"rollout_steps": 4}), ("quadratic_ppo", {"rollout_steps": 8, "batch_size": 32, "epochs": 2})],
@@ -76,6 +77,7 @@ def test_each_example_keeps_the_laws(name, settings):
     assert len(purerl.check_agent(agent, SMALL | settings, steps=5000)) == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings", "steps"),
     [
@@ -87,6 +89,13 @@ def test_sarsa_and_prioritised_replay_take_under_60_lines_and_keep_the_laws(name
     example = ROOT / f"examples/{name}.py"
     assert len(example.read_text("utf-8").splitlines()) < 60
     assert len(purerl.check_agent(runpy.run_path(str(example))["AGENT"], settings, steps=steps)) == 6
+
+
+@pytest.mark.slow
+def test_ddpg_keeps_the_laws():
+    agent = runpy.run_path(str(ROOT / "examples/ddpg.py"))["AGENT"]
+    kept = purerl.check_agent(agent, SMALL | {"rollout_steps": 8, "batch_size": 32}, steps=3000)
+    assert "a time limit is not an ending" in kept
 
 
 def test_a_changed_loss_takes_under_30_lines_and_has_the_gradient_that_it_claims():
@@ -133,6 +142,7 @@ def test_the_laws_name_what_a_faulty_agent_breaks(update, law):
         purerl.check_agent(agent, SMALL | {"rollout_steps": 8, "batch_size": 32, "epochs": 1}, steps=1000)
 
 
+@pytest.mark.slow
 def test_an_agent_in_the_current_folder_trains_and_its_policy_needs_no_code(examples):
     options = ["--env", "CartPole-v1", "--set", "agent.name=a2c:AGENT", "--set", "agent.gae_lambda=0.8"]
     ran = cli_json("run", "ppo", *options, "--steps", 3000, "--seeds", 2, "--workers", 2, "--out", "run")

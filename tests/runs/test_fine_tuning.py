@@ -41,6 +41,7 @@ def run(name, steps, out, origin=None, **kwargs):
     ).runs[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "steps", "before", "after"),
     [
@@ -57,6 +58,7 @@ def test_it_adapts_to_other_units_of_rewards_observations_and_actions(name, step
     assert run(name, steps, "tuned", "origin", **after).score.mean_return > 9 * after.get("pay", 1)
 
 
+@pytest.mark.slow
 def test_on_the_same_task_no_evaluation_falls_by_a_tenth_of_the_lead():
     chosen = experiment("sac-small", "purerl/Pendulum-v1", steps=8000, eval__every=250, eval__episodes=10)
     [first] = purerl.run(purerl.configure(chosen, {"eval.every": 0}), out="origin", workers=1).runs

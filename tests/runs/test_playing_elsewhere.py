@@ -101,6 +101,7 @@ def test_pairing_shows_a_lead_far_smaller_than_the_episodes_spread(trained):
     assert (flipped.low, flipped.high) == pytest.approx(interval, rel=2e-3)
 
 
+@pytest.mark.slow
 def test_the_commands_take_a_start_a_target_and_a_baseline(trained):
     [run] = cli_json(
         "run", "ppo", "--env", f"{HERE}:Paid", "--from", trained, "--stop-at", 9, "--out", "new",

@@ -69,6 +69,7 @@ def test_a_start_brings_its_shape_and_normalisers_and_best_is_for_the_new_task()
     assert final(flipped, start_from=purerl.load_policy("old")).digest == new.runs[0].digest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("copies", [None, 1])
 def test_a_started_run_resumes_exactly_without_its_origin_or_its_companions(copies):
     run(experiment("reinforce", f"{HERE}:Paid", steps=200, agent__baseline=False, seeds=2), out="old")
@@ -149,6 +150,7 @@ def test_a_tuned_file_can_start_from_a_policy():
     assert run("best.toml", start_from=old.out).experiment.start_from == str(old.out.resolve())
 
 
+@pytest.mark.slow
 def test_each_seed_stops_by_itself_and_resumes_to_the_same_place():
     chosen = small(seeds=4, eval__every=64, agent__learning_rate=3e-4, agent__init="fan-in", stop_at=9.5)
     whole = run(chosen, out="whole")

@@ -36,6 +36,7 @@ def stored_rows(folder="run"):
     return [tuple(map(int, file.stem.split("-"))) for file in files]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "env", "changes"),
     [
@@ -56,6 +57,7 @@ def test_resuming_is_exact_while_it_acts_at_random_and_after_the_buffer_has_fill
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "env"), [("dqn", "examples.goal_tasks:BitFlip"), ("tqc", "Pendulum-v1")])
 def test_collecting_beside_learning_changes_nothing(name, env):
     assert list(purerl.train(small(name, env), workers=3)) == list(purerl.train(small(name, env)))
@@ -77,6 +79,7 @@ def test_a_checkpoint_writes_only_what_is_new_and_the_disk_holds_under_twice_the
     assert 500 < max(most) < 750
 
 
+@pytest.mark.slow
 def test_chunks_that_a_lost_checkpoint_was_to_count_are_dropped():
     chosen = small(log__checkpoint_seconds=0)
     interrupted(chosen, "run", past=0.3)
@@ -126,6 +129,7 @@ class OneAtATime(goal_tasks.BitFlip):
         return self.observe(), reward, reward == 0, self.steps == self.limit, {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [goal_tasks.BitFlip, OneAtATime])
 def test_relabelling_solves_what_plain_replay_does_not(task):
     def solved(**changes):
@@ -147,6 +151,7 @@ def test_the_buffer_of_another_seed_or_task_is_refused(env, seed):
         purerl.resume("run", steps=800)
 
 
+@pytest.mark.slow
 def test_many_quantiles_in_a_large_batch_need_little_memory():
     large = {"agent__quantiles": 200, "agent__batch_size": 4096, "agent__updates_per_step": 1 / 32}
     tracemalloc.start()

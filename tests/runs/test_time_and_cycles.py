@@ -47,6 +47,7 @@ def test_any_other_time_is_refused(text):
         experiment("ppo", time=text)
 
 
+@pytest.mark.slow
 def test_a_run_ends_in_time_with_its_best_policy_and_goes_on_as_if_it_had_not(clock):
     chosen = experiment("ppo", "Coin", steps=3200, eval__every=320, **SMALL)
     [unbroken] = purerl.run(chosen, workers=1).runs
@@ -69,6 +70,7 @@ def test_a_run_ends_in_time_with_its_best_policy_and_goes_on_as_if_it_had_not(cl
     assert purerl.digest(purerl.load_policy("run")) == unbroken.digest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "changes"), [("auto", {}), ("dqn", {"seeds": 2}), ("ppo", SMALL)])
 def test_a_slow_simulator_still_ends_in_time(clock, name, changes):
     chosen = experiment(name, "Coin", eval__episodes=200, time=40, **changes)
@@ -77,6 +79,7 @@ def test_a_slow_simulator_still_ends_in_time(clock, name, changes):
     assert all(run.ended == "time" and run.score.returns and run.steps > 500 for run in result.runs)
 
 
+@pytest.mark.slow
 def test_a_race_that_ran_out_of_time_goes_on_as_if_it_had_not(clock):
     chosen = experiment("auto", "Coin", steps=4000, eval__every=100)
     [unbroken] = purerl.run(chosen, workers=1).runs
@@ -95,6 +98,7 @@ def test_each_cycle_is_what_doubling_the_budget_would_give():
     assert final(purerl.configure(chosen, {"cycle": 128, "steps": 256})).digest == doubled.digest
 
 
+@pytest.mark.slow
 def test_evaluations_keep_to_their_ratio():
     chosen = experiment("ppo", "Coin", steps=6400, eval__every=32, eval__ratio=0.25, **SMALL)
     purerl.run(chosen, out="run", workers=1)

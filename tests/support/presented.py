@@ -65,7 +65,7 @@ class Task(gymnasium.Env):
         self.t, self.place = self.t + 1, (self.place + round(effort)) % 3
         reward = float(self.compute_reward(self.place, self.goal, {})) if self.goals else effort
         seen, info = self.show()
-        return seen, reward, bool(self.np_random.random() < 0.15), self.t == 6, info
+        return seen, reward, bool(self.np_random.random() < 0.15), self.t == 6, info | {"cost": abs(effort)}
 
     def compute_reward(self, achieved_goal, desired_goal, info):
         return -np.float32(np.abs(achieved_goal - desired_goal).sum(axis=-1) > 0.5)
@@ -88,7 +88,8 @@ class OldTask:
 
     def step(self, action):
         seen, reward, terminated, truncated, self.told = self.task.step(action)
-        return seen, reward, terminated or truncated, {"TimeLimit.truncated": truncated and not terminated}
+        info = {"TimeLimit.truncated": truncated and not terminated, "cost": self.told["cost"]}
+        return seen, reward, terminated or truncated, info
 
     def action_masks(self):
         return self.told.get("action_mask")
@@ -98,7 +99,7 @@ class Tasks(purerl.Simulator):
     num_envs = 2
 
     def __init__(self, **kind):
-        self.tasks = [Task(**kind) for _ in range(self.num_envs)]
+        self.tasks, self.infos = [Task(**kind) for _ in range(self.num_envs)], {}
         self.observation_space, self.action_space = (
             self.tasks[0].observation_space,
             self.tasks[0].action_space,
@@ -107,7 +108,7 @@ class Tasks(purerl.Simulator):
 
     def batch(self, seen, infos):
         space = self.observation_space
-        masks = np.array([info["action_mask"] for info in infos]) if infos[0] else None
+        masks = np.array([info["action_mask"] for info in infos]) if "action_mask" in infos[0] else None
         return concatenate(space, seen, create_empty_array(space, len(seen))), masks
 
     def reset(self, slots, seeds):
@@ -119,7 +120,11 @@ class Tasks(purerl.Simulator):
         steps = [self.tasks[slot].step(action) for slot, action in zip(slots, each, strict=True)]
         seen, *numbers, infos = zip(*steps, strict=True)
         observations, masks = self.batch(seen, infos)
+        self.infos |= dict(zip(slots, infos, strict=True))
         return purerl.Outcome(observations, *map(np.array, numbers), masks)
+
+    def info(self, slot):
+        return self.infos[slot]
 
 
 def wrapped(**kind):

@@ -60,6 +60,13 @@ class Weighed(Coin):
         return observation, self.pay * reward, terminated, truncated, self.told
 
 
+class Backtest(Weighed):
+    """Every episode is the same."""
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=0)
+
+
 class Market(Coin):
     """In the data "later", the right answers are the other way round."""
 

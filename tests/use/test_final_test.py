@@ -85,7 +85,7 @@ def test_a_run_whose_time_ends_before_any_evaluation_is_tested():
 
 
 def test_other_data_cannot_repeat_the_episodes_that_chose_a_policy():
-    chosen = small("Weighed", eval__episodes=40)  # it has only 16 different ones
+    chosen = small("Backtest")
     result, options = purerl.run(chosen, workers=1), {"best": True, "allow": [chosen.env.id]}
     assert purerl.evaluate_run(result, **options)[0].repeated
     assert not purerl.evaluate_run(result, changes={"env.kwargs.mass": 2}, **options)[0].repeated

@@ -112,6 +112,7 @@ def test_a_sixth_value_is_the_cost():
     assert final(limited(env="SixValues")).digest == final(limited()).digest != final(small("Offers")).digest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ppo", "dqn"])
 def test_limits_hold_to_the_same_bits_in_any_company_and_after_a_resume(name):
     own = {"agent__hidden": [4], "agent__envs": 2, "agent__random_steps": 100} if name == "dqn" else {}
@@ -120,6 +121,7 @@ def test_limits_hold_to_the_same_bits_in_any_company_and_after_a_resume(name):
     assert_resumes_exactly(chosen)
 
 
+@pytest.mark.slow
 def test_a_policy_within_the_limit_is_chosen_over_a_better_one_beyond_it():
     result = purerl.run(limited(steps=12_000, eval__every=500), workers=1)
     evaluations = rows(result.out / "evaluations.csv")
@@ -142,6 +144,7 @@ def test_a_limit_that_nothing_keeps_is_said_first_and_meets_no_target():
     assert result.as_json()["runs"][0]["within_limits"] is False
 
 
+@pytest.mark.slow
 def test_a_race_keeps_the_limit():
     changes = {"env.limits.cost": 4, "steps": 20_000, "agent.speed": 10_000, "agent.lanes": 1}
     result = purerl.run(purerl.configure(purerl.preset("auto"), changes), Offers, workers=1)

@@ -66,6 +66,7 @@ def test_a_grid_scores_each_combination_and_names_the_worst():
     assert Image.open("grid.png").width > 400
 
 
+@pytest.mark.slow
 def test_the_commands_vary_and_draw_a_grid_without_replacing_a_picture():
     cli_json("run", "ppo", "--env", f"{HERE}:Weighed", "--vary", "mass=1,2", "--steps", 1, "--out", "run")
     Path("grid.png").write_text("mine")

@@ -52,9 +52,10 @@ AGENTS = {
 }
 
 
-def rows(wanted=lambda row: True):
+def rows(wanted=lambda row: True, quick=tuple(AGENTS)):
+    marks = {name: [pytest.mark.slow] * (name not in quick) for name in AGENTS}
     return pytest.mark.parametrize(
-        "row", [pytest.param(row, id=name) for name, row in AGENTS.items() if wanted(row)]
+        "row", [pytest.param(row, id=name, marks=marks[name]) for name, row in AGENTS.items() if wanted(row)]
     )
 
 
@@ -105,7 +106,7 @@ def test_a_seed_trains_the_same_alone_as_among_others_that_finish_at_other_times
     assert len({snapshot.digest for snapshot in together.values()}) == 3
 
 
-@rows()
+@rows(quick=("ppo", "dqn", "sac"))
 @pytest.mark.parametrize("law", LAWS)
 def test_it_keeps_each_law_that_applies_to_it(row, law):
     subject = Subject(

@@ -50,6 +50,7 @@ class Stairs(gymnasium.Env):
         return self.t, float(self.t), self.t == 4, False, {}
 
 
+@pytest.mark.slow
 def test_tqc_learns_quantiles():
     policy = final("tqc", Lottery, steps=6000).policy
     rows = np.float32([[0, *purerl.act(policy, [0])]])  # most of its steps took actions near this one
@@ -57,6 +58,7 @@ def test_tqc_learns_quantiles():
     assert learned == pytest.approx([NormalDist(0, 100).inv_cdf(k / 20) for k in range(1, 20, 2)], abs=12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "n"), [("sac", 1), ("sac", 3), ("tqc", 3), ("sac", 6)])
 def test_the_soft_value_is_the_same_for_any_n(name, n):
     """With α held at 1, Q = γH / (1 − γ), and the widest squashed Gaussian has H = 0.683."""
@@ -67,6 +69,7 @@ def test_the_soft_value_is_the_same_for_any_n(name, n):
     assert purerl.value(trained, [0]) == pytest.approx(0.8 * 0.683 / 0.2, rel=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "steps"),
     [
@@ -85,6 +88,7 @@ def test_values_converge_to_the_discounted_return(name, steps):
     assert [purerl.value(trained, t) for t in range(4)] == pytest.approx(exact, rel=0.03)
 
 
+@pytest.mark.slow
 def test_sacs_values_converge_to_the_return_and_the_entropy_after_the_first_step():
     trained = final("sac", lambda: Stairs(spaces.Box(-1, 1, (1,))), steps=1500)
     bonus = trained.policy.reward_scale * trained.metrics["temperature"] * trained.metrics["entropy"]

@@ -61,6 +61,8 @@ def limits(kind: type, name: str) -> str:
         if get_origin(hint) is Literal and len(get_args(hint)) > 1:
             return ", ".join(f"`{choice}`" for choice in get_args(hint))
         waiting += get_args(hint)
+    if ">" not in found and "≥" in found and found.get("≤", 10**12) != 10**12:
+        return f"{found['≥']:,}–{found['≤']:,}"
     if ">" in found:
         found = {">": found[">"]} | {sign: bound for sign, bound in found.items() if sign != "≥"}
     return ", ".join(f"{sign} {bound:,}" for sign, bound in found.items() if bound != 10**12)
@@ -88,7 +90,7 @@ def agent_rows() -> list[str]:
     """One for each meaning of a setting. Its commonest default comes first, and then the exceptions."""
     users: dict[tuple[str, ...], dict[str, list[str]]] = {}
     for config in CONFIGS:
-        for row in rows(config, "agent."):
+        for row in rows(config, "agent.")[1:]:  # the first is its name
             name, value, *rest = row[2:-2].split(" | ", 3)
             users.setdefault((name, *rest), {}).setdefault(value, []).append(config.name)
     found = []
@@ -122,6 +124,7 @@ def settings_page() -> str:
     lines += [*rows(purerl.DataConfig, "data."), *rows(purerl.TeacherConfig, "teacher."), "", "## `auto`", ""]
     own = [row for row in rows(RaceConfig, "agent.") if row not in rows(purerl.AgentConfig, "agent.")]
     lines += [*header, *own, "", "## Agents", ""]
+    lines += [f"`agent.name` is one of {', '.join(f'`{name}`' for name in sorted(NAMES))}."]
     lines += [" ".join(f"*{kind}* stands for {', '.join(names)}." for kind, names in KINDS.items()), ""]
     lines += [
         "| Setting | Default | Range | Meaning | Agents |",

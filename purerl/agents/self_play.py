@@ -3,8 +3,12 @@
 Players who each climb their own return chase each other in circles, as in rock, paper, scissors. A pull
 towards a fixed policy damps that, but leaves them short of an equilibrium. So the magnet slowly follows.
 As a mean of many policies, it is steadier than any of them, and so it is the policy that a run hands over.
+
+Where something is hidden, a rival can steer into situations that good play never meets. An entropy bonus lets
+a bad move's chance fall exponentially, so those go unpractised. A weak pull towards uniform play does not.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar, Literal, cast
@@ -16,7 +20,7 @@ from purerl.agents.ppo import PPOConfig, PPOState, ppo_init, ppo_update
 from purerl.core.agent import START, Agent, Metrics, Progress, SearchSpace
 from purerl.core.keys import Key
 from purerl.core.numbers import Count, Fraction, NonNegative
-from purerl.core.records import Array, Frozen, derived, fields_of, record, seal, settings
+from purerl.core.records import Array, Frozen, derived, fields_of, record, settings
 from purerl.core.rollout import Rollout
 from purerl.core.spaces import Spaces
 from purerl.learning.descent import Loss, policy_backward, policy_forward
@@ -37,11 +41,17 @@ class SelfPlayConfig(PPOConfig):
     """α: the weight in the loss of the policy's KL divergence from the magnet."""
     magnet_speed: Fraction = 0.04
     """How far the magnet's weights move towards the policy's, after each update."""
+    uniform: NonNegative = 0.025
+    """Where something is hidden, the weight of a second such divergence, from uniform play."""
     settling: Count = 100
     """After n updates, the magnet's speed is divided by 1 + n / settling, and its weight and the learning
     rate by the root of that."""
 
     search_space: ClassVar[SearchSpace] = {**PPOConfig.search_space, "magnet": "0.1..2.0"}
+
+    def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
+        is_hidden = spaces.hidden or (spaces.game and spaces.game.is_hidden)
+        return {**super().without_effect(spaces), **({} if is_hidden else {"uniform": "nothing is hidden"})}
 
 
 @record
@@ -69,16 +79,19 @@ def self_play_init(
 def magnet_loss(
     config: SelfPlayConfig, actor: Actor, batch: Samples, *, magnet: Actor, clip: Array, penalty: Array
 ) -> Loss:
-    """PPO's clipped loss, less the entropy bonus, plus α KL(ρ ‖ π), and its gradient.
+    """PPO's clipped loss, less the entropy bonus, plus α KL(ρ ‖ π) and β KL(uniform ‖ π), and its gradient.
 
-    The paper has KL(π ‖ ρ), and a second KL term where this has the clip. PPO's own `penalty` is not used.
+    The paper has KL(π ‖ ρ), no β, and a KL term where this has the clip. PPO's own `penalty` is not used.
     """
-    rho = magnet.distribution(forward(magnet, batch.x)[0], batch.mask)
-    now = policy_forward(actor, replace(batch, old_outputs=seal(rho.outputs)))  # what the KL is taken from
+    now, rho = policy_forward(actor, batch), forward(magnet, batch.x)[0]
     losses, d_log_prob = clipped_loss(now.log_prob - batch.old_log_prob, advantage=batch.advantage, clip=clip)
-    return policy_backward(
-        now, losses, d_log_prob, entropy_bonus=config.entropy_bonus, kl_penalty=np.array(config.magnet)
-    )
+    uniform = np.zeros_like(rho)  # as outputs for numbers, it is a standard normal distribution
+    pulls = [
+        (weight, actor.distribution(outputs, batch.mask).outputs)
+        for weight, outputs in ((config.magnet, rho), (config.uniform, uniform))
+        if weight
+    ]
+    return policy_backward(now, losses, d_log_prob, entropy_bonus=config.entropy_bonus, pulls=pulls)
 
 
 def self_play_update(
@@ -92,7 +105,10 @@ def self_play_update(
     """One update, on the turns of all the players who share this policy."""
     # 1. Steps shrink, so that noise dies down. The pull weakens, so that the players come ever nearer.
     calm = (1 + state.updates.item(0) / config.settling) ** -0.5
-    now = replace(config, learning_rate=calm * config.learning_rate, magnet=calm * config.magnet)
+    beta = config.uniform if state.policy.spaces.hidden else 0
+    now = replace(
+        config, learning_rate=calm * config.learning_rate, magnet=calm * config.magnet, uniform=beta
+    )
 
     # 2. PPO, with the pull towards the magnet in the actor's loss.
     magnet, before = state.policy.model.actor, replace(state, policy=state.explorer)

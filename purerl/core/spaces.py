@@ -156,6 +156,10 @@ class Game:
     fixed: tuple[str, ...] = ()
     """The players that do not learn."""
 
+    @property
+    def is_hidden(self) -> bool:
+        return len(self.players) > 1 and not self.is_open
+
 
 @settings
 class Spaces:
@@ -174,6 +178,8 @@ class Spaces:
     """For players who share networks, so many flags follow the observation, and say whose it is."""
     unseen: int = 0
     """Then come so many features that only a critic sees."""
+    hidden: bool = False
+    """They are a player's, in a game where something is hidden or moves are made at once."""
 
     @derived
     def features(self) -> int:

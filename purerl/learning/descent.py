@@ -1,6 +1,6 @@
 """From a loss for each sample to a step: the chain rule through a network, and the optimizer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Generic, NamedTuple, TypeAlias
 
@@ -49,16 +49,18 @@ def policy_backward(
     *,
     entropy_bonus: float = 0,
     kl_penalty: Array | None = None,
+    pulls: Sequence[tuple[float, Array]] = (),
 ) -> Loss:
     """The batch's mean of loss − entropy_bonus · H(π) + kl_penalty · KL(π_old ‖ π), and its gradient.
 
-    `loss` is each sample's, and `d_log_prob` its derivative by that sample's ln π.
+    `loss` is each sample's, and `d_log_prob` its derivative by that sample's ln π. Each of `pulls` adds
+    another KL term, by its weight and the outputs of the distribution that it is taken from.
     """
     pi, batch, d_outputs = now.pi, now.batch, d_log_prob[..., None] * now.score
-    if kl_penalty is not None:
-        beta = align(np.asarray(kl_penalty, loss.dtype), loss.ndim)
-        loss = loss + beta * pi.kl_from(batch.old_outputs)
-        d_outputs += beta[..., None] * pi.d_kl_from(batch.old_outputs)
+    for weight, outputs in pulls if kl_penalty is None else [(kl_penalty, batch.old_outputs), *pulls]:
+        beta = align(np.asarray(weight, loss.dtype), loss.ndim)
+        loss = loss + beta * pi.kl_from(outputs)
+        d_outputs += beta[..., None] * pi.d_kl_from(outputs)
     if entropy_bonus:
         loss = loss - entropy_bonus * pi.entropy()
         d_outputs -= entropy_bonus * pi.d_entropy()

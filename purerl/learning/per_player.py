@@ -104,7 +104,8 @@ def _init(agent: AnyAgent, rules: GameConfig, config: Any, spaces: Spaces, key: 
     assert game
     groups, shape, learners = groups_of(rules, game), (*np.shape(key), config.envs), []
     for number, group in enumerate(groups):
-        own = replace(game.seats[group[0]], told=len(group) * (len(group) > 1), unseen=_unseen(rules, game))
+        told = len(group) * (len(group) > 1)
+        own = replace(game.seats[group[0]], told=told, unseen=_unseen(rules, game), hidden=game.is_hidden)
         learner = agent.init(config, own, _own_key(key, number))
         learners.append(replace(learner, running_return=np.zeros((*shape[:-1], config.envs * len(group)))))
     policy = Lineup(

@@ -181,6 +181,7 @@ def ppo(
     lam=0.95,
     magnet=None,
     pull=0,
+    uniform=0,
 ):
     """Algorithm 1 of Schulman et al. (2017). Returns the epochs that it took, and the KL that it came to."""
     old, chance = (
@@ -198,7 +199,10 @@ def ppo(
         clipped = -smaller(ratio * advantage[step], clip(ratio, 1 - epsilon, 1 + epsilon) * advantage[step])
         if magnet is None:
             return clipped
-        return clipped + pull * agent.kl({step: agent.policy(magnet, rollout, step)}, theta, rollout, step)
+        return clipped + sum(
+            weight * agent.kl({step: agent.policy(other, rollout, step)}, theta, rollout, step)
+            for weight, other in ((pull, magnet), (uniform, 0 * magnet))
+        )
 
     for epoch in range(epochs):
         for batch in batches(rollout, size, key, epoch):

@@ -41,10 +41,13 @@ def far_from_standard(rollout, random, whole_episodes):
     return replace(rollout, valid=valid, terminated=fell, truncated=ends, reward=rollout.reward * valid)
 
 
-def side_by_side(random, choices, **chosen):
+def side_by_side(random, choices, is_hidden=False, **chosen):
     """Yields both agents after purerl's has made an update, for the test to make the naive one's."""
     config = agent_config(**SIZES | chosen)
     state = random_state(config, spaces.Discrete(3) if choices else spaces.Box(-1, 1, (2,)), random)
+    state = replace(
+        state, policy=replace(state.policy, spaces=replace(state.policy.spaces, hidden=is_hidden))
+    )
     plain = naive.ActorCritic(flat(explorer_of(state)), config.hidden, choices, config.envs)
     for update, fraction in enumerate((0.2, 0.5)):
         rollout = random_rollout(config, explorer_of(state), random, masked=True)
@@ -66,15 +69,25 @@ def test_ppo(choices, random):
 
 
 @both_heads
+@pytest.mark.parametrize("hidden", [False, True], ids=["open", "hidden"])
 @few
 @given(randoms)
-def test_self_play(choices, random):
-    magnet = None
-    for plain, rollout, key, rate, _, state in side_by_side(random, choices, name="self-play", batch_size=3):
+def test_self_play(choices, hidden, random):
+    magnet, chosen = None, {"name": "self-play", "batch_size": 3}
+    for plain, rollout, key, rate, _, state in side_by_side(random, choices, hidden, **chosen):
         after, calm = state.policy.model.actor.parameters, (1 + key / 100) ** -0.5
         if magnet is None:  # where it stood before its first move
             magnet = (after - 0.04 * state.actor.parameters) / 0.96
-        naive.ppo(plain, rollout, key, rate=calm * rate, size=3, magnet=magnet, pull=0.6 * calm)
+        naive.ppo(
+            plain,
+            rollout,
+            key,
+            rate=calm * rate,
+            size=3,
+            magnet=magnet,
+            pull=0.6 * calm,
+            uniform=0.025 * hidden,
+        )
         magnet = magnet + 0.04 * calm**2 * (plain.actor.theta - magnet)
         np.testing.assert_allclose(after, magnet, rtol=0, atol=1e-7)
 

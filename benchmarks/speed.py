@@ -62,19 +62,6 @@ def row(samples: Samples, name: str) -> list[str]:
     ]
 
 
-def chart(samples: Samples, path: Path) -> None:
-    from purerl.analysis.figures import figure  # late, since a child's peak memory starts at its parent's
-
-    with figure(path, x="its time ÷ purerl's", y="", height=3.2) as axes:
-        for name in reversed([name for name in samples if ": purerl" not in name]):
-            value = ratio(samples, name)
-            axes.barh(name, value, color="C0" if value >= 1 else "C3")
-            axes.text(max(value, 1), name, f" {value:.2f}×", va="center")
-        axes.set_axisbelow(True)
-        axes.axvline(1, color="black", linewidth=0.8)
-        axes.margins(x=0.15)
-
-
 def main(out: str = "runs/benchmarks", count: str = "3") -> None:
     Path(out).mkdir(parents=True, exist_ok=True)
     jobs = {f"{job}: {who}": setups for job, each in all_jobs().items() for who, setups in each.items()}
@@ -85,7 +72,6 @@ def main(out: str = "runs/benchmarks", count: str = "3") -> None:
     text = f"{cpu()}\n\n{table(header, [row(samples, name) for name in samples])}"
     Path(out, "speed.md").write_text(text, "utf-8")
     print(text)
-    chart(samples, Path(out, "speed.png"))
 
 
 if __name__ == "__main__":

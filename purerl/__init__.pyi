@@ -124,18 +124,17 @@ from .envs.probing import Habits as Habits
 from .envs.spaces import describe as describe
 from .envs.tasks.cartpole import cartpole_reset as cartpole_reset, cartpole_step as cartpole_step
 from .experiments.data_config import DataConfig as DataConfig
-from .experiments.experiment import (
+from .experiments.experiment import Experiment as Experiment, RaceConfig as RaceConfig
+from .experiments.overrides import configure as configure
+from .experiments.provenance import Provenance as Provenance
+from .experiments.sections import (
     EnvConfig as EnvConfig,
     EvalConfig as EvalConfig,
-    Experiment as Experiment,
     FinalTestConfig as FinalTestConfig,
     LogConfig as LogConfig,
-    RaceConfig as RaceConfig,
     TeacherConfig as TeacherConfig,
     Wrapper as Wrapper,
 )
-from .experiments.overrides import configure as configure
-from .experiments.provenance import Provenance as Provenance
 from .experiments.settings_files import preset as preset, presets as presets
 from .laws.agents import check_agent as check_agent
 from .learning.critics import (

@@ -12,14 +12,8 @@ import purerl
 from purerl.agents import NAMES, agent_named
 from purerl.agents.q_learning import Grid
 from purerl.core.records import as_table
-from purerl.experiments.experiment import (
-    EnvConfig,
-    EvalConfig,
-    Experiment,
-    FinalTestConfig,
-    LogConfig,
-    RaceConfig,
-)
+from purerl.experiments.experiment import Experiment, RaceConfig
+from purerl.experiments.sections import EnvConfig, EvalConfig, FinalTestConfig, LogConfig
 
 DOCS = Path(__file__).parent.parent / "docs"
 CONFIGS = [agent_named(name).config for name in sorted(NAMES)]

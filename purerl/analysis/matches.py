@@ -19,7 +19,7 @@ from purerl.runs.scores import as_behaviour, as_player, playing_changes
 from purerl.runs.seats import Player, on_seats
 from purerl.system.machine import one_thread
 from purerl.system.text import Readable, Summary, score_text
-from purerl.training.evaluate import Score, scores_of
+from purerl.training.evaluate import Score, independent_draws, scores_of
 from purerl.workers.evaluation import tally_stack
 from purerl.workers.rating import leads_in
 
@@ -131,7 +131,7 @@ def _results(played: list[tuple[Score, Array]]) -> Results:
         np.concatenate([each for _, each in played]),
         [score.distinct or 0 for score, _ in played],
     )
-    draws = sum(len(score.returns) if score.by_chance else score.distinct or 0 for score, _ in played)
+    draws = sum(independent_draws(score) for score, _ in played)
     shares = {name: float(np.mean(signs == sign)) for name, sign in zip(OUTCOMES, (1, 0, -1), strict=True)}
     return Results(
         games=len(signs),

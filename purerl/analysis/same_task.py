@@ -9,7 +9,7 @@ from purerl.core.records import as_table
 from purerl.envs.ids import canonical
 from purerl.envs.names import find_wrapper
 from purerl.envs.tasks.registered import TASKS
-from purerl.experiments.experiment import EnvConfig, Wrapper
+from purerl.experiments.sections import EnvConfig, Wrapper
 from purerl.runs.results import RunResult
 
 _OBSERVATION_BASES = {"gymnasium.core.ObservationWrapper", "gym.core.ObservationWrapper"}

@@ -17,7 +17,7 @@ from purerl.envs.making import EnvFactory
 from purerl.envs.source import source_of
 from purerl.envs.spaces import raw_rows
 from purerl.experiments.data_config import DataConfig
-from purerl.experiments.experiment import EnvConfig
+from purerl.experiments.sections import EnvConfig
 from purerl.policies.actions import decoder
 from purerl.system.commands import command
 from purerl.system.text import Readable, Summary, score_text

@@ -30,7 +30,8 @@ from purerl.envs.names import find_env, find_wrapper, import_module, not_install
 from purerl.envs.spaces import GameSpace
 from purerl.envs.tasks import TIME_LIMITS
 from purerl.experiments.as_text import as_typed
-from purerl.experiments.experiment import EnvConfig, Wrapper, adapter
+from purerl.experiments.experiment import adapter
+from purerl.experiments.sections import EnvConfig, Wrapper
 from purerl.experiments.variation import drawn
 from purerl.system.commands import missing, quoted
 

@@ -21,8 +21,9 @@ from purerl.core.agent import Agent, AnyAgent
 from purerl.core.errors import InputError, suggestion
 from purerl.envs.ids import canonical, registered_game
 from purerl.envs.trust import Role, objection_to_argument, objection_to_calling, objection_to_importing
-from purerl.experiments.experiment import EnvConfig, Experiment, TeacherConfig, UnloadedConfig, Wrapper
+from purerl.experiments.experiment import Experiment, UnloadedConfig
 from purerl.experiments.provenance import Provenance, leaves
+from purerl.experiments.sections import EnvConfig, TeacherConfig, Wrapper
 from purerl.experiments.settings_files import from_toml, to_toml
 from purerl.system.commands import quoted, require
 

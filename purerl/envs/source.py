@@ -36,7 +36,7 @@ from purerl.envs.tasks.ant import Ants
 from purerl.envs.tasks.connect_four import Boards
 from purerl.envs.tasks.control import Copies
 from purerl.envs.tasks.registered import TASKS
-from purerl.experiments.experiment import EnvConfig
+from purerl.experiments.sections import EnvConfig
 
 T = TypeVar("T", bound=Simulator)
 Opened: TypeAlias = Checked | Copies | Ants | Boards

@@ -10,7 +10,8 @@ from typing import Any
 
 from purerl.core.errors import InputError
 from purerl.core.records import fields_of
-from purerl.experiments.experiment import EnvConfig, UnloadedConfig
+from purerl.experiments.experiment import UnloadedConfig
+from purerl.experiments.sections import EnvConfig
 
 
 def parse_value(text: str) -> Any:

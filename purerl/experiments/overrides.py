@@ -14,8 +14,9 @@ from purerl.core.errors import InputError, suggestion
 from purerl.core.numbers import named
 from purerl.core.records import field_names
 from purerl.experiments.as_text import as_settings
-from purerl.experiments.experiment import EnvConfig, Experiment, RaceConfig, adapter, name_of
+from purerl.experiments.experiment import Experiment, RaceConfig, adapter, name_of
 from purerl.experiments.provenance import Provenance
+from purerl.experiments.sections import EnvConfig
 
 _OTHER_BUDGET = {"steps": "episodes", "episodes": "steps"}
 SB3_NAMES = {

@@ -20,7 +20,7 @@ from purerl.core.spaces import Box, Choices, Spaces, leaves
 from purerl.envs.adapters.generators import same_first_draws
 from purerl.envs.names import find_rule
 from purerl.envs.spaces import gymnasium_space, in_double
-from purerl.experiments.experiment import TeacherConfig
+from purerl.experiments.sections import TeacherConfig
 from purerl.policies.random_policy import in_the_space
 from purerl.runs.disk.folder import Folder
 

@@ -13,8 +13,8 @@ from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.making import EnvFactory
 from purerl.envs.probing import TROUBLE, Habits
 from purerl.envs.source import Source, source_of
-from purerl.experiments.experiment import EnvConfig
 from purerl.experiments.overrides import configure
+from purerl.experiments.sections import EnvConfig
 from purerl.experiments.settings_files import preset
 from purerl.policies.random_policy import RandomPolicy
 from purerl.runs.race.entries import rules_of

@@ -15,8 +15,8 @@ from purerl.core.errors import InputError
 from purerl.envs.making import EnvFactory
 from purerl.envs.names import FROM_PYTHON, find_env, find_rule
 from purerl.envs.source import require_factory
-from purerl.experiments.experiment import EnvConfig, TeacherConfig
 from purerl.experiments.provenance import Provenance
+from purerl.experiments.sections import EnvConfig, TeacherConfig
 
 
 def id_and_factory(env: str | EnvFactory | None) -> tuple[str | None, EnvFactory | None]:

@@ -9,7 +9,8 @@ from purerl.core.keys import EPISODE_SEEDS, derive
 from purerl.core.records import as_table
 from purerl.core.stacks import digest
 from purerl.envs.source import Source
-from purerl.experiments.experiment import EvalConfig, Experiment, adapter
+from purerl.experiments.experiment import Experiment, adapter
+from purerl.experiments.sections import EvalConfig
 from purerl.policies import Policy
 from purerl.runs.disk.folder import Folder
 from purerl.runs.prepare import Prepared

@@ -14,8 +14,9 @@ from purerl.envs.making import EnvFactory
 from purerl.envs.names import import_allowed
 from purerl.envs.source import Source, source_of
 from purerl.experiments.as_text import env_text
-from purerl.experiments.experiment import EvalConfig, Experiment
+from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import given
+from purerl.experiments.sections import EvalConfig
 from purerl.experiments.settings_files import preset
 from purerl.runs.baselines import baseline_named, is_baseline
 from purerl.runs.disk.folder import Folder, find_run, load_policy

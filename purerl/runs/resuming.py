@@ -8,9 +8,10 @@ from purerl.core.records import as_table
 from purerl.core.stacks import named_arrays
 from purerl.envs.source import Source
 from purerl.experiments.as_text import as_settings, as_typed
-from purerl.experiments.experiment import EPISODE_COLUMNS, Experiment
+from purerl.experiments.experiment import Experiment
 from purerl.experiments.overrides import configure
 from purerl.experiments.provenance import leaves
+from purerl.experiments.sections import EPISODE_COLUMNS
 from purerl.experiments.settings_files import from_toml, to_toml
 from purerl.policies import NetworkPolicy, TablePolicy
 from purerl.runs.disk.checkpoints import Notes, read_notes, read_policy, write_policy

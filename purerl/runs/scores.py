@@ -14,8 +14,8 @@ from purerl.core.stacks import stack
 from purerl.envs.adapters.generators import borrowed_generators
 from purerl.envs.making import EnvFactory
 from purerl.envs.source import Source, source_of
-from purerl.experiments.experiment import EnvConfig, EvalConfig
 from purerl.experiments.overrides import given
+from purerl.experiments.sections import EnvConfig, EvalConfig
 from purerl.policies import as_policy
 from purerl.policies.lineup import Lineup, Seating, is_sampled
 from purerl.policies.random_policy import RandomPolicy

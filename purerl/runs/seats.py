@@ -12,7 +12,7 @@ from purerl.core.stacks import digest
 from purerl.envs.names import find_fixed_rule
 from purerl.envs.source import Source
 from purerl.envs.spaces import same_form
-from purerl.experiments.experiment import EnvConfig
+from purerl.experiments.sections import EnvConfig
 from purerl.policies import Policy
 from purerl.policies.lineup import Lineup
 from purerl.policies.random_policy import RandomPolicy

@@ -226,6 +226,13 @@ def tally(
     return np.concatenate(columns, axis=1)
 
 
+def independent_draws(*scores: Score) -> int:
+    """How many of the episodes, which all these played, add evidence. One that is played again adds none."""
+    if any(score.by_chance for score in scores):
+        return len(scores[0].returns)
+    return len(set(zip(*(score.checksums for score in scores), strict=True)))
+
+
 def _by_chance(checksums: Array, openings: Array) -> bool:
     distinct = len(set(checksums))
     return len(set(openings)) < distinct and not np.array_equal(checksums[distinct:], checksums[:-distinct])

@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 
 from purerl.envs.source import Source
-from purerl.experiments.experiment import EvalConfig
+from purerl.experiments.sections import EvalConfig
 from purerl.workers.evaluation import acting_seconds
 
 MOST_RESERVED = 0.2

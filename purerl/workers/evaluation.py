@@ -17,7 +17,8 @@ from purerl.core.stacks import take
 from purerl.envs.adapters.checked import Checked
 from purerl.envs.games.seated import Seated
 from purerl.envs.source import Source
-from purerl.experiments.experiment import EvalConfig, Experiment
+from purerl.experiments.experiment import Experiment
+from purerl.experiments.sections import EvalConfig
 from purerl.policies.lineup import Lineup, is_sampled
 from purerl.training.collect import Collector
 from purerl.training.evaluate import Score, scores_of, tally

@@ -13,7 +13,7 @@ from purerl.core.errors import RunError
 from purerl.core.keys import EPISODE_SEEDS, derive
 from purerl.core.records import Array
 from purerl.core.stacks import digest, stack, take
-from purerl.experiments.experiment import EvalConfig
+from purerl.experiments.sections import EvalConfig
 from purerl.policies import Policy
 from purerl.policies.lineup import Lineup
 from purerl.policies.random_policy import IdlePolicy, RandomPolicy

@@ -8,7 +8,7 @@ import numpy as np
 from purerl.core.errors import InputError, RunError
 from purerl.core.records import Array
 from purerl.core.stacks import take
-from purerl.experiments.experiment import column_name
+from purerl.experiments.sections import column_name
 from purerl.training.buffer import is_worth_storing
 from purerl.training.loop import Iteration, TrainState
 from purerl.workers.deadline import Deadline

@@ -92,8 +92,9 @@ def test_sarsa_and_prioritised_replay_take_under_60_lines_and_keep_the_laws(name
 
 
 @pytest.mark.slow
-def test_ddpg_keeps_the_laws():
-    agent = runpy.run_path(str(ROOT / "examples/ddpg.py"))["AGENT"]
+@pytest.mark.parametrize("name", ["ddpg", "expected_sarsa"])
+def test_the_examples_with_replay_keep_the_laws(name):
+    agent = runpy.run_path(str(ROOT / f"examples/{name}.py"))["AGENT"]
     kept = purerl.check_agent(agent, SMALL | {"rollout_steps": 8, "batch_size": 32}, steps=3000)
     assert "a time limit is not an ending" in kept
 

@@ -9,7 +9,8 @@ import numpy as np
 from purerl.core.errors import InputError, suggestion
 from purerl.core.readings import reading, sum_of
 from purerl.core.records import Array
-from purerl.experiments.experiment import COUNTER_COLUMNS, EPISODE_COLUMNS, Experiment
+from purerl.experiments.experiment import Experiment
+from purerl.experiments.sections import COUNTER_COLUMNS, EPISODE_COLUMNS
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.logs import Log
 from purerl.system import files

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from purerl.core.errors import InputError
-from purerl.experiments.experiment import COUNTER_COLUMNS
+from purerl.experiments.sections import COUNTER_COLUMNS
 from purerl.runs.disk.checkpoints import Notes, read_notes
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.logs import Log

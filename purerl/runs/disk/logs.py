@@ -18,7 +18,7 @@ import numpy as np
 
 from purerl.core.errors import InputError
 from purerl.core.records import Array
-from purerl.experiments.experiment import COUNTER_COLUMNS
+from purerl.experiments.sections import COUNTER_COLUMNS
 from purerl.system import files
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from purerl.core.errors import InputError
-from purerl.experiments.experiment import COUNTER_COLUMNS
+from purerl.experiments.sections import COUNTER_COLUMNS
 from purerl.runs.disk.folder import Folder
 from purerl.runs.disk.logs import Log
 from purerl.system.commands import require

@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 
 from purerl.core.errors import MachineError
-from purerl.experiments.experiment import COUNTER_COLUMNS, EPISODE_COLUMNS
+from purerl.experiments.sections import COUNTER_COLUMNS, EPISODE_COLUMNS
 from purerl.experiments.settings_files import to_toml
 from purerl.policies import Policy
 from purerl.runs.diagnosis import diagnose

@@ -9,7 +9,8 @@ import numpy as np
 from purerl.core.readings import metric_label
 from purerl.core.stacks import digest
 from purerl.envs.source import Source
-from purerl.experiments.experiment import EvalConfig, Experiment
+from purerl.experiments.experiment import Experiment
+from purerl.experiments.sections import EvalConfig
 from purerl.runs.disk.curves import PALETTE, Line, Panel, cost_panels, draw_panels
 from purerl.runs.disk.folder import Folder
 from purerl.runs.prepare import Prepared

@@ -10,8 +10,9 @@ from purerl.envs.names import FROM_PYTHON
 from purerl.envs.probing import ONE_COPY, TROUBLE
 from purerl.envs.source import Source, source_of
 from purerl.experiments.as_text import as_settings, as_typed
-from purerl.experiments.experiment import EvalConfig, Experiment, RaceConfig
+from purerl.experiments.experiment import Experiment, RaceConfig
 from purerl.experiments.overrides import configure
+from purerl.experiments.sections import EvalConfig
 from purerl.experiments.settings_files import preset
 from purerl.runs.guidance import Given, with_guidance
 from purerl.runs.prepare import Prepared, admitted, without_a_race

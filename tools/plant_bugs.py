@@ -53,7 +53,7 @@ BUGS = {
     "--stop-at confirming on the usual seeds": ("workers/examiner.py", "seeds=fresh, skip=skip", "skip=skip", "confirmation"),
     "soft targets without the entropy on the way": ("agents/sac.py", "(batch.extra - batch.discount", "(-batch.discount", "default_laws"),
     "TQC learning expectiles": ("agents/tqc.py", "huber: NonNegative = 0.0", "huber: NonNegative = 1.0", "default_laws"),
-    "a magnet that never moves": ("agents/self_play.py", "calm**2 * config.magnet_speed", "0", "naive_loops"),
+    "a magnet that never moves": ("agents/self_play.py", "calm**2 * speed", "0", "naive_loops"),
     "a cost that is paid out": ("learning/limits.py", "reward = reward - align(", "reward = reward + align(", "limits"),
     "a price that forgets its integral": ("learning/limits.py", "within(state.integral + gain", "within(gain", "limits"),
 }  # fmt: skip

@@ -40,7 +40,8 @@ class SelfPlayConfig(PPOConfig):
     magnet: NonNegative = 0.6
     """α: the weight in the loss of the policy's KL divergence from the magnet."""
     magnet_speed: Fraction = 0.04
-    """How far the magnet's weights move towards the policy's, after each update."""
+    """How far the magnet's weights move towards the policy's after each update. Where something is hidden,
+    twice as far."""
     uniform: NonNegative = 0.025
     """Where something is hidden, the weight of a second such divergence, from uniform play."""
     settling: Count = 100
@@ -105,7 +106,7 @@ def self_play_update(
     """One update, on the turns of all the players who share this policy."""
     # 1. Steps shrink, so that noise dies down. The pull weakens, so that the players come ever nearer.
     calm = (1 + state.updates.item(0) / config.settling) ** -0.5
-    beta = config.uniform if state.policy.spaces.hidden else 0
+    beta = config.uniform if (hidden := state.policy.spaces.hidden) else 0
     now = replace(
         config, learning_rate=calm * config.learning_rate, magnet=calm * config.magnet, uniform=beta
     )
@@ -115,9 +116,10 @@ def self_play_update(
     loss = partial(magnet_loss, magnet=magnet)
     learned, metrics = ppo_update(now, before, rollout, key=key, progress=progress, loss=loss)
 
-    # 3. The magnet follows. It must stay slower than the actor, or the circles come back.
-    actor = learned.policy.model.actor
-    policy = learned.policy.with_networks(actor=towards(magnet, actor, calm**2 * config.magnet_speed))
+    # 3. The magnet follows. It must stay slower than the actor, or the circles come back. One that
+    # will be played by sampling moves sooner, since what is left of its uniform start would show.
+    actor, speed = learned.policy.model.actor, min(config.magnet_speed * (2 if hidden else 1), 1)
+    policy = learned.policy.with_networks(actor=towards(magnet, actor, calm**2 * speed))
     return replace(
         cast(SelfPlayState, learned), policy=policy, actor=actor, updates=state.updates + 1
     ), metrics

@@ -73,11 +73,11 @@ def test_ppo(choices, random):
 @few
 @given(randoms)
 def test_self_play(choices, hidden, random):
-    magnet, chosen = None, {"name": "self-play", "batch_size": 3}
+    magnet, speed, chosen = None, 0.08 if hidden else 0.04, {"name": "self-play", "batch_size": 3}
     for plain, rollout, key, rate, _, state in side_by_side(random, choices, hidden, **chosen):
         after, calm = state.policy.model.actor.parameters, (1 + key / 100) ** -0.5
         if magnet is None:  # where it stood before its first move
-            magnet = (after - 0.04 * state.actor.parameters) / 0.96
+            magnet = (after - speed * state.actor.parameters) / (1 - speed)
         naive.ppo(
             plain,
             rollout,
@@ -88,7 +88,7 @@ def test_self_play(choices, hidden, random):
             pull=0.6 * calm,
             uniform=0.025 * hidden,
         )
-        magnet = magnet + 0.04 * calm**2 * (plain.actor.theta - magnet)
+        magnet = magnet + speed * calm**2 * (plain.actor.theta - magnet)
         np.testing.assert_allclose(after, magnet, rtol=0, atol=1e-7)
 
 

@@ -87,8 +87,8 @@ def test_trials_run_on_a_cluster(cluster):  # noqa: F811
 @pytest.mark.parametrize("name", AGENTS)
 def test_every_agent_has_a_space_of_its_own_that_leaves_fixed_settings_alone(name):
     env = f"{HERE}:{'Dial' if name in ('sac', 'td3', 'tqc') else 'Paid'}"
-    chosen = experiment(name, "purerl/ConnectFour-v0" if name == "self-play" else env, steps=100)
-    result = purerl.tune(chosen, trials=1, seeds=1, changes={"agent.gamma": chosen.agent.gamma}, workers=1)
+    env, fixed = "purerl/ConnectFour-v0" if name == "self-play" else env, purerl.preset(name).agent.gamma
+    result = purerl.tune(name, env, steps=100, trials=1, seeds=1, changes={"agent.gamma": fixed}, workers=1)
     assert "agent.learning_rate" in result.trials[0].changes
     assert not {"agent.gamma", "agent.initial_log_std"} & result.trials[0].changes.keys()
 

@@ -153,7 +153,7 @@ def entry(prepared: Prepared, race: Race, rules: Rules, number: int) -> Prepared
     )
 
 
-def _off_their_defaults(table: str, config: Any) -> dict[str, Any]:
+def _as_changes(table: str, config: Any) -> dict[str, Any]:
     usual = as_settings(type(config)())
     own = {name: value for name, value in as_settings(config).items() if value != usual.get(name)}
     return {f"{table}.{name}": value for name, value in own.items() if name not in ("id", "file", "sha256")}
@@ -161,14 +161,14 @@ def _off_their_defaults(table: str, config: Any) -> dict[str, Any]:
 
 def command_for(whole: Experiment, entrant: Entrant, steps: int) -> str:
     """The ordinary command whose last policy is the one that an entrant had after so many steps."""
-    changes = _off_their_defaults("env", whole.env) | _changes(entrant)
-    changes |= _off_their_defaults("game", whole.game) if whole.game else {}
+    changes = _as_changes("env", whole.env) | _changes(entrant)
+    changes |= _as_changes("game", whole.game) if whole.game else {}
     if whole.env.limits:  # with no evaluation before the last, such a run chooses its last policy
         changes |= {"eval.every": 0} | ({"eval.sample": True} if whole.eval.sample else {})
     origin = ["--from", whole.start_from] if whole.start_from else []
     if whole.data and _takes_a_log(entrant):
         changes, origin = (
-            changes | _off_their_defaults("data", whole.data),
+            changes | _as_changes("data", whole.data),
             [*origin, "--data", whole.data.file],
         )
     assignments = [word for path, value in changes.items() for word in ("--set", f"{path}={as_typed(value)}")]

@@ -80,9 +80,8 @@ def file_of(log: Log) -> Path:
 def checked(*arguments: object, env: str) -> tuple[float, float]:
     """A whole command's core-seconds, and its policy's score on fresh episodes."""
     with TemporaryDirectory() as out:
-        sample = measure(
-            run(*arguments, "--env", env, "--set", "eval.episodes=0", "--out", out, "--workers", 1)
-        )
+        unscored = () if "--stop-at" in arguments else ("--set", "eval.episodes=0")
+        sample = measure(run(*arguments, "--env", env, *unscored, "--out", out, "--workers", 1))
         return sample.core_seconds, purerl.evaluate(
             purerl.load_policy(out), env, episodes=CHECKED, seed=7
         ).mean_return
@@ -104,9 +103,13 @@ def offline(seeds: list[int]) -> None:
         report(f"offline, {name}", results, f"The log has {logged}, and random actions {random:.5g}.")
 
 
-def d3rlpy(_: list[int]) -> None:
+def d3rlpy(seeds: list[int]) -> None:
     """It gets the steps as purerl reads them, with numbers scaled to run from −1 to 1."""
     for name, log in LOGS.items():
+        if log.enough < Log._field_defaults["enough"]:
+            stopped = "offline", "--data", file_of(log), "--stop-at", log.enough
+            results = [checked(*stopped, "--seed", seed, env=log.env) for seed in seeds]
+            report(f"offline, {name}", results, f"It stopped at {log.enough}.")
         logged = read_data(purerl.DataConfig(file=str(file_of(log))), spaces=source_of(log.env).spaces)
         ends = np.isin(np.arange(1, logged.rows + 1), logged.borders)
         terminated = ends & logged.terminated.repeat(logged.lengths)

@@ -50,7 +50,7 @@ BUGS = {
     "SAC without the squashing's share of ln π": ("nn/squashed.py", " + 2 * action * d_log_prob[..., None]", "", "heads"),
     "TD3 exploring with smoothing_std": ("agents/td3.py", "std=config.exploration_std", "std=config.smoothing_std", "replay_agents"),
     "hindsight's bounds without the reward scale": ("learning/off_policy.py", "/ align(policy.reward_scale, batches.reward.ndim)", "/ 1", "replay_agents"),
-    "--stop-at confirming on the usual seeds": ("workers/examiner.py", "seeds=fresh, skip=skip", "skip=skip", "confirmation"),
+    "--stop-at confirming on the usual seeds": ("workers/examiner.py", 'seeds=_new_seeds(alone, "confirm"), skip=skip', "skip=skip", "confirmation"),
     "soft targets without the entropy on the way": ("agents/sac.py", "(batch.extra - batch.discount", "(-batch.discount", "default_laws"),
     "TQC learning expectiles": ("agents/tqc.py", "huber: NonNegative = 0.0", "huber: NonNegative = 1.0", "default_laws"),
     "a magnet that never moves": ("agents/self_play.py", "calm**2 * speed", "0", "naive_loops"),

@@ -14,7 +14,7 @@ import gymnasium
 import numpy as np
 import torch
 
-EPISODES, STEPS_BETWEEN = 10, 4000
+EPISODES, STEPS_BETWEEN = 10, 800  # as often as purerl's --stop-at
 name, file, env_id, enough, cut_off = sys.argv[1:]
 torch.set_num_threads(1)
 d3rlpy.seed(0)

@@ -17,7 +17,7 @@ from purerl import InputError, RunError
 from tests.conftest import ROOT
 from tests.slow.test_cluster import cluster  # noqa: F401
 from tests.support.cli import cli, cli_json, start
-from tests.support.make import AGENTS, experiment
+from tests.support.make import AGENTS
 from tests.support.work import HERE, Paid, rows, small
 
 pytestmark = pytest.mark.slow

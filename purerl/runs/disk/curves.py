@@ -87,7 +87,9 @@ class Panel(NamedTuple):
 
 def draw_curve(folder: Folder, experiment: Experiment, title: str, *, is_rating: bool) -> None:
     """A run's returns in training and in evaluation, and below them any metric and costs."""
-    in_training, up = (None, "rating") if is_rating else ("return", "return")  # against itself it says nothing
+    in_training, up = (
+        (None, "rating") if is_rating else ("return", "return")
+    )  # against itself it says nothing
     panels = [_panel(folder, in_training, "return", up, "steps")]
     losses = [name for name in ("held_back_error", "policy_loss") if name in folder.metrics.columns()]
     if losses and not panels[0].lines:  # a run from a log alone has no returns

@@ -210,7 +210,7 @@ def _game_lines(game: "Game", competes: bool) -> dict[str, str]:
 
     kinds = [
         ", ".join(name for name, own in zip(game.players, game.seats, strict=True) if own == kind)
-        + f" see {space_text(kind.observation)} and act in {space_text(kind.action)}"
+        + f" with the observations {space_text(kind.observation)} and the actions {space_text(kind.action)}"
         for kind in dict.fromkeys(game.seats)
     ]
     return {

@@ -23,6 +23,7 @@ def small(env="Coin", **changes):
     return experiment("cartpole-ppo", env, **SMALL | changes)
 
 
+@pytest.mark.slow
 def test_compare_finds_the_better_run_and_points_out_the_budgets():
     purerl.run(small(), out="good", workers=1)
     purerl.run(small(steps=1, agent__learning_rate=1e-9), out="_$bad$", workers=1)
@@ -56,6 +57,7 @@ def test_a_curve_follows_each_seeds_log():
         read_curve(Folder("."), "retrun", "steps")
 
 
+@pytest.mark.slow
 def test_a_sweep_ranks_ordinary_runs_and_survives_a_failure():
     base = small(agent__optimizer="sgd", agent__max_grad_norm=0, seeds=2)
     result = purerl.sweep(base, {"agent.learning_rate": [1e-9, 1e30, 0.3]}, out="my sweep", workers=2)
@@ -106,6 +108,7 @@ def test_a_sweep_does_not_carry_on_in_an_environment_whose_spaces_changed(monkey
     assert contents("sweep") == before
 
 
+@pytest.mark.slow
 def test_a_short_reproduction_draws_every_figure_and_says_what_it_cannot_judge():
     result = purerl.reproduce(seeds=2, episodes=8, out="out", workers=1)
     assert [int(path.stem[-2:]) for path in result.figures] == [3, 4, *range(8, 15)]

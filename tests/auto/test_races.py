@@ -144,6 +144,7 @@ def test_a_slow_simulator_has_one_lane_and_a_fifth_of_its_steps_are_evaluation()
     assert Levers.steps - result.runs[0].steps - IN_THE_TRIAL < Levers.steps / 5
 
 
+@pytest.mark.slow
 def test_a_measured_speed_and_the_lanes_are_stored():
     purerl.run(
         experiment("auto", f"{HERE}:Levers", time=1, env__kwargs={"sleep": 0.005}), out="run", workers=1
@@ -213,6 +214,7 @@ def test_a_resume_that_is_refused_changes_nothing():
     assert Path("run/result.json").exists()
 
 
+@pytest.mark.slow
 def test_it_says_when_nothing_was_evaluated_or_nothing_beat_the_start():
     endless = experiment("auto", "Forever", time=0.5, env__kwargs={"limit": -1}, agent__speed=100)
     assert "No evaluation fitted in" in str(purerl.run(endless, workers=1))

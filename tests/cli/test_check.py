@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
+
 from tests.support.cli import cli
 
 
+@pytest.mark.slow
 def test_check_prints_what_it_found_and_a_command_that_works():
     env = "tests.support.habits:OneBoard"
     found = json.loads(cli("check", env, "--set", "env.kwargs.length=4", "--json")[0])

@@ -17,6 +17,7 @@ from tests.support.cli import cli, cli_json
 from tests.support.make import ENVS
 
 
+@pytest.mark.slow
 def test_the_front_door_solves_gymnasiums_cartpole():
     out, err = cli("run", "cartpole-ppo")
     [folder] = Path("runs").iterdir()

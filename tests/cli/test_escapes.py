@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 import purerl
 from tests.support.cli import cli
 from tests.support.work import small
@@ -11,6 +13,7 @@ ESCAPES = "\x1b]0;title\x07\x9b2J"
 SHOWN = r"\x1b]0;title\x07\x9b2J"
 
 
+@pytest.mark.slow
 def test_no_escape_reaches_the_terminal_in_a_result_or_an_error():
     purerl.run(small(steps=64), out="run", workers=1)
     shutil.copytree("run", f"run{ESCAPES}")
@@ -23,6 +26,7 @@ def test_no_escape_reaches_the_terminal_in_a_result_or_an_error():
         assert not set(text) & {"\x1b", "\x07", "\x9b"}
 
 
+@pytest.mark.slow
 def test_no_escape_reaches_the_terminal_in_a_workers_warning():
     Path("mine.py").write_text("import gymnasium\ndef make(**_):\n    return gymnasium.make('CartPole-v1')")
     key = '"\\u001b]0;title\\u0007\\u009b2J"'

@@ -37,6 +37,7 @@ def test_plot_ignores_a_notebooks_backend_and_never_overwrites_by_default(monkey
     assert Path("plot.png").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_table_shows_names_as_they_are_and_scores_with_their_digits():
     scaled = {"name": "gymnasium.wrappers:ClipReward", "kwargs": {"min_reward": 0.0965, "max_reward": 0.0965}}
     names = ["[bold]:smile:", "東京" + "x" * 100]
@@ -73,6 +74,7 @@ display.close()
     assert "0:01:00 left  recent return 0.05" in shown.decode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "workers", "advised"), [("nan", 1, False), ("die", 2, True)])
 def test_resume_is_advised_only_where_it_can_help(fault, workers, advised):
     options = [

@@ -206,6 +206,7 @@ def test_statistics_that_are_frozen_are_only_a_formula():
     assert final(experiment("ppo", steps=1), frozen).updates == 1
 
 
+@pytest.mark.slow
 def test_an_episode_without_an_end_takes_no_more_and_more_room(caplog):
     endless = {"env__kwargs__limit": 0, "eval__max_steps": 5, "agent__envs": 1, "agent__rollout_steps": 3000}
     endless |= {"agent__epochs": 1, "agent__batch_size": 3000, "agent__hidden": [], "eval__every": 0}

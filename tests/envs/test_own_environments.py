@@ -193,6 +193,7 @@ def test_a_last_batch_of_one_and_advantages_with_no_spread_give_no_nan(estimator
     assert snapshot.metrics["policy_loss"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "changes"), [("ppo", TINY), ("reinforce", {"steps": 200})])
 def test_the_digest_is_the_same_for_one_two_or_three_workers(name, changes):
     env = "MaskByMethod" if name == "ppo" else "CartPole-v1"

@@ -62,6 +62,7 @@ def test_terminations_give_a_geometric_sum():
     assert found.high - found.low < 1.5
 
 
+@pytest.mark.slow
 def test_one_long_log_is_one_episode_that_restarts_in_each_stretch():
     found = estimate(on, table := switch(1, 3000))
     assert found.estimate == pytest.approx(3 * 999 + table["reward"][::1000].sum(), abs=0.1)

@@ -28,6 +28,7 @@ def trained(env=Nim, name="self-play", **changes):
     )
 
 
+@pytest.mark.slow
 def test_a_constant_in_the_rewards_does_not_move_a_rating():
     still = {"agent__learning_rate": 1e-12, "eval__every": 100, "eval__ratio": 9.0}
     assert trained(Taxed, **still).runs[0].score.returns == trained(**still).runs[0].score.returns
@@ -37,6 +38,7 @@ def test_a_game_that_pays_only_after_many_moves_is_seen_to_be_a_contest():
     assert purerl.check(lambda: Long(sticks=999)).methods == ("self-play",)
 
 
+@pytest.mark.slow
 def test_players_who_compete_are_not_scored_against_themselves():
     allowed = {"allow": ["tests.support.games:Nim"]}
     result = trained("tests.support.games:Nim")
@@ -50,6 +52,7 @@ def test_players_who_compete_are_not_scored_against_themselves():
     assert set(purerl.evaluate_run(result, changes=fixed, **allowed)[0].returns) == {-1, 1}
 
 
+@pytest.mark.slow
 def test_runs_against_other_fixed_players_are_other_tasks():
     runs = [trained(env__fixed__second=who) for who in ("random", "tests.support.games:perfect_nim")]
     with pytest.raises(purerl.InputError, match="different tasks"):

@@ -106,6 +106,7 @@ def test_a_game_resumes_exactly_and_gives_the_same_in_a_stack(preset, env, chang
     assert {each.seed: each.digest for each in purerl.train(chosen, seeds=2)}[0] == digest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("preset", "env", "changes"), [CASES[0], CASES[-1]])
 def test_workers_change_nothing(preset, env, changes):
     chosen = tiny(preset, env, **changes)

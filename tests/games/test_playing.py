@@ -92,6 +92,7 @@ def test_hidden_play_settles_at_the_equilibrium_and_is_always_sampled():
     assert purerl.match("p.safetensors", last.policy, env=games.Pennies, episodes=40).overall.distinct > 2
 
 
+@pytest.mark.slow
 def test_a_team_with_unequal_spaces_learns_to_signal():
     chosen = experiment(
         "team",

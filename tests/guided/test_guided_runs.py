@@ -29,6 +29,7 @@ def log():
     return "log.csv"
 
 
+@pytest.mark.slow
 def test_a_log_alone_gives_a_policy_that_beats_it_and_plays_in_the_environment(log):
     result = cli_json("run", "--data", log, "--steps", 320, "--set", "agent.gamma=0.5", "--out", "run")
     assert result["runs"][0]["eval_return"] is None

@@ -15,6 +15,7 @@ from tests.support.make import experiment, final
 TWO, BOX = spaces.Discrete(2), spaces.Box(-1, 1, (2,))
 
 
+@pytest.mark.slow
 @given(kinds.nested_action_spaces)
 def test_every_action_is_in_its_space(space):
     wide = {"agent__init": "fan-in", "agent__hidden": [3]}

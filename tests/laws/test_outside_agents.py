@@ -172,6 +172,7 @@ def test_an_outside_agent_can_have_separate_heads(examples):
     assert final(experiment("ppo", "MatrixAction", **changes)).policy.heads == 6
 
 
+@pytest.mark.slow
 def test_a_record_from_a_script_gets_workers_and_resumes_with_a_tuple_of_networks():
     Path("notebook.py").write_text(NOTEBOOK)
     done = subprocess.run([sys.executable, "notebook.py"], capture_output=True, text=True)
@@ -249,6 +250,7 @@ AGENT = rl.Agent(config=rl.PPOConfig, state=rl.PPOState, init=init, update=rl.pp
 """
 
 
+@pytest.mark.slow
 def test_a_policy_of_an_outside_type_loads_once_its_code_is_allowed():
     Path("timid.py").write_text(OWN_POLICY)
     ran = cli_json(

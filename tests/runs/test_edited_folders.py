@@ -248,6 +248,7 @@ def test_a_named_output_replaces_no_runs_file_and_none_of_another_type(write, pa
     assert contents(".") == before
 
 
+@pytest.mark.slow
 def test_a_named_output_replaces_its_like():
     for seed in (0, 1):
         purerl.save_policy(purerl.load_policy("run", seed), "run/mine")

@@ -28,6 +28,7 @@ def run(chosen, env=None, out="run"):
     return purerl.run(chosen, env, out=out, workers=1)
 
 
+@pytest.mark.slow
 def test_one_fixed_episode_counts_once_and_has_no_interval(caplog):
     result = run(ledger(env__kwargs={"pages": 1}, stop_at=-99, **EVERY))
     entry = result.as_json()["runs"][0]
@@ -104,6 +105,7 @@ class Flattering(Ledger):
         return observation, float(over and not 10 <= self.page < 50), over, cut, info
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("copies", [None, 1])
 def test_each_confirmation_plays_data_that_none_before_it_did(copies):
     chosen = ledger(f"{__name__}:Flattering", copies=copies, steps=640, stop_at=1, env__info="page", **EVERY)

@@ -115,6 +115,7 @@ def test_a_runs_code_is_the_users_from_inside_its_folder(monkeypatch):
     assert purerl.evaluate_run(".")[0] == run.score
 
 
+@pytest.mark.slow
 def test_what_the_caller_names_is_trusted():
     name = "gymnasium:make"
     [run] = trained(name, env__kwargs__id="purerl/CartPole-v1").runs
@@ -128,6 +129,7 @@ def test_what_the_caller_names_is_trusted():
         trained(name, env__kwargs__id="purerl/CartPole-v1")
 
 
+@pytest.mark.slow
 def test_the_next_command_works_as_printed():
     options = ["--set", "env.kwargs.id=CartPole-v1", "--steps", 1, "--out=-run", "--workers", 1]
     out, _ = cli("run", "cartpole-ppo", "--env", "gymnasium:make", *options)

@@ -187,6 +187,7 @@ def test_a_limit_that_cannot_work_is_refused_before_anything_is_written(changes,
     assert not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_the_last_score_has_none_of_the_days_that_chose_the_policy():
     result = purerl.run(limited(env="Days", steps=4000, env__limits__cost=30, env__info="day"), workers=1)
     for score in (result.runs[0].score, purerl.evaluate_run(result)[0]):

@@ -26,6 +26,7 @@ def test_each_episode_draws_its_arguments_evenly_and_is_made_with_them():
     assert {round(float(row["return"]) / float(row["mass"]), 4) for row in episodes} == {0, 1, 2, 3}
 
 
+@pytest.mark.slow
 def test_variation_has_the_same_bits_in_any_company_and_after_a_resume():
     assert_same_bits_in_any_company(varied(steps=400))
     assert_resumes_exactly(varied(steps=400))

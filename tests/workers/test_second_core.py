@@ -43,6 +43,7 @@ def pool():
         yield made
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from([each for name, each in ACTIONS.items() if "separate" not in name]),
     st.fixed_dictionaries(

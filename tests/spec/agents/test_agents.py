@@ -89,7 +89,7 @@ def test_an_update_is_pure_a_stack_equals_a_loop_and_float32_stays_float32(row, 
         assert own_metrics == {name: values[i] for name, values in metrics.items()}
 
 
-@rows()
+@rows(quick=("ppo", "reinforce", "dqn", "sac"))
 def test_a_seed_trains_the_same_alone_as_among_others_that_finish_at_other_times(row):
     grid = (
         {"agent.grid": [{"points": 3, "low": -0.2, "high": 0.2}] * 4}

@@ -87,9 +87,8 @@ class Panel(NamedTuple):
 
 def draw_curve(folder: Folder, experiment: Experiment, title: str, *, is_rating: bool) -> None:
     """A run's returns in training and in evaluation, and below them any metric and costs."""
-    in_training, up = (
-        (None, "rating") if is_rating else ("return", "return")
-    )  # against itself it says nothing
+    # A rated policy's returns against itself say nothing.
+    in_training, up = (None, "rating") if is_rating else ("return", "return")
     panels = [_panel(folder, in_training, "return", up, "steps")]
     losses = [name for name in ("held_back_error", "policy_loss") if name in folder.metrics.columns()]
     if losses and not panels[0].lines:  # a run from a log alone has no returns

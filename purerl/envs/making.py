@@ -26,7 +26,8 @@ from purerl.envs.adapters.wrappers import AnyGym, WithOptions, accepts
 from purerl.envs.games.joint import Joint
 from purerl.envs.games.zoo import Tupled, from_pettingzoo, has_tuples, is_pettingzoos, lists_its_rewards
 from purerl.envs.ids import canonical
-from purerl.envs.names import find_env, find_wrapper, import_module, not_installed
+from purerl.envs.importing import import_module, not_installed
+from purerl.envs.names import find_env, find_wrapper
 from purerl.envs.spaces import GameSpace
 from purerl.envs.tasks import TIME_LIMITS
 from purerl.experiments.as_text import as_typed

@@ -1,17 +1,16 @@
 """Where names become code: an environment's id in any of its forms, a wrapper's name and an agent's."""
 
-import importlib
 import inspect
 import os
 import pkgutil
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from itertools import accumulate
-from pathlib import Path, PurePath
+from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
@@ -20,6 +19,13 @@ import gymnasium
 from purerl.core.agent import Agent, AnyAgent
 from purerl.core.errors import InputError, suggestion
 from purerl.envs.ids import canonical, registered_game
+from purerl.envs.importing import (
+    OLD_SETUPTOOLS,
+    import_module,
+    is_importable,
+    looking_here,
+    require_module_name,
+)
 from purerl.envs.trust import Role, objection_to_argument, objection_to_calling, objection_to_importing
 from purerl.experiments.experiment import Experiment, UnloadedConfig
 from purerl.experiments.provenance import Provenance, leaves
@@ -35,9 +41,8 @@ _SETTINGS: dict[Role, str] = {
     "agent": "agent.name",
     "teacher": "teacher.name",
 }
-_OLD_SETUPTOOLS = '"setuptools<81"'
 _PYBULLETGYM = (
-    f"It needs Python 3.11, pip install gym==0.23.1 {_OLD_SETUPTOOLS} pybullet, "
+    f"It needs Python 3.11, pip install gym==0.23.1 {OLD_SETUPTOOLS} pybullet, "
     "and pybulletgym itself from github.com/benelot/pybullet-gym."
 )
 
@@ -128,7 +133,7 @@ def _code_named(
     module_name, _, attribute = (canonical(name) if role == "environment" else name).rpartition(":")
     if not provenance or name in provenance.allowed or not provenance.gave(setting or _SETTINGS[role], name):
         return (module := import_module(module_name)), getattr(module, attribute, None)
-    _require_module_name(module_name)
+    require_module_name(module_name)
     for package in accumulate(module_name.split("."), "{}.{}".format):
         with looking_here():
             _refuse(name, role, provenance, objection_to_importing(package, provenance.file))
@@ -245,13 +250,13 @@ def _package_hint(name: str) -> str:
 
 def _in_old_gym(name: str) -> Any:
     if _is_pybulletgyms(name) and not (
-        find_spec("gym") and (_found("pybulletgym") or name in _old_registry())
+        find_spec("gym") and (is_importable("pybulletgym") or name in _old_registry())
     ):
         raise InputError(f"gym:{name} is a task of pybulletgym, which is not installed. {_PYBULLETGYM}")
     if not find_spec("gym"):
         raise InputError(f"gym:{name} needs the old Gym. Install it with: pip install gym")
     for package in ("pybulletgym", "pybullet_envs") if "Env-v" in name else ():
-        if name not in _old_registry() and _found(package) and ("Bullet" in name or "MuJoCo" in name):
+        if name not in _old_registry() and is_importable(package) and ("Bullet" in name or "MuJoCo" in name):
             import_module(package)
     if name not in (registry := _old_registry()):
         raise InputError(f"Old Gym has no environment {name!r}. {suggestion(name, registry)}")
@@ -261,51 +266,3 @@ def _in_old_gym(name: str) -> Any:
 def _old_registry() -> dict[str, Any]:
     registry = import_module("gym").envs.registry
     return registry if isinstance(registry, dict) else {spec.id: spec for spec in registry.all()}
-
-
-def _require_module_name(name: str) -> None:
-    if name.endswith(".py") or not all(part.replace("-", "_").isidentifier() for part in name.split(".")):
-        stem = PurePath(name).name.removesuffix(".py")
-        raise InputError(f"{name!r} is not a module's name. From the file's folder, write {stem}:YourName.")
-
-
-def import_module(name: str) -> ModuleType:
-    """Import a module, looking in the current folder first."""
-    _require_module_name(name)
-    if name in sys.modules:
-        return sys.modules[name]
-    try:
-        with looking_here():
-            return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        if f"{name}.".startswith(f"{error.name}."):
-            raise InputError(
-                f"There is no module {name!r}. Install it, or put {name}.py in this folder."
-            ) from None
-        raise InputError(not_installed(f"The module {name!r}", error)) from None
-
-
-def not_installed(importer: str, error: ModuleNotFoundError) -> str:
-    if error.name is None:  # the importer's own words
-        return f"{importer} cannot be imported: {error}"
-    fix = f" Later setuptools dropped it: pip install {_OLD_SETUPTOOLS}" * (error.name == "pkg_resources")
-    return f"{importer} imports {error.name!r}, which is not installed.{fix}"
-
-
-def _found(package: str) -> bool:
-    with looking_here():
-        return find_spec(package) is not None
-
-
-@contextmanager
-def looking_here() -> Iterator[None]:
-    """Imports look in the current folder first."""
-    here = os.getcwd()
-    sys.path.insert(0, here)
-    try:
-        importlib.invalidate_caches()
-        yield
-    finally:
-        sys.path.remove(here)
-        if here not in sys.path:  # for the module's own later imports, where it can shadow nothing
-            sys.path.append(here)

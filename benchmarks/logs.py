@@ -8,6 +8,7 @@ of Berkeley's CS 285. The other logs are recorded into `--out` when they are fir
 """
 
 import argparse
+from math import inf
 from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
@@ -27,7 +28,7 @@ class Log(NamedTuple):
     env: str
     file: str
     peers: tuple[str, ...] = ("IQL", "TD3PlusBC")
-    enough: float = 1e9
+    enough: float = inf
     """A peer stops at this score, which is about the most that the task allows."""
 
 
@@ -106,7 +107,7 @@ def offline(seeds: list[int]) -> None:
 def d3rlpy(seeds: list[int]) -> None:
     """It gets the steps as purerl reads them, with numbers scaled to run from −1 to 1."""
     for name, log in LOGS.items():
-        if log.enough < Log._field_defaults["enough"]:
+        if log.enough < inf:
             stopped = "offline", "--data", file_of(log), "--stop-at", log.enough
             results = [checked(*stopped, "--seed", seed, env=log.env) for seed in seeds]
             report(f"offline, {name}", results, f"It stopped at {log.enough}.")

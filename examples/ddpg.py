@@ -37,21 +37,14 @@ def actor_loss(actor, critics, x):
 
 
 def update(config, state, windows, *, key, progress):
-    policy, targets, target_actor, losses, values = (
-        state.policy,
-        state.target_critics,
-        state.target_actor,
-        [],
-        [],
-    )
+    policy, targets, target_actor = state.policy, state.target_critics, state.target_actor
+    losses, values = [], []
     actor = rl.replay_trainee(config, policy.model.actor, state.actor_moments, progress)
     critics = rl.replay_trainee(config, policy.critics, state.critic_moments, progress)
 
     for batch in rl.each_batch(policy, rl.n_step(windows, config.gamma), key):
         next_action = np.tanh(rl.forward(target_actor, batch.next_x)[0])
-        next_q, _ = rl.critics_forward(
-            targets, batch.next_x, next_action
-        )  # [*stack, sample, critic], and a tape
+        next_q, _ = rl.critics_forward(targets, batch.next_x, next_action)  # [*stack, sample, critic]
         y = batch.reward + batch.discount * next_q[..., 0]
 
         loss, gradient = rl.critics_loss(config, critics.network, batch, target=y[..., None])
@@ -63,9 +56,8 @@ def update(config, state, windows, *, key, progress):
         values.append(y)
 
     state = rl.with_actor_and_critics(state, policy, actor, critics, targets)
-    return replace(state, target_actor=target_actor), rl.mean_metrics(
-        policy, value_loss=losses, q_value=values
-    )
+    metrics = rl.mean_metrics(policy, value_loss=losses, q_value=values)
+    return replace(state, target_actor=target_actor), metrics
 
 
 AGENT = rl.Agent(config=Config, state=State, init=init, update=update, observe=rl.observe_rollout)

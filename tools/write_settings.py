@@ -55,11 +55,12 @@ def limits(kind: type, name: str) -> str:
         if get_origin(hint) is Literal and len(get_args(hint)) > 1:
             return ", ".join(f"`{choice}`" for choice in get_args(hint))
         waiting += get_args(hint)
-    if ">" not in found and "≥" in found and found.get("≤", 10**12) != 10**12:
-        return f"{found['≥']:,}–{found['≤']:,}"
+    found = {sign: bound for sign, bound in found.items() if bound != 10**12}
     if ">" in found:
         found = {">": found[">"]} | {sign: bound for sign, bound in found.items() if sign != "≥"}
-    return ", ".join(f"{sign} {bound:,}" for sign, bound in found.items() if bound != 10**12)
+    if found.keys() == {"≥", "≤"} and found["≥"] >= 0:  # a dash beside a minus would be hard to read
+        return f"{found['≥']:,}–{found['≤']:,}"
+    return ", ".join(f"{sign} {bound:,}" for sign, bound in found.items())
 
 
 def rows(kind: type, prefix: str = "") -> list[str]:

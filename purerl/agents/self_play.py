@@ -51,7 +51,7 @@ class SelfPlayConfig(PPOConfig):
     search_space: ClassVar[SearchSpace] = {**PPOConfig.search_space, "magnet": "0.1..2.0"}
 
     def without_effect(self, spaces: Spaces) -> Mapping[str, str]:
-        is_hidden = spaces.hidden or (spaces.game and spaces.game.is_hidden)
+        is_hidden = spaces.game and spaces.game.is_hidden
         return {**super().without_effect(spaces), **({} if is_hidden else {"uniform": "nothing is hidden"})}
 
 

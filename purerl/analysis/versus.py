@@ -20,7 +20,7 @@ from purerl.runs.readouts import broken_text, info_cells, info_columns, limit_wa
 from purerl.runs.scores import as_player, playing_changes, say_if_repeated, score_of
 from purerl.runs.seats import Player
 from purerl.system.text import Readable, Summary, score_text
-from purerl.training.evaluate import Score, independent_draws
+from purerl.training.evaluate import Score, distinct_episodes, independent_draws
 
 EPISODES, FEWEST_EPISODES = 100, 5
 
@@ -129,7 +129,7 @@ class _Gap(NamedTuple):
 def _gap(scores: list[Score], theirs: Score) -> _Gap:
     """Of the mean of `scores`."""
     gaps = np.mean([np.subtract(score.outcomes, theirs.outcomes) for score in scores], axis=0)
-    distinct = len(set(zip(*(score.checksums for score in (*scores, theirs)), strict=True)))
+    distinct = distinct_episodes(*scores, theirs)
     if (draws := independent_draws(*scores, theirs)) < FEWEST_EPISODES:
         return _Gap(float(gaps.mean()), None, None, distinct)
     return _Gap(*mean_with_interval(gaps, draws), distinct)

@@ -87,9 +87,7 @@ def groups_of(rules: GameConfig, game: Game) -> tuple[tuple[int, ...], ...]:
 
 def _unseen(rules: GameConfig, game: Game) -> int:
     """The state of the whole, and a flag that says that it is shown."""
-    is_needless = (
-        game.is_open or len(game.players) == 1 or any(has_image(own.observation) for own in game.seats)
-    )
+    is_needless = not game.is_hidden or any(has_image(own.observation) for own in game.seats)
     if rules.critic == "own" or (rules.critic == "auto" and is_needless):
         return 0
     return int(1 + whole_state(game).stop - whole_state(game).start)

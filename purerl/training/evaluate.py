@@ -226,11 +226,14 @@ def tally(
     return np.concatenate(columns, axis=1)
 
 
-def independent_draws(*scores: Score) -> int:
-    """How many of the episodes, which all these played, add evidence. One that is played again adds none."""
-    if any(score.by_chance for score in scores):
-        return len(scores[0].returns)
+def distinct_episodes(*scores: Score) -> int:
+    """How many of the episodes, which all these played, differ from each other for any of them."""
     return len(set(zip(*(score.checksums for score in scores), strict=True)))
+
+
+def independent_draws(*scores: Score) -> int:
+    """How many of those episodes add evidence. One that is merely played again adds none."""
+    return len(scores[0].returns) if any(score.by_chance for score in scores) else distinct_episodes(*scores)
 
 
 def _by_chance(checksums: Array, openings: Array) -> bool:
